@@ -1,0 +1,182 @@
+"""Reading MXNet RecordIO files."""
+
+import bisect
+import os
+import warnings
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ._errors import DataError, Malformed, PathLike, bad_file
+from ._framing import MAGIC, SharedFile, find_records, read_record, record_end, split_record
+from ._images import SIZE_ADVICE, Decoder
+from ._source import Sample, Source
+from ._text import LabelList, read_index
+
+
+class RecordIO(Source):
+    """An MXNet `.rec` file. A sample is `(uint8 CHW image, label)`, in file order.
+
+    The label is a scalar, or a vector if the record has several. In an InsightFace file only
+    the images are samples, and the label is the identity.
+
+    Args:
+        path: The `.rec` file.
+        size: `(height, width)`, or one number for both, to resize every image to.
+        index: The `.idx` file. By default the one beside `path` is used if it is there; without
+            one, or with False, the records are found by walking the file.
+        labels: A `.lst` file whose labels replace the stored ones, matched by record id.
+        label_dtype: float32 by default, and int64 for InsightFace. An integer dtype suits
+            classes, and refuses labels that are not whole.
+        raw: Give the payload as a uint8 vector, without decoding it.
+        header: False for records with no label header. A sample is then `(uint8 vector,)`.
+        channels: 3 for RGB, 1 for greyscale.
+        fit: "stretch" the image to `size`, or keep its proportions and "crop" about the centre.
+        exif: Turn images upright as their EXIF orientation says.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        size: int | tuple[int, int] | None = None,
+        *,
+        index: PathLike | bool = True,
+        labels: PathLike | None = None,
+        label_dtype: Any = None,
+        raw: bool = False,
+        header: bool = True,
+        channels: int = 3,
+        fit: Literal["stretch", "crop"] = "stretch",
+        exif: bool = True,
+    ) -> None:
+        if size is not None and (raw or not header):
+            raise ValueError("RecordIO: size= needs images, but raw records are not decoded.")
+        if not header and (labels is not None or label_dtype is not None):
+            raise ValueError("RecordIO: records with header=False have no id and no label.")
+        if label_dtype is not None and np.dtype(label_dtype).kind not in "iuf":
+            raise ValueError(f"RecordIO: label_dtype must be integer or float, not {label_dtype}.")
+        self._path = os.fspath(path)
+        self._has_header = header
+        self._decoder = Decoder(size, channels, fit, exif) if header and not raw else None
+        if self._decoder is not None and size is None:
+            self._shape_advice = f"{SIZE_ADVICE} Pad labels of several widths with map()."
+
+        self._file = SharedFile(self._path)
+        self._keys, self._offsets = self._find_records(index)
+        self._limits = np.append(self._offsets[1:], self._file.size)
+        self._identities = header and self._keep_insightface_images()
+
+        default_dtype = np.int64 if self._identities and labels is None else np.float32
+        self._label_dtype = np.dtype(default_dtype if label_dtype is None else label_dtype)
+        exact = self._label_dtype != np.float32
+        self._list = None if labels is None else LabelList(labels, exact)
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def _find_records(self, index: PathLike | bool) -> tuple[np.ndarray | None, np.ndarray]:
+        if index is True:
+            beside = [Path(self._path).with_suffix(suffix) for suffix in (".idx", ".IDX")]
+            index = next((p for p in beside if p.is_file() and p != Path(self._path)), False)
+        start = self._file.read(0, 4)
+        if start and start != MAGIC and not index:
+            raise bad_file(self._path, f"not a RecordIO file: it starts with {start!r}.")
+        if isinstance(index, bool) or index is None:
+            return None, find_records(self._file)
+        keys, offsets = read_index(index)
+        end = record_end(self._file, int(offsets[-1])) if len(offsets) else 0
+        if end is not None and end < self._file.size:
+            warnings.warn(
+                f"{index} lists {len(offsets)} records, but {self._path} goes on after them. "
+                "If the index is truncated or out of date, pass index=False.",
+                stacklevel=3,
+            )
+        return keys, offsets
+
+    def _record(self, index: int) -> bytes:
+        return read_record(self._file, int(self._offsets[index]), int(self._limits[index]))
+
+    def _range_labels(self, index: int) -> tuple[np.ndarray, int] | None:
+        """The labels and id of a record that is only two labels, as InsightFace's ranges are."""
+        try:
+            labels, identifier, payload = split_record(self._record(index))
+        except Malformed:
+            return None
+        return (labels, identifier) if labels.shape == (2,) and not payload else None
+
+    def _keep_insightface_images(self) -> bool:
+        """If this is an InsightFace file, drop the records that are not images and say so."""
+        if self._keys is None:
+            # A range record is 40 bytes with its framing, so few others need to be read.
+            small = np.flatnonzero(self._limits - self._offsets <= 44).tolist()
+            ranges = {row: found[1] for row in small if (found := self._range_labels(row))}
+            if 0 not in ranges.values():
+                return False
+            images = np.ones(len(self), np.bool_)
+            images[list(ranges)] = False
+        else:
+            zero = np.flatnonzero(self._keys == 0)
+            if len(zero) != 1 or self._range_labels(int(zero[0])) is None:
+                return False
+            rows = np.argsort(self._keys, kind="stable")
+            rows = rows[self._keys[rows] > 0]
+            count = self._count_images(rows, int(zero[0]))
+            images = np.zeros(len(self), np.bool_)
+            images[rows[:count]] = True
+        if not images.any():
+            return False
+        self._offsets, self._limits = self._offsets[images], self._limits[images]
+        self._keys = None if self._keys is None else self._keys[images]
+        return True
+
+    def _count_images(self, rows: np.ndarray, zero_row: int) -> int:
+        """How many of `rows`, which are in key order, come before InsightFace's range records."""
+        assert self._keys is not None
+        # Key 0 says where the images end, but as a float32, which is inexact in the largest
+        # face datasets. So look near there for the first range record.
+        stated = float(split_record(self._record(zero_row))[0][0])
+        slack = 1 + abs(stated) / 2**23
+        low, high = self._keys[rows].searchsorted([stated - slack, stated + slack]).tolist()
+
+        def is_range(row: int) -> bool:
+            return self._range_labels(row) is not None
+
+        count = bisect.bisect_left(rows, True, low, high, key=is_range)
+        # An ordinary file may also have an empty record with two labels under key 0.
+        ranges_follow = count == len(rows) or any(map(is_range, rows[count : count + 3]))
+        return count if count and ranges_follow and not is_range(rows[0]) else 0
+
+    def _place(self, index: int) -> str:
+        key = "" if self._keys is None else f"key {self._keys[index]}, "
+        return f"{self._path}, record {index} ({key}byte {self._offsets[index]})"
+
+    def _sample(self, index: int) -> Sample:
+        return self._sample_using(index, None)
+
+    def _sample_using(self, index: int, first: np.ndarray | None) -> Sample:
+        try:
+            record = self._record(index)
+            if not self._has_header:
+                return (np.frombuffer(bytearray(record), np.uint8),)
+            labels, identifier, payload = split_record(record)
+            label = self._label(labels, identifier)
+            if self._decoder is None:
+                return np.frombuffer(bytearray(payload), np.uint8), label
+            return self._decoder.decode(payload, first), label
+        except (Malformed, OSError) as error:
+            message = f"{self._place(index)}: {error}"
+            raise DataError(message, path=self._path, record=index) from error
+
+    def _label(self, labels: np.ndarray, identifier: int) -> Any:
+        if self._list is not None:
+            labels = self._list.find(identifier)
+        elif self._identities and labels.ndim:
+            labels = labels[0, ...]
+        if self._label_dtype.kind == "f":
+            return labels.astype(self._label_dtype)[()]
+        with np.errstate(invalid="ignore"):
+            whole = labels.astype(self._label_dtype)
+            if (whole != labels).any():
+                raise Malformed(f"its label, {labels}, does not fit label_dtype {whole.dtype}.")
+        return whole[()]
