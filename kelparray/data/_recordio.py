@@ -1,6 +1,5 @@
 """Reading MXNet RecordIO files."""
 
-import bisect
 import os
 import warnings
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from ._errors import DataError, Malformed, PathLike, bad_file
 from ._framing import MAGIC, SharedFile, find_records, read_record, record_end, split_record
 from ._images import SIZE_ADVICE, Decoder
+from ._insightface import find_images
 from ._source import Sample, Source
 from ._text import LabelList, read_index
 
@@ -65,7 +65,13 @@ class RecordIO(Source):
         self._file = SharedFile(self._path)
         self._keys, self._offsets = self._find_records(index)
         self._limits = np.append(self._offsets[1:], self._file.size)
-        self._identities = header and self._keep_insightface_images()
+        images = (
+            find_images(self._file, self._offsets, self._limits, self._keys) if header else None
+        )
+        self._identities = images is not None
+        if images is not None:
+            self._offsets, self._limits = self._offsets[images], self._limits[images]
+            self._keys = None if self._keys is None else self._keys[images]
 
         default_dtype = np.int64 if self._identities and labels is None else np.float32
         self._label_dtype = np.dtype(default_dtype if label_dtype is None else label_dtype)
@@ -96,56 +102,6 @@ class RecordIO(Source):
 
     def _record(self, index: int) -> bytes:
         return read_record(self._file, int(self._offsets[index]), int(self._limits[index]))
-
-    def _range_labels(self, index: int) -> tuple[np.ndarray, int] | None:
-        """The labels and id of a record that is only two labels, as InsightFace's ranges are."""
-        try:
-            labels, identifier, payload = split_record(self._record(index))
-        except Malformed:
-            return None
-        return (labels, identifier) if labels.shape == (2,) and not payload else None
-
-    def _keep_insightface_images(self) -> bool:
-        """If this is an InsightFace file, drop the records that are not images and say so."""
-        if self._keys is None:
-            # A range record is 40 bytes with its framing, so few others need to be read.
-            small = np.flatnonzero(self._limits - self._offsets <= 44).tolist()
-            ranges = {row: found[1] for row in small if (found := self._range_labels(row))}
-            if 0 not in ranges.values():
-                return False
-            images = np.ones(len(self), np.bool_)
-            images[list(ranges)] = False
-        else:
-            zero = np.flatnonzero(self._keys == 0)
-            if len(zero) != 1 or self._range_labels(int(zero[0])) is None:
-                return False
-            rows = np.argsort(self._keys, kind="stable")
-            rows = rows[self._keys[rows] > 0]
-            count = self._count_images(rows, int(zero[0]))
-            images = np.zeros(len(self), np.bool_)
-            images[rows[:count]] = True
-        if not images.any():
-            return False
-        self._offsets, self._limits = self._offsets[images], self._limits[images]
-        self._keys = None if self._keys is None else self._keys[images]
-        return True
-
-    def _count_images(self, rows: np.ndarray, zero_row: int) -> int:
-        """How many of `rows`, which are in key order, come before InsightFace's range records."""
-        assert self._keys is not None
-        # Key 0 says where the images end, but as a float32, which is inexact in the largest
-        # face datasets. So look near there for the first range record.
-        stated = float(split_record(self._record(zero_row))[0][0])
-        slack = 1 + abs(stated) / 2**23
-        low, high = self._keys[rows].searchsorted([stated - slack, stated + slack]).tolist()
-
-        def is_range(row: int) -> bool:
-            return self._range_labels(row) is not None
-
-        count = bisect.bisect_left(rows, True, low, high, key=is_range)
-        # An ordinary file may also have an empty record with two labels under key 0.
-        ranges_follow = count == len(rows) or any(map(is_range, rows[count : count + 3]))
-        return count if count and ranges_follow and not is_range(rows[0]) else 0
 
     def _place(self, index: int) -> str:
         key = "" if self._keys is None else f"key {self._keys[index]}, "

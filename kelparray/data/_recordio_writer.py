@@ -4,6 +4,7 @@ import contextlib
 import io
 import operator
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,7 +39,7 @@ class RecordIOWriter:
             # index. At no moment does an index lie beside records that it does not describe.
             index = stack.enter_context(replacing(self._index_path))
             records = stack.enter_context(replacing(self._path))
-            stack.push(self._drop_old_index)
+            stack.enter_context(_removing_on_success(self._index_path))
             self._index = stack.enter_context(open(index, "w", encoding="ascii", newline="\n"))
             self._records = stack.enter_context(open(records, "wb"))
             self._files = stack.pop_all()
@@ -101,10 +102,6 @@ class RecordIOWriter:
             self.__exit__(RuntimeError, RuntimeError("never closed"), None)
             warnings.warn(f"{self._path} was not written: close() was never called.", stacklevel=2)
 
-    def _drop_old_index(self, failure: type[BaseException] | None, *_: Any) -> None:
-        if failure is None:
-            self._index_path.resolve().unlink(missing_ok=True)
-
     def _checked_key(self, key: int | None) -> int:
         if not self._open:
             raise ValueError(f"Cannot write to {self._path}: the writer is closed.")
@@ -125,6 +122,12 @@ class RecordIOWriter:
             raise
         self._keys.add(key)
         self._next_key = max(self._next_key, key + 1)
+
+
+@contextlib.contextmanager
+def _removing_on_success(path: Path) -> Iterator[None]:
+    yield
+    path.resolve().unlink(missing_ok=True)
 
 
 def _as_bytes(payload: Any) -> bytes:
