@@ -91,7 +91,9 @@ class RecordIO(Source):
         if isinstance(index, bool) or index is None:
             return None, find_records(self._file)
         keys, offsets = read_index(index)
-        end = record_end(self._file, int(offsets[-1])) if len(offsets) else 0
+        if start and not len(offsets):
+            raise bad_file(index, "the index is empty. Pass index=False to read without it.")
+        end = record_end(self._file, int(offsets[-1])) if len(offsets) else None
         if end is not None and end < self._file.size:
             warnings.warn(
                 f"{index} lists {len(offsets)} records, but {self._path} goes on after them. "

@@ -50,10 +50,7 @@ class Packer:
         """Write the packed samples to a new file."""
         from tqdm import tqdm
 
-        nbytes = self._shape[0] * self._row_bytes
-        _reserve(target, nbytes)
-        # With no cells to map, any coordinate is refused before it is used.
-        bits = np.memmap(target, np.uint8, "r+") if nbytes else np.empty(0, np.uint8)
+        _reserve(target, self._shape[0] * self._row_bytes)
         with (
             tqdm(
                 desc=f"Converting {name}",
@@ -63,15 +60,16 @@ class Packer:
                 delay=0 if progress else 2,
                 disable=None if progress is None else not progress,
             ) as bar,
+            open(target, "r+b") as file,
             tempfile.TemporaryFile(dir=target.parent) as scratch,
             ThreadPoolExecutor(1, "kelparray-inflate") as inflater,
         ):
+            bits = _BitFile(file)
             chunks = self._chunks(inflater, bar.update)
             cells = self._split(chunks) if self._interleaved else self._join(chunks, scratch)
             for coordinates in cells:
-                _set_bits(np.asarray(bits), self._positions(coordinates))
-        if isinstance(bits, np.memmap):
-            bits.flush()
+                bits.set(self._positions(coordinates))
+            bits.finish()
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         for start in range(0, self._count, _CHUNK_CELLS):
@@ -143,16 +141,47 @@ class Packer:
         return positions
 
 
-def _set_bits(bits: np.ndarray, positions: np.ndarray) -> None:
-    first, last = int(positions.min()) // 8, int(positions.max()) // 8
-    span = 8 * (last + 1 - first)
-    if span <= _WINDOW_BITS:
-        window = np.zeros(span, np.bool_)
-        window[positions - 8 * first] = True
-        bits[first : last + 1] |= np.packbits(window, bitorder="little")
-    else:
+class _BitFile:
+    """Sets bits in a file of zeros."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._untouched_from = 0
+        self._mapped: np.memmap | None = None
+
+    def set(self, positions: np.ndarray) -> None:
+        first, end = int(positions.min()) // 8, int(positions.max()) // 8 + 1
+        if 8 * (end - first) <= _WINDOW_BITS:
+            window = np.zeros(8 * (end - first), np.bool_)
+            window[positions - 8 * first] = True
+            self._merge(first, np.packbits(window, bitorder="little"))
+        else:
+            self._scatter(positions)
+        self._untouched_from = max(self._untouched_from, end)
+
+    def _merge(self, start: int, packed: np.ndarray) -> None:
+        if self._mapped is not None:
+            self._mapped[start : start + len(packed)] |= packed
+            return
+        # While the cells come in order, plain writes spare a mapping's fault for every page.
+        if (overlap := min(len(packed), self._untouched_from - start)) > 0:
+            self._file.seek(start)
+            packed[:overlap] |= np.frombuffer(self._file.read(overlap), np.uint8)
+        self._file.seek(start)
+        self._file.write(packed.data)
+
+    def _scatter(self, positions: np.ndarray) -> None:
+        if self._mapped is None:
+            self._file.flush()
+            self._mapped = np.memmap(self._file, np.uint8, "r+")
         positions.sort()  # So that the file is visited in order.
-        np.bitwise_or.at(bits, positions >> 3, np.uint8(1) << (positions & 7).astype(np.uint8))
+        masks = np.uint8(1) << (positions & 7).astype(np.uint8)
+        np.bitwise_or.at(np.asarray(self._mapped), positions >> 3, masks)
+
+    def finish(self) -> None:
+        if self._mapped is not None:
+            self._mapped.flush()
+            self._mapped = None
 
 
 def _reserve(path: Path, nbytes: int) -> None:

@@ -15,7 +15,7 @@ _PADDING = " \t\r\n\ufeff\xa0\x1a"
 
 
 def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """The stripped lines that are neither blank nor `#` comments, numbered from 1."""
+    """The stripped lines that are neither blank nor `# ` comments, numbered from 1."""
     with open(path, "rb") as raw:
         start = raw.read(2)
     if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
@@ -27,7 +27,7 @@ def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
             if len(line) == _MAX_LINE:
                 raise _bad_line(path, number, line, f"it is over {_MAX_LINE:,} characters long.")
-            if (line := line.strip(_PADDING)) and line[0] != "#":
+            if (line := line.strip(_PADDING)) and line[:2] not in ("#", "# "):
                 yield number, line
 
 
@@ -96,12 +96,14 @@ def _parse_list_line(line: str) -> tuple[int, list[float]]:
     cells = [cell.strip(_PADDING + '"') for cell in line.split("\t")]
     if len(cells) < 3:
         raise Malformed("expected an id, one or more labels and a path, with tabs between.")
-    if not (cells[0].isdecimal() and len(cells[0]) <= 20 and int(cells[0]) < 2**64):
+    identifier, _, decimals = cells[0].partition(".")  # A table of floats is saved with "7.0".
+    digits = identifier.isdecimal() and len(identifier) <= 20 and not decimals.strip("0")
+    if not digits or int(identifier) >= 2**64:
         raise Malformed(f"the id, {cells[0][:30]!r}, is not an integer. A list has no header row.")
     if _is_number(cells[-1]):
         raise Malformed(f"the last column must be a path, but it is the number {cells[-1]}.")
     try:
-        return int(cells[0]), [float(cell) for cell in cells[1:-1]]
+        return int(identifier), [float(cell) for cell in cells[1:-1]]
     except ValueError:
         wrong = next(cell for cell in cells[1:-1] if not _is_number(cell))
         raise Malformed(f"the label {wrong[:30]!r} is not a number such as 3 or 0.25.") from None

@@ -169,7 +169,7 @@ def test_list_and_index_as_people_save_them(single, save):
 
 
 def test_list_with_one_label_gives_scalars_and_names_missing_ids(single):
-    source = data.RecordIO(single, labels=put(single.with_suffix(".lst"), b"7\t2.5\ta.jpg"))
+    source = data.RecordIO(single, labels=put(single.with_suffix(".lst"), b"# A\n7.0\t2.5\ta"))
     assert_same([source[0][1]], [np.float32(2.5)])
     with pytest.raises(data.DataError, match=r"id, 0, is not in .*single\.lst"):
         source[1]
@@ -185,6 +185,9 @@ def test_list_with_one_label_gives_scalars_and_names_missing_ids(single):
         (".lst", "1\t1\ta\n1\t2\tb", "listed twice"),
         (".lst", "", "empty"),
         (".idx", "7\t0\n8", "line 2.*index=False"),
+        (".lst", "1.5\t1\ta", "not an integer"),
+        (".idx", "", "empty"),
+        (".idx", "#DIV/0!\t0\n0\t720", "line 1"),
         (".idx", "7\t-4", "no record can start"),
         (".idx", f"7\t{2**70}", "two integers"),
         (".idx", "7\t0\n8\t0", "listed twice"),

@@ -38,6 +38,8 @@ def shuffled(cells):
 LAYOUTS = {
     "sorted": lambda cells: cells,
     "unsorted": shuffled,
+    "descending": lambda cells: cells[:, ::-1].copy(),
+    "sorted twice": lambda cells: np.hstack([cells[:, ::2], cells[:, 1::2]]),
     "fortran": np.asfortranarray,
     "unsorted fortran": lambda cells: np.asfortranarray(shuffled(cells)),
     "argwhere": lambda cells: cells.T,
@@ -72,7 +74,7 @@ def test_shapes_and_bulk_reads(path, shape):
     assert_same(read_batch(source[order], range(len(dense)), packed=True)[0], [bits])
 
 
-def test_bit_positions_past_32_bits(path):
+def test_bit_positions_past_32_bits():
     packer = _sparse_packing.Packer(
         None, _sparse_packing.Header((3, 1), np.dtype("i4")), (102378, 192, 420), 10080
     )
