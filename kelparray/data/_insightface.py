@@ -48,7 +48,7 @@ def find_images(
 
 def _by_size(sizes: np.ndarray, range_at: Callable[[int], _Range | None]) -> np.ndarray | None:
     images, outlines = np.ones(len(sizes), np.bool_), []
-    for row in np.flatnonzero(sizes <= _MAX_RANGE_BYTES):
+    for row in np.flatnonzero(sizes <= _MAX_RANGE_BYTES).tolist():
         if found := range_at(row):
             images[row] = False
             if found.identifier == 0:
