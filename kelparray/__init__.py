@@ -1,0 +1,49 @@
+"""A GPU ndarray with NumPy's answers and explicit host/device residency."""
+
+import importlib as _importlib
+import typing as _typing
+
+from ._array import RealArray as RealArray
+from ._array._graph import enable_grad as enable_grad
+from ._array._graph import no_grad as no_grad
+from ._array.constants import *
+from ._array.creation import *
+from ._array.cumulative import *
+from ._array.data_types import *
+from ._array.elementwise import *
+from ._array.exchange import *
+from ._array.files import *
+from ._array.indexing import *
+from ._array.inspection import *
+from ._array.joining import *
+from ._array.linear_algebra import *
+from ._array.manipulation import *
+from ._array.products import *
+from ._array.searching import *
+from ._array.sets import *
+from ._array.sorting import *
+from ._array.statistical import *
+from ._array.utility import *
+from ._core.errors import CaptureError as CaptureError
+from ._core.errors import DeviceError as DeviceError
+from ._core.errors import OutOfMemoryError as OutOfMemoryError
+from ._core.errors import ResidencyError as ResidencyError
+from ._runtime.control import default_device as default_device
+from ._runtime.control import devices as devices
+from ._runtime.control import empty_cache as empty_cache
+from ._runtime.control import memory_stats as memory_stats
+from ._runtime.control import no_transfers as no_transfers
+from ._runtime.control import set_memory_limit as set_memory_limit
+from ._runtime.control import synchronize as synchronize
+from ._runtime.control import track as track
+from .banks._bank import Device as Device
+
+__version__ = "0.1.0"
+
+_LOADED_ON_USE = ("autograd", "data", "fft", "linalg", "nn", "optim", "parallel", "random")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _LOADED_ON_USE:
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,22 @@
+"""PyTorch's spellings of NumPy's arguments."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def accepts_dim(function: _F) -> _F:
+    """Let a function take `dim=` for `axis=` and `keepdim=` for `keepdims=`."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        for alias, name in (("dim", "axis"), ("keepdim", "keepdims")) if kwargs else ():
+            if alias in kwargs:
+                if name in kwargs:
+                    raise TypeError(f"{function.__name__}: give {name} or {alias}, not both.")
+                kwargs[name] = kwargs.pop(alias)
+        return function(*args, **kwargs)
+
+    return cast(_F, wrapper)

@@ -1,0 +1,282 @@
+"""Turning a Python function of elements into one kernel, with its gradient.
+
+    @fused
+    def _swish(x, beta):
+        return x / (1 + fn.exp(-beta * x))
+
+The body runs once per kind of arguments, on Symbols. Positional arguments are arrays, numbers
+(which become kernel arguments) or None. Other keyword arguments must be hashable; they reach the
+body as they are and select a kernel. The body returns one Symbol or a tuple.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _array as xp
+from .._core import expr
+from .._core.dtypes import SUPPORTED
+from .._core.expr import Expr
+from .._core.layout import Layout, Shape, axis_order, broadcast_shape, dense_layout
+from .._core.operations import Map, Operation, Reduce, Rowwise
+from .._core.state import state
+from .._core.symbols import scalar, split_terms, symbol
+from .._runtime.dispatch import dispatch
+from .._runtime.live import LiveNumber
+from .._runtime.view import Storage, allocate
+from ..banks._bank import Bank
+from ..banks._registry import find_bank
+from . import _graph
+from ._fused_gradient import Gradient
+from ._realarray import RealArray
+
+NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
+_CALLS_KEPT = 2048
+
+
+class Call:
+    """A fused function for fixed layouts and options: the operation and its outputs' layouts."""
+
+    def __init__(self, op: Operation, exprs: tuple[Expr, ...], shape: Shape, outputs: list[Layout]):
+        self.op, self.exprs, self.shape, self.outputs = op, exprs, shape, outputs
+        self.gradients: dict[tuple[bool, ...], Gradient] = {}
+
+
+class Fused:
+    """An element-wise function. A call takes these keywords besides the body's own:
+
+    out     the array or arrays to write to; results are converted to their dtypes
+    shape   the shape to compute over, if broadcasting the arguments does not give it
+    order   the results' axes from slowest to fastest; by default they follow the arguments
+    bank    where to run, if there is no array argument
+    """
+
+    def __init__(self, body: Callable[..., Any], name: str | None = None) -> None:
+        self.body, self.name = body, name or body.__name__.lstrip("_")
+        self._calls: dict[Any, Call] = {}
+
+    def __call__(
+        self,
+        *args: Any,
+        out: Any = None,
+        bank: Bank | None = None,
+        grad: bool = True,
+        **options: Any,
+    ) -> Any:
+        inputs: list[RealArray] = []
+        scalars: list[Any] = []
+        key: list[Any] = []
+        for arg in args:
+            if type(arg) not in NUMBER_TYPES and not isinstance(arg, RealArray):
+                if arg is None:
+                    key.append(None)
+                    continue
+                arg = _normalised(arg)
+            if isinstance(arg, RealArray):
+                inputs.append(arg)
+                key.append(arg._layout)
+            else:
+                scalars.append(arg)
+                key.append(type(arg.value if type(arg) is LiveNumber else arg))
+        if out is not None:
+            return self._call_into(out, args, inputs, scalars, tuple(key), grad, options)
+        if inputs:
+            bank = inputs[0]._storage.buffer.bank
+        elif bank is None:
+            bank = find_bank(None)
+        call = self._call_for(tuple(key), bank.has_float64, (), options)
+        results = [RealArray(Storage(allocate(bank, form.nbytes)), form) for form in call.outputs]
+        dispatch(call.op, inputs, results, scalars, self.name)
+        if grad and state.grad_enabled:
+            for x in inputs:
+                if x._edge is not None or x._base is not None:
+                    self._record(call, inputs, scalars, results)
+                    break
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def raw(self, *args: Any, **options: Any) -> Any:
+        """Call without recording a gradient, to `record` one's own."""
+        return self(*args, grad=False, **options)
+
+    def _call_into(
+        self,
+        out: Any,
+        args: Sequence[Any],
+        inputs: list[RealArray],
+        scalars: list[Any],
+        key: tuple[Any, ...],
+        grad: bool,
+        options: dict[str, Any],
+    ) -> Any:
+        targets = list(out) if isinstance(out, (tuple, list)) else [out]
+        for i, target in enumerate(targets):
+            if not isinstance(target, (RealArray, np.ndarray)):
+                raise TypeError(f"{self.name}: out must be an array, not {type(target).__name__}.")
+            targets[i] = xp.creation.operand(target)
+        layouts = tuple(target._layout for target in targets)
+        call = self._call_for(key, targets[0]._bank.has_float64, layouts, options)
+        if grad and _graph.needs_grad(*inputs, *targets):
+            for target in targets:
+                _graph.check_not_leaf(target, self.name)
+            # The gradient may need the values that are about to be overwritten.
+            written = {target._storage for target in targets}
+            args = [a.copy() if getattr(a, "_storage", None) in written else a for a in args]
+            values = self(*args, bank=targets[0]._bank, **options)
+            for target, value in zip(
+                targets, values if len(targets) > 1 else [values], strict=True
+            ):
+                target[...] = value
+        else:
+            dispatch(call.op, inputs, targets, scalars, self.name)
+        return out[0] if isinstance(out, (tuple, list)) and len(out) == 1 else out
+
+    def _call_for(
+        self, kinds: tuple[Any, ...], float64: bool, targets: tuple[Layout, ...], options: Any
+    ) -> Call:
+        key = (kinds, float64, targets, *options.items())
+        call = self._calls.get(key)
+        if call is None:
+            if len(self._calls) >= _CALLS_KEPT:
+                self._calls.clear()
+            call = self._calls[key] = self._prepare(kinds, float64, targets, **options)
+        return call
+
+    def _trace(self, kinds: tuple[Any, ...], float64: bool, options: Any) -> tuple[Expr, ...]:
+        args: list[Any] = []
+        arrays = numbers = 0
+        for kind in kinds:
+            if isinstance(kind, Layout):
+                args.append(symbol(expr.input_of(arrays, kind.dtype)))
+                arrays += 1
+            else:
+                args.append(kind and scalar(numbers, kind))
+                numbers += kind is not None
+        result = self.body(*args, **options)
+        exprs = tuple(symbol(r).expr for r in (result if isinstance(result, tuple) else [result]))
+        return exprs if float64 else expr.narrow(exprs)
+
+    def _space(
+        self, kinds: Sequence[Any], exprs: Sequence[Expr], shape: Shape | None, order: Shape | None
+    ) -> tuple[Shape, Shape]:
+        """The shape to compute over, and the order that its axes have in the inputs' memory."""
+        layouts = [kind for kind in kinds if isinstance(kind, Layout)]
+        gathered = set(expr.inputs_read(exprs, ("load",))) - set(
+            expr.inputs_read(exprs, ("input",))
+        )
+        layouts = [layout for i, layout in enumerate(layouts) if i not in gathered]
+        shapes = [layout.shape for layout in layouts]
+        full = broadcast_shape(shapes if shape is None else [*shapes, shape], self.name)
+        if shape is not None and full != shape:
+            raise ValueError(
+                f"{self.name}: could not broadcast shape {broadcast_shape(shapes, self.name)} "
+                f"into an output of shape {shape}."
+            )
+        return full, order or axis_order(full, [layout.strides_in(full) for layout in layouts])
+
+    def _converted(
+        self, exprs: tuple[Expr, ...], targets: Sequence[Layout], casting: Any
+    ) -> tuple[Expr, ...]:
+        if len(targets) != len(exprs):
+            raise ValueError(f"{self.name}: out needs {len(exprs)} arrays, not {len(targets)}.")
+        for value, target in zip(exprs, targets, strict=True):
+            if not np.can_cast(value.dtype, target.dtype, casting):
+                raise TypeError(
+                    f"{self.name}: cannot write a {value.dtype} result into a {target.dtype} "
+                    "array. Convert with astype() first."
+                )
+        return tuple(expr.cast(e, target.dtype) for e, target in zip(exprs, targets, strict=True))
+
+    def _prepare(
+        self, kinds: tuple[Any, ...], float64: bool, targets: tuple[Layout, ...], **options: Any
+    ) -> Call:
+        shape, order = options.pop("shape", None), options.pop("order", None)
+        exprs = self._trace(kinds, float64, options)
+        if targets:
+            exprs, shape = self._converted(exprs, targets, "same_kind"), targets[0].shape
+        shape, order = self._space(kinds, exprs, shape, order)
+        return Call(Map(exprs), exprs, shape, [dense_layout(e.dtype, shape, order) for e in exprs])
+
+    def _record(
+        self, call: Call, inputs: list[RealArray], scalars: list[Any], results: list[RealArray]
+    ) -> None:
+        needs = _graph.needs_grad(*inputs)
+        if needs is None or all(layout.dtype.kind not in "fc" for layout in call.outputs):
+            return
+        gradient = call.gradients.get(needs)
+        if gradient is None:
+            layouts = [x._layout for x in inputs]
+            gradient = Gradient(self.name, call.op, call.exprs, call.shape, layouts, needs)
+            call.gradients[needs] = gradient
+        arrays = (*inputs, *results)
+        saved = [arrays[i] for i in gradient.saved]
+        _graph.record(self.name, results, inputs, lambda *given: gradient(given, scalars), saved)
+
+
+class FusedReduce(Fused):
+    """A function whose body reduces with `fn.over(kind, value)` and then finishes the totals.
+
+    A call also takes `axes`, a tuple counted from the front, and `keepdims`. The finishing part
+    may use numbers but no arrays. Sums have an automatic gradient.
+    """
+
+    def _prepare(
+        self, kinds: tuple[Any, ...], float64: bool, targets: tuple[Layout, ...], **options: Any
+    ) -> Call:
+        axes, keepdims = tuple(sorted(options.pop("axes"))), options.pop("keepdims", False)
+        shape = options.pop("shape", None)
+        exprs = self._trace(kinds, float64, options)
+        shape, order = self._space(kinds, exprs, shape, None)
+        kept = [axis for axis in range(len(shape)) if keepdims or axis not in axes]
+        result = tuple(1 if axis in axes else shape[axis] for axis in kept)
+        order = tuple(kept.index(axis) for axis in order if axis in kept)
+        if targets:
+            exprs = self._converted(exprs, targets, "same_kind")
+            if targets[0].shape != result:
+                raise ValueError(f"{self.name}: out has shape {targets[0].shape}, not {result}.")
+        terms, outputs = split_terms(exprs)
+        if any(shape[a] == 0 for a in axes) and any(t.kind not in ("sum", "prod") for t in terms):
+            raise ValueError(f"{self.name}: shape {shape} has no elements along axes {axes}.")
+        layouts = [dense_layout(e.dtype, result, order) for e in exprs]
+        return Call(Reduce(shape, axes, terms, outputs), exprs, shape, layouts)
+
+
+class FusedRows(Fused):
+    """A function that reduces along the last axis with `fn.over`, and uses the totals in the row.
+
+    Results that are the same all along a row get a last axis of length one. There is no
+    automatic gradient: call `raw`, and `record` one.
+    """
+
+    def _prepare(
+        self, kinds: tuple[Any, ...], float64: bool, targets: tuple[Layout, ...], **options: Any
+    ) -> Call:
+        shape = options.pop("shape", None)
+        exprs = self._trace(kinds, float64, options)
+        shape, _ = self._space(kinds, exprs, shape, None)
+        terms, outputs = split_terms(exprs)
+        layouts = [kind for kind in kinds if isinstance(kind, Layout)]
+
+        def varies(node: Expr) -> bool:
+            if node.op == "input":
+                return layouts[node.attr].shape[-1:] not in ((), (1,))
+            return node.op == "position" and node.attr in (None, -1, len(shape) - 1)
+
+        forms = [
+            dense_layout(e.dtype, shape if any(map(varies, expr.walk([e]))) else (*shape[:-1], 1))
+            for e in outputs
+        ]
+        return Call(Rowwise(shape, terms, outputs), exprs, shape, forms)
+
+
+fused, fused_reduce, fused_rows = Fused, FusedReduce, FusedRows
+
+
+def _normalised(value: Any) -> Any:
+    """A number of a plain type, or an array. NumPy arrays and lists count as on the host."""
+    if isinstance(value, LiveNumber):
+        return value
+    for kind in (int, float, complex):
+        if isinstance(value, kind):
+            return kind(value)
+    return xp.creation.operand(value)

@@ -1,0 +1,75 @@
+"""Python's operators, as calls to the namespace."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _array as xp
+
+if TYPE_CHECKING:
+    from ._realarray import RealArray
+
+_Binary = Callable[[Any, Any], "RealArray"]
+
+
+def _binary(name: str, reflected: bool = False, in_place: bool = False) -> _Binary:
+    def operator(self: Any, other: Any, /) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        function = getattr(xp, name)
+        if reflected:
+            return function(other, self)
+        return function(self, other, out=self) if in_place else function(self, other)
+
+    return operator
+
+
+def _forms(name: str) -> tuple[_Binary, _Binary, _Binary]:
+    return _binary(name), _binary(name, reflected=True), _binary(name, in_place=True)
+
+
+class Operators:
+    """RealArray's operators."""
+
+    __slots__ = ()
+
+    __add__, __radd__, __iadd__ = _forms("add")
+    __sub__, __rsub__, __isub__ = _forms("subtract")
+    __mul__, __rmul__, __imul__ = _forms("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _forms("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms("floor_divide")
+    __mod__, __rmod__, __imod__ = _forms("remainder")
+    __pow__, __rpow__, __ipow__ = _forms("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _forms("matmul")
+    __lshift__, __rlshift__, __ilshift__ = _forms("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _forms("bitwise_right_shift")
+    __xor__, __rxor__, __ixor__ = _forms("bitwise_xor")
+    __and__, __rand__, __iand__ = _forms("bitwise_and")
+    __or__, __ror__, __ior__ = _forms("bitwise_or")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__: Any = _binary("equal")
+    __ne__: Any = _binary("not_equal")
+    __hash__ = object.__hash__  # As in PyTorch, so that parameters can be dictionary keys.
+
+    def __neg__(self) -> "RealArray":
+        return xp.negative(self)
+
+    def __pos__(self) -> "RealArray":
+        return xp.positive(self)
+
+    def __abs__(self) -> "RealArray":
+        return xp.abs(self)
+
+    def __invert__(self) -> "RealArray":
+        return xp.bitwise_invert(self)
+
+    def __divmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
+        return xp.floor_divide(self, other), xp.remainder(self, other)
+
+    def __rdivmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
+        return xp.floor_divide(other, self), xp.remainder(other, self)
+
+
+_OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple)

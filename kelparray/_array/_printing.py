@@ -1,0 +1,36 @@
+"""An array's repr, which fetches only the elements that it shows."""
+
+import numpy as np
+
+from .._runtime import transfer
+from .._runtime.view import View
+from ._realarray import RealArray
+
+
+def describe(x: RealArray) -> str:
+    """The values as NumPy prints them, then the dtype and device."""
+    options = np.get_printoptions()
+    summarised = x.size > options["threshold"]
+    values = _corners(x, options["edgeitems"]) if summarised else x.numpy()
+    prefix = f"{type(x).__name__}("
+    threshold = 0 if summarised else None
+    body = np.array2string(values, separator=", ", prefix=prefix, threshold=threshold)
+    shape = f", shape={x.shape}" if summarised or not x.size else ""
+    grad = ", requires_grad=True" if x.requires_grad else ""
+    return f"{prefix}{body}{shape}, dtype={x.dtype}, device='{x.device}'{grad})"
+
+
+def _corners(x: RealArray, edge: int) -> np.ndarray:
+    """Both ends of each long axis, with one filler between them for NumPy to print as dots."""
+    shape: list[int] = []
+    strides: list[int] = []
+    for length, stride in zip(x.shape, x._layout.strides, strict=True):
+        long = length > 2 * edge
+        shape += [2, edge] if long else [length]
+        strides += [(length - edge) * stride, stride] if long else [stride]
+    values = transfer.read(View(x._storage, x._layout.with_axes(shape, strides), x._offset))
+    values = values.reshape([min(length, 2 * edge) for length in x.shape])
+    for axis, length in enumerate(x.shape):
+        if length > 2 * edge:
+            values = np.insert(values, edge, 0, axis)
+    return values

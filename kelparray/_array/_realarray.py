@@ -1,0 +1,318 @@
+"""The array class: what it holds, where it lives, and its place in the graph."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _array as xp
+from .._autograd import Edge
+from .._core.dtypes import DType
+from .._core.errors import ResidencyError
+from .._core.layout import Layout, Shape
+from .._core.state import state
+from .._runtime import transfer
+from .._runtime.view import Storage, View, allocate
+from ..banks._bank import Bank, Device
+from ..banks._registry import HOST, find_bank
+from ._interop import Interop
+from ._methods import Methods
+from ._operators import Operators
+
+
+class RealArray(Operators, Methods, Interop, View):
+    """An n-dimensional array that lives in one place, and moves only when asked.
+
+    It follows NumPy, and with `requires_grad` it records gradients as a PyTorch tensor does.
+    Make one with `asarray`, `zeros` and the like.
+    """
+
+    __module__ = "kelparray"
+    # A view's `_base` is the array that it was taken from; `_base_edge` is the base's edge when
+    # the view's own was made. `_partial` marks what indexing gave, which moves alone.
+    __slots__ = ("_edge", "_base", "_base_edge", "_grad", "_partial", "__weakref__")
+
+    def __init__(self, storage: Storage, layout: Layout, offset: int = 0) -> None:
+        if type(storage) is not Storage:
+            raise TypeError("Make arrays with kelparray.asarray(), zeros() and the like.")
+        self._storage, self._layout, self._offset = storage, layout, offset
+        self._edge: Edge | None = None
+        self._base: RealArray | None = None
+        self._base_edge: Edge | None = None
+        self._grad: RealArray | None = None
+        self._partial = False
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The elements' NumPy dtype."""
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._layout.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all elements."""
+        return self._layout.nbytes
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes between neighbours along each axis."""
+        return tuple(stride * self.itemsize for stride in self._layout.strides)
+
+    # Residency
+
+    @property
+    def _bank(self) -> Bank:
+        return self._storage.buffer.bank
+
+    @property
+    def device(self) -> Device:
+        """Where the array lives."""
+        return self._bank.device
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether the array lives anywhere but on the host."""
+        return not self._bank.is_host
+
+    def to_gpu(self, device: str | Device | None = None) -> Self:
+        """Move this array in place, with its gradient and all that shares its memory.
+
+        A view made by indexing moves alone. If the move fails, nothing has moved.
+        """
+        _residency.move([self], _residency.gpu_for([self], device))
+        return self
+
+    def to_cpu(self) -> Self:
+        """Move this array to the host, in place, as `to_gpu` moves it away."""
+        _residency.move([self], HOST)
+        return self
+
+    def to_device(self, device: str | Device, /, *, stream: None = None) -> "RealArray":
+        """A differentiable copy on `device`, or this array if it is there already."""
+        if stream is not None:
+            raise ValueError(f"to_device: there are no streams to choose, but got {stream!r}.")
+        return _residency.copy_to(self, find_bank(device))
+
+    @property
+    def data(self) -> np.ndarray:
+        """A NumPy view of an array on the host. It never transfers."""
+        if not self._bank.is_host:
+            raise ResidencyError(
+                f"This array is on {self.device}, so NumPy cannot view it. Use .numpy() for a copy "
+                "on the host, .to_cpu() to move it, or .detach() for it without its gradient."
+            )
+        if state.recorder is not None:
+            state.recorder.host_use(self)
+        return transfer.host_view(self)
+
+    @property
+    def gpu_data(self) -> Any:
+        """A `pyopencl.array.Array` over this array's memory and queue. It never transfers."""
+        if state.recorder is not None:
+            state.recorder.host_read()
+        return self._bank.export(self._storage.buffer, self._layout, self._offset)
+
+    @property
+    def gpu_grad(self) -> Any:
+        """The gradient's `gpu_data`, or None if there is no gradient."""
+        if self._bank.is_host:
+            raise ResidencyError("Arrays on cpu have no gpu_grad. Call .to_gpu() first.")
+        return None if self.grad is None else self.grad.gpu_data
+
+    # Explicit reads
+
+    def numpy(self) -> np.ndarray:
+        """A NumPy copy. It sleeps until this array, and only this one, has been computed."""
+        if state.recorder is not None:
+            state.recorder.host_use(self)
+        return transfer.read(self)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"item() needs exactly one element, but the shape is {self.shape}.")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        """The elements, as nested Python lists."""
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.data, dtype, copy=copy)
+
+    def _number(self) -> Any:
+        if self.size != 1:
+            raise TypeError(
+                f"Only one element converts to a number, but the shape is {self.shape}."
+            )
+        return self.item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"The truth value of an array of shape {self.shape} is ambiguous. "
+                "Use .any() or .all()."
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError(f"A {self.dtype} array of shape {self.shape} is not an integer.")
+        return self.item()
+
+    def __repr__(self) -> str:
+        return _printing.describe(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 else format(repr(self), spec)
+
+    # Sequence and copying
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["RealArray"]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __getitem__(self, key: Any) -> "RealArray":
+        return xp.indexing.get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        xp.indexing.set_item(self, key, value)
+
+    def __copy__(self) -> Self:
+        return self.__deepcopy__({})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = _rebuild(type(self), self.detach().copy("K"), self.requires_grad)
+        twin.grad = None if self.grad is None else self.grad.copy("K")
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self), self.numpy(), str(self.device), self.requires_grad)
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether operations on this array are recorded for `backward`."""
+        return _graph.edge_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        _graph.set_requires_grad(self, wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`, and return this array."""
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no recorded operation made this array. Only leaves are given a `grad`."""
+        edge = _graph.edge_of(self)
+        return edge is None or not edge.node.parents
+
+    @property
+    def grad(self) -> "RealArray | None":
+        """The gradient that `backward` has accumulated, on this array's device, or None."""
+        if state.recorder is not None:
+            state.recorder.grad_read(self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: "RealArray | None") -> None:
+        if grad is not None:
+            _graph.check_gradient(self, grad)
+            if not any(
+                getattr(c, "owner", None) is weakref.ref(self) for c in self._storage.companions
+            ):
+                _residency.attach(self, _residency.GradientOf(self))
+        if state.recorder is not None:
+            state.recorder.grad_written(self)
+        self._grad = grad
+
+    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+        """Add this array's gradient to the `grad` of every leaf that it came from.
+
+        `gradient` is the gradient of this array itself. It may be left out for a single element.
+        """
+        _graph.backward(self, gradient, retain_graph)
+
+    def detach(self) -> "RealArray":
+        """An array over the same memory that is no part of any graph."""
+        self._storage.shared = True
+        result = RealArray(self._storage, self._layout, self._offset)
+        result._partial = self._partial
+        return result
+
+    def _view(self, layout: Layout, offset: int | None = None) -> "RealArray":
+        """Another arrangement of the same memory. Its gradient follows from its geometry."""
+        self._storage.shared = True
+        offset = self._offset if offset is None else offset
+        view = RealArray(self._storage, layout.at(offset), offset)
+        view._partial = self._partial
+        base = self if self._base is None else self._base
+        if state.grad_enabled or base._edge is None:
+            view._base = base
+        return view
+
+
+def new_array(bank: Bank, layout: Layout) -> RealArray:
+    """An uninitialised array with a dense layout."""
+    return RealArray(Storage(allocate(bank, layout.nbytes)), layout)
+
+
+def array_over(view: View) -> RealArray:
+    """An array for a plain view."""
+    return RealArray(view._storage, view._layout, view._offset)
+
+
+def _rebuild(kind: Any, values: RealArray, requires_grad: bool) -> Any:
+    result = kind.__new__(kind)
+    RealArray.__init__(result, values._storage, values._layout, values._offset)
+    return result.requires_grad_(requires_grad)
+
+
+def _unpickle(kind: type, values: np.ndarray, device: str, requires_grad: bool) -> Any:
+    return _rebuild(kind, xp.asarray(values, device=device), requires_grad)
+
+
+# These modules need the class, and the class needs them only when its methods run.
+from . import _graph, _printing, _residency  # noqa: E402

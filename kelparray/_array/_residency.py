@@ -1,0 +1,107 @@
+"""Moving arrays between banks: all of a move happens, or none of it."""
+
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._core.layout import layout_like
+from .._core.state import state
+from .._runtime import transfer
+from .._runtime.view import Storage, allocate
+from ..banks._bank import Bank, Buffer
+from ..banks._registry import find_bank
+from . import _graph
+from ._realarray import RealArray, new_array
+
+
+class GradientOf:
+    """A companion that gives an array's current gradient."""
+
+    def __init__(self, owner: RealArray) -> None:
+        self.owner = weakref.ref(owner)
+
+    def __call__(self) -> RealArray | None:
+        owner = self.owner()
+        return None if owner is None else owner._grad
+
+
+def attach(x: RealArray, companion: Callable[[], RealArray | None]) -> None:
+    """Make `companion()` move whenever `x` does. Pass `weakref.ref(array)` for a fixed array."""
+    alive = [c for c in x._storage.companions if getattr(c, "owner", c)() is not None]
+    x._storage.companions = (*alive, companion)
+
+
+def gpu_for(arrays: Iterable[RealArray], device: Any) -> Bank:
+    """Where `to_gpu(device)` goes. With no device named, what is on one already stays there."""
+    if device is not None:
+        bank = find_bank(device)
+        if bank.is_host:
+            raise ValueError('to_gpu: "cpu" is the host. Use .to_cpu() for that.')
+        return bank
+    for x in arrays:
+        if x.is_gpu:
+            return x._bank
+    default = find_bank(None)
+    return find_bank("gpu") if default.is_host else default
+
+
+def move(arrays: Iterable[RealArray], bank: Bank) -> None:
+    """Move arrays in place, with their companions."""
+    whole: dict[Storage, RealArray] = {}
+    alone: dict[int, RealArray] = {}
+    pending = list(arrays)
+    while pending:
+        x = pending.pop()
+        if x._bank is bank or x._storage in whole or id(x) in alone:
+            continue
+        transfer.check_dtype(bank, x.dtype)
+        if x._partial:
+            alone[id(x)] = x
+            companions = [x._grad]
+        else:
+            # A wrapped NumPy slice would otherwise bring its gaps along.
+            if x._storage.shared or x._layout.dense:
+                whole[x._storage] = x
+            else:
+                alone[id(x)] = x
+            companions = [companion() for companion in x._storage.companions]
+        pending += [companion for companion in companions if companion is not None]
+    if state.recorder is not None and (whole or alone):
+        state.recorder.moved()
+
+    buffers = [(storage, _moved(storage.buffer, bank)) for storage in whole]
+    copies = [(x, transferred(x, bank)) for x in alone.values() if x._storage not in whole]
+    for storage, buffer in buffers:
+        storage.buffer = buffer
+    for x, copy in copies:
+        x._edge = _graph.edge_of(x)
+        if not x._partial:
+            copy._storage.companions = x._storage.companions
+        x._storage, x._layout, x._offset = copy._storage, copy._layout, 0
+        x._base, x._partial = None, False
+        x.grad = x._grad
+
+
+def _moved(source: Buffer, bank: Bank) -> Buffer:
+    target = allocate(bank, source.nbytes)
+    transfer.copy_bytes(source, 0, target, 0, source.nbytes)
+    target.version += 1
+    return target
+
+
+def transferred(x: RealArray, bank: Bank) -> RealArray:
+    """A dense copy on `bank`, outside any graph."""
+    transfer.check_dtype(bank, x.dtype)
+    result = new_array(bank, layout_like(x._layout, x.dtype))
+    transfer.transfer(x, result)
+    return result
+
+
+def copy_to(x: RealArray, bank: Bank) -> RealArray:
+    """`x` on `bank`: itself, or a copy whose gradient flows back."""
+    if x._bank is bank:
+        return x
+    result = transferred(x, bank)
+    if _graph.needs_grad(x):
+        _graph.record("to_device", result, (x,), lambda grad: (grad,))
+    return result

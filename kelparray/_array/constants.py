@@ -1,0 +1,3 @@
+"""Constants."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""DLPack."""
+
+__all__: list[str] = []

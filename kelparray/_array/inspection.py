@@ -1,0 +1,3 @@
+"""What the namespace and its devices offer."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Building arrays from pieces, and splitting them."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Contractions."""
+
+__all__: list[str] = []

@@ -1,0 +1,201 @@
+"""Every element-wise primitive, once: NumPy function, OpenCL C and derivative.
+
+See `symbols.Function` for the fields. Helpers named `..._{S}` are in kernels/integer.cl,
+kernels/real.cl and kernels/complex.cl.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import special
+from .dtypes import COMPLEX64, DType
+from .symbols import Function, Symbol, checked, over, position, symbol, where
+
+__all__ = ["Symbol", "checked", "over", "position", "symbol", "where"]
+
+
+def _libm(name: str, host: Any, gradient: Callable[..., Any], types: Any = None) -> Function:
+    """A function that OpenCL C has under the same name."""
+    args = "{0}, {1}" if getattr(host, "nin", 1) == 2 else "{0}"
+    return Function(name, host, {"f": f"{name}({args})"}, gradient, types)
+
+
+def _wrapping(operator: str) -> str:
+    """Integer arithmetic goes through unsigned types: signed overflow is undefined in C."""
+    return f"{{T}}_of({{U}}({{0}}) {operator} {{U}}({{1}}))"
+
+
+def _keeps_dtype(dtype: DType) -> tuple[DType, DType]:
+    if dtype.kind == "c":
+        raise TypeError("it takes real numbers")
+    return dtype, dtype
+
+
+def _part_of(dtype: DType) -> tuple[DType, DType]:
+    return dtype, np.finfo(dtype).dtype
+
+
+def _complex_from(*dtypes: DType) -> tuple[DType, ...]:
+    result = np.result_type(*dtypes, COMPLEX64)
+    return np.finfo(result).dtype, np.finfo(result).dtype, result
+
+
+def _share(grad: Symbol, wins: Symbol, ties: Symbol) -> tuple[Symbol, Symbol]:
+    """Equal operands of a maximum or minimum get half each, as in PyTorch."""
+    half = grad * 0.5
+    return where(ties, half, where(wins, grad, 0)), where(ties, half, where(wins, 0, grad))
+
+
+# Arithmetic
+
+add = Function(
+    "add", np.add, {"b": "{0} | {1}", "iu": _wrapping("+"), "fc": "{0} + {1}"},
+    lambda g, y, a, b: (g, g),
+)  # fmt: skip
+subtract = Function(
+    "subtract", np.subtract, {"iu": _wrapping("-"), "fc": "{0} - {1}"},
+    lambda g, y, a, b: (g, -g),
+)  # fmt: skip
+multiply = Function(
+    "multiply", np.multiply, {"b": "{0} & {1}", "iu": _wrapping("*"), "f": "{0} * {1}"},
+    lambda g, y, a, b: (g * b, g * a),
+)  # fmt: skip
+divide = Function(
+    "divide", np.divide, {"f": "{0} / {1}"},
+    lambda g, y, a, b: (g / b, -g * (a / b) / b),
+)  # fmt: skip
+floor_divide = Function("floor_divide", np.floor_divide, {"iuf": "floor_divide_{S}({0}, {1})"})
+remainder = Function(
+    "remainder", np.remainder, {"iuf": "remainder_{S}({0}, {1})"},
+    lambda g, y, a, b: (g, -g * (a // b)),
+)  # fmt: skip
+pow = Function(
+    "pow", np.power, {"iu": "pow_{S}({0}, {1})", "f": "pow({0}, {1})"},
+    lambda g, y, a, b: (
+        where(b == 0, 0, g * b * a ** (b - 1)),
+        where((a == 0) & (b >= 0), 0, g * a**b * log(a)),
+    ),
+)  # fmt: skip
+negative = Function(
+    "negative", np.negative, {"iu": "{T}_of(-{U}({0}))", "fc": "-{0}"}, lambda g, y, x: -g
+)
+abs = Function(
+    "abs", np.absolute, {"bu": "{0}", "i": "{T}_of(abs({0}))", "f": "fabs({0})"},
+    lambda g, y, x: g * sign(x),
+)  # fmt: skip
+sign = Function(
+    "sign", np.sign,
+    {
+        "i": "clamp({0}, ({T})-1, ({T})1)",
+        "u": "min({0}, ({T})1)",
+        "f": "{0} > ({T})0 ? ({T})1 : {0} < ({T})0 ? ({T})-1 : fabs({0})",
+    },
+)  # fmt: skip
+reciprocal = Function(
+    "reciprocal", np.reciprocal, {"iu": "reciprocal_{S}({0})", "f": "({T})1 / {0}"},
+    lambda g, y, x: -g * y * y,
+)  # fmt: skip
+# fmax and fmin would drop a NaN.
+maximum = Function(
+    "maximum", np.maximum,
+    {"b": "{0} | {1}", "iu": "{0} > {1} ? {0} : {1}", "f": "(({0} > {1}) | ({0} != {0})) ? {0} : {1}"},
+    lambda g, y, a, b: _share(g, a > b, a == b),
+)  # fmt: skip
+minimum = Function(
+    "minimum", np.minimum,
+    {"b": "{0} & {1}", "iu": "{0} < {1} ? {0} : {1}", "f": "(({0} < {1}) | ({0} != {0})) ? {0} : {1}"},
+    lambda g, y, a, b: _share(g, a < b, a == b),
+)  # fmt: skip
+# Its gradient needs only the result, so a network keeps no input for it.
+relu = Function(
+    "relu", lambda x: np.maximum(x, x.dtype.type(0)),
+    {"bu": "{0}", "if": "{0} < ({T})0 ? ({T})0 : {0}"},
+    lambda g, y, x: where(y > 0, g, 0), _keeps_dtype,
+)  # fmt: skip
+copysign = _libm("copysign", np.copysign, lambda g, y, a, b: (g * sign(a) * sign(y), None))
+nextafter = _libm("nextafter", np.nextafter, lambda g, y, a, b: (g, None))
+hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * a / y, g * b / y))
+
+# Rounding
+
+floor = Function("floor", np.floor, {"biu": "{0}", "f": "floor({0})"}, types=_keeps_dtype)
+ceil = Function("ceil", np.ceil, {"biu": "{0}", "f": "ceil({0})"}, types=_keeps_dtype)
+trunc = Function("trunc", np.trunc, {"biu": "{0}", "f": "trunc({0})"}, types=_keeps_dtype)
+rint = Function("rint", np.rint, {"fc": "rint({0})"})
+
+# Powers and logarithms
+
+sqrt = _libm("sqrt", np.sqrt, lambda g, y, x: g * 0.5 / y)
+exp = _libm("exp", np.exp, lambda g, y, x: g * y)
+expm1 = _libm("expm1", np.expm1, lambda g, y, x: g * (y + 1))
+log = _libm("log", np.log, lambda g, y, x: g / x)
+log1p = _libm("log1p", np.log1p, lambda g, y, x: g / (x + 1))
+log2 = _libm("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
+log10 = _libm("log10", np.log10, lambda g, y, x: g / (x * math.log(10)))
+erf = _libm("erf", special.erf, lambda g, y, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)), np.cbrt)
+logaddexp = Function(
+    "logaddexp", np.logaddexp,
+    {"f": "{0} == {1} ? {0} + log(({T})2) : ({0} > {1} ? {0} : {1}) + log1p(exp(-fabs({0} - {1})))"},
+    lambda g, y, a, b: (g / (1 + exp(b - a)), g / (1 + exp(a - b))),
+)  # fmt: skip
+
+# Trigonometry
+
+sin = _libm("sin", np.sin, lambda g, y, x: g * cos(x))
+cos = _libm("cos", np.cos, lambda g, y, x: -g * sin(x))
+tan = _libm("tan", np.tan, lambda g, y, x: g * (1 + y * y))
+asin = _libm("asin", np.arcsin, lambda g, y, x: g / sqrt(1 - x * x))
+acos = _libm("acos", np.arccos, lambda g, y, x: -g / sqrt(1 - x * x))
+atan = _libm("atan", np.arctan, lambda g, y, x: g / (1 + x * x))
+atan2 = _libm(
+    "atan2", np.arctan2, lambda g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b))
+)
+sinh = _libm("sinh", np.sinh, lambda g, y, x: g * cosh(x))
+cosh = _libm("cosh", np.cosh, lambda g, y, x: g * sinh(x))
+# Some runtimes stop one step short of 1.
+tanh = Function(
+    "tanh", np.tanh, {"f": "fabs({0}) > ({T})20 ? copysign(({T})1, {0}) : tanh({0})"},
+    lambda g, y, x: g * (1 - y * y),
+)  # fmt: skip
+asinh = _libm("asinh", np.arcsinh, lambda g, y, x: g / sqrt(x * x + 1))
+acosh = _libm("acosh", np.arccosh, lambda g, y, x: g / sqrt(x * x - 1))
+atanh = _libm("atanh", np.arctanh, lambda g, y, x: g / (1 - x * x))
+
+# Comparisons and tests
+
+equal = Function("equal", np.equal, {"biuf": "{0} == {1}"})
+not_equal = Function("not_equal", np.not_equal, {"biuf": "{0} != {1}"})
+less = Function("less", np.less, {"b": "(!{0}) & {1}", "iuf": "{0} < {1}"})
+less_equal = Function("less_equal", np.less_equal, {"b": "(!{0}) | {1}", "iuf": "{0} <= {1}"})
+isnan = Function("isnan", np.isnan, {"biuf": "{0} != {0}"})
+isinf = Function("isinf", np.isinf, {"biu": "{0} != {0}", "f": "fabs({0}) == ({T})INFINITY"})
+isfinite = Function(
+    "isfinite", np.isfinite, {"biu": "{0} == {0}", "f": "fabs({0}) < ({T})INFINITY"}
+)
+signbit = Function("signbit", np.signbit, {"f": "copysign(({T})1, {0}) < ({T})0"})
+
+# Bits. C wraps a shift's count round; NumPy shifts everything out.
+
+bitwise_and = Function("bitwise_and", np.bitwise_and, {"biu": "{0} & {1}"})
+bitwise_or = Function("bitwise_or", np.bitwise_or, {"biu": "{0} | {1}"})
+bitwise_xor = Function("bitwise_xor", np.bitwise_xor, {"biu": "{0} ^ {1}"})
+invert = Function("invert", np.invert, {"b": "!{0}", "iu": "~{0}"})
+left_shift = Function(
+    "left_shift", np.left_shift,
+    {"iu": "{U}({1}) < {U}(({T}){bits}) ? {T}_of({U}({0}) << {U}({1})) : ({T})0"},
+)  # fmt: skip
+right_shift = Function(
+    "right_shift", np.right_shift,
+    {"iu": "{U}({1}) < {U}(({T}){bits}) ? {0} >> {1} : ({0} >> ({T})({bits} - 1)) >> ({T})1"},
+)  # fmt: skip
+
+# The parts of complex numbers
+
+real = Function("real", np.real, {"c": "{0}.x"}, types=_part_of)
+imag = Function("imag", np.imag, {"c": "{0}.y"}, types=_part_of)
+make_complex = Function(
+    "make_complex", special.make_complex, {"f": "complex_{S}({0}, {1})"}, types=_complex_from
+)

@@ -1,0 +1,117 @@
+"""What a bank is asked to do, as hashable data. Results go to outputs that the caller supplies."""
+
+from typing import NamedTuple
+
+from .dtypes import INT64, DType
+from .expr import Expr
+from .layout import Shape
+
+
+class Term(NamedTuple):
+    """One accumulation of `value`: "sum", "prod", "max", "min", "argmax" or "argmin".
+
+    NaN wins a maximum or minimum. The last two give the first such element's flat C-order
+    position among the reduced axes.
+    """
+
+    kind: str
+    value: Expr
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the accumulated result."""
+        return INT64 if self.kind.startswith("arg") else self.value.dtype
+
+
+class Map(NamedTuple):
+    """Compute one expression per output, for every element. All outputs have one shape.
+
+    Gathers are maps too: an expression may `load` from an input at computed coordinates.
+    """
+
+    outputs: tuple[Expr, ...]
+
+
+class Reduce(NamedTuple):
+    """Accumulate `terms` over the sorted `axes` of `shape`, which the inputs broadcast to.
+
+    Each output is an expression of scalars and of `result` i, the total of term i. The outputs
+    either lack the reduced axes or have them with length one.
+    """
+
+    shape: Shape
+    axes: Shape
+    terms: tuple[Term, ...]
+    outputs: tuple[Expr, ...]
+
+
+class Rowwise(NamedTuple):
+    """Accumulate `terms` along the last axis, one after another, then map: softmax and its kin.
+
+    A term or output may use `result` i, the row's total of an earlier term. An output has
+    `shape`, or a last axis of length one if it does not vary along the row.
+    """
+
+    shape: Shape
+    terms: tuple[Term, ...]
+    outputs: tuple[Expr, ...]
+
+
+class Matmul(NamedTuple):
+    """Multiply inputs 0 and 1, which share a dtype, as stacks of matrices that broadcast.
+
+    Each output is an expression of `result` 0, the product, and of any further inputs, which
+    broadcast to the outputs' shape. To accumulate, pass the output as a further input.
+    """
+
+    outputs: tuple[Expr, ...]
+
+
+class Convolution(NamedTuple):
+    """One direction of a 2-d cross-correlation, with NCHW shapes, finished as a Matmul is.
+
+    By `direction`, inputs 0 and 1 and the result are: "forward", (images, weights) to features;
+    "input", (features, weights) to images; "weight", (images, features) to weights. `padding`
+    is the zeros before each axis; the shapes imply those after it.
+    """
+
+    direction: str
+    stride: tuple[int, int]
+    padding: tuple[int, int]
+    dilation: tuple[int, int]
+    groups: int
+    outputs: tuple[Expr, ...]
+
+
+class Scatter(NamedTuple):
+    """For each i in order, "set" or "add" `values[i]` into the output's entry `index[i]`.
+
+    The inputs are `index`, int64 of shape (n,), and `values`, which broadcasts to (n, *rest).
+    The output has `rank` leading axes and then `rest`. An index is a flat C-order position among
+    those leading axes; a negative one is skipped. `unique` promises that none repeats.
+    """
+
+    mode: str
+    rank: int
+    unique: bool
+
+
+class Scan(NamedTuple):
+    """The running "sum", "prod", "max" or "min" of `term` along `axis`, each element included."""
+
+    axis: int
+    term: Term
+
+
+class Sort(NamedTuple):
+    """Stably sort the one input along its last axis, with NaN as the largest value.
+
+    The outputs are the sorted values if `values`, then their int64 positions if `positions`.
+    """
+
+    descending: bool
+    values: bool
+    positions: bool
+
+
+Operation = Map | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort

@@ -1,0 +1,1 @@
+"""The one dispatch point, transfers, layer caches and counters."""

@@ -1,0 +1,188 @@
+"""The one point that all device work passes through."""
+
+import contextlib
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from .._core.errors import DeviceError, OutOfMemoryError, ResidencyError
+from .._core.expr import Expr, input_of, inputs_read
+from .._core.layout import Layout, layout_like
+from .._core.operations import Convolution, Map, Matmul, Operation, Scatter
+from .._core.state import count, state
+from ..banks._bank import Bank, Buffer
+from ..banks._plan import Plan
+from .view import View, allocate, scratch
+
+PLANS_PER_BANK = 4096
+PLANS_PER_LAYER = 256
+
+
+def dispatch(
+    op: Operation,
+    inputs: Sequence[View],
+    outputs: Sequence[View],
+    scalars: Sequence[Any] = (),
+    name: str = "an operation",
+) -> None:
+    """Queue `op` on the bank where the operands live. `name` is for errors and profiles."""
+    views = (*inputs, *outputs)
+    buffers = [view._storage.buffer for view in views]
+    written = buffers[len(inputs) :]
+    bank = written[0].bank
+    for buffer in buffers:
+        if buffer.bank is not bank or buffer.fault:
+            _check_operands(op, inputs, outputs, name)
+            break
+    for buffer in written:
+        if buffer.version:  # A new buffer can be neither read-only nor an input.
+            check_writable(outputs, name)
+            apart = [_apart(op, i, view, outputs) for i, view in enumerate(inputs)]
+            if any(new is not old for new, old in zip(apart, inputs, strict=True)):
+                return dispatch(op, apart, outputs, scalars, name)
+            break
+    if not outputs[0]._layout.size:
+        return None
+
+    plan = find_plan(bank, op, [view._layout for view in views], len(inputs))
+    offsets = [view._offset for view in views]
+    for layout in plan.workspace:
+        buffers.append(allocate(bank, layout.nbytes))
+        offsets.append(0)
+    if state.recorder is not None:
+        scalars = state.recorder.operation(op, inputs, outputs, scalars, name)
+    if state.profiler is not None:
+        state.profiler.begin(name, state.layer_cache)
+    try:
+        plan.launch(buffers, offsets, scalars)
+    except (DeviceError, OutOfMemoryError, KeyboardInterrupt) as error:
+        if plan.launches > 1:  # Some steps may have run.
+            spoil(written, name, error)
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        raise type(error)(f"{name}: {error}") from None
+    for buffer in written:
+        buffer.version += 1
+        buffer.writer = name
+        buffer.fault = None
+    if state.trackers and not bank.is_host:
+        count("launches", plan.launches)
+    return None
+
+
+def find_plan(bank: Bank, op: Operation, layouts: Sequence[Layout], inputs: int) -> Plan:
+    """The plan from the running layer's cache, else the bank's, else a new one."""
+    key = (bank, type(op), op, inputs, *layouts)
+    cache = state.layer_cache
+    if cache is not None:
+        plan: Plan | None = cache.plans.get(key)
+        if plan is not None:
+            cache.plan_hits += 1
+            return plan
+    plan = bank.plans.get(key)
+    if plan is None:
+        plan = bank.prepare(op, layouts[:inputs], layouts[inputs:])
+        _remember(bank.plans, key, plan, PLANS_PER_BANK)
+    if cache is not None:
+        cache.plan_misses += 1
+        _remember(cache.plans, key, plan, PLANS_PER_LAYER)
+    return plan
+
+
+def _remember(plans: dict[Any, Plan], key: Any, plan: Plan, bound: int) -> None:
+    if len(plans) >= bound:
+        for oldest in list(plans)[: bound // 4]:
+            with contextlib.suppress(KeyError):  # Another thread may be doing the same.
+                del plans[oldest]
+    plans[key] = plan
+
+
+def copy(source: View, target: View) -> None:
+    """Copy between views of one dtype on one bank."""
+    dispatch(Map((input_of(0, source._layout.dtype),)), (source,), (target,), (), "copy")
+
+
+def packed(view: View) -> View:
+    """A dense copy of a view, on the same bank."""
+    result = scratch(view._storage.buffer.bank, layout_like(view._layout, view._layout.dtype))
+    copy(view, result)
+    return result
+
+
+def spoil(buffers: Sequence[Buffer], name: str, error: BaseException) -> None:
+    """Mark buffers whose writing was cut short, so that they raise instead of giving garbage."""
+    for buffer in buffers:
+        buffer.version += 1
+        buffer.fault = f"{name} stopped while writing it ({type(error).__name__}: {error})"
+
+
+def check_sound(buffer: Buffer, name: str) -> None:
+    """Raise if the buffer's contents were spoiled."""
+    if buffer.fault:
+        raise DeviceError(
+            f"{name}: this array has no valid contents, because {buffer.fault}. "
+            "Overwrite all of it, or load it again."
+        )
+
+
+def check_writable(outputs: Sequence[View], name: str) -> None:
+    """Raise if an output is read-only."""
+    for view in outputs:
+        if view._layout.repeats or view._storage.buffer.readonly:
+            why = "a broadcast view" if view._layout.repeats else "a read-only NumPy array's memory"
+            raise ValueError(f"{name}: the output is read-only, being {why}. Write to a .copy().")
+
+
+def mixed_places(name: str, places: Sequence[str]) -> ResidencyError:
+    """The error for operands on different devices."""
+    if len(places) == 2:
+        found = f"the left operand is on {places[0]} and the right one is on {places[1]}"
+    else:
+        found = f"the operands are on {', '.join(places[:-1])} and {places[-1]}"
+    return ResidencyError(f"{name}: {found}. Move one with .to_gpu() or .to_cpu().")
+
+
+def _check_operands(
+    op: Operation, inputs: Sequence[View], outputs: Sequence[View], name: str
+) -> None:
+    for views in (inputs, (*outputs, *inputs)):
+        places = [view._storage.buffer.bank.name for view in views]
+        if len(set(places)) > 1:
+            raise mixed_places(name, places)
+    for view in inputs:
+        check_sound(view._storage.buffer, name)
+    for view in outputs:
+        if view._layout.nbytes < view._storage.buffer.nbytes or isinstance(op, Scatter):
+            check_sound(view._storage.buffer, name)
+
+
+@lru_cache(maxsize=1024)
+def _gathered(exprs: tuple[Expr, ...]) -> list[int]:
+    return inputs_read(exprs, ("load",))
+
+
+def read_in_step(op: Operation, index: int) -> bool:
+    """Whether each element of input `index` is read just when that output element is written."""
+    if isinstance(op, Map) or (isinstance(op, (Matmul, Convolution)) and index >= 2):
+        return index not in _gathered(op.outputs)
+    return False
+
+
+def _apart(op: Operation, index: int, view: View, outputs: Sequence[View]) -> View:
+    """The input, copied if writing the outputs could change it before it is read."""
+    layout, start = view._layout, view._offset
+    for out in outputs:
+        if out._storage.buffer is not view._storage.buffer:
+            continue
+        other = out._layout
+        if start + layout.high <= out._offset + other.low:
+            continue
+        if out._offset + other.high <= start + layout.low:
+            continue
+        same = start == out._offset and (layout.shape, layout.strides) == (
+            other.shape,
+            other.strides,
+        )
+        if not (same and read_in_step(op, index)):
+            return packed(view)
+    return view

@@ -1,0 +1,107 @@
+"""The optional operations in terms of the required ones. Tests use these as oracles too."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._core.dtypes import computed_as
+from .._core.expr import Expr, cast, input_of, result_of
+from .._core.layout import Layout, Shape
+from .._core.operations import Convolution, Map, Matmul, Operation, Reduce, Rowwise, Term
+from .._core.symbols import Symbol, position, scalar, symbol, where
+from ._plan import Composite, Operand, Plan
+
+if TYPE_CHECKING:
+    from ._bank import Bank
+
+
+def decompose(
+    bank: "Bank", op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]
+) -> Plan:
+    """A plan for `op` that asks `bank` only for maps and reductions."""
+    plan = Composite(bank, inputs, outputs)
+    if isinstance(op, Matmul):
+        _matmul(plan, op)
+    elif isinstance(op, Rowwise):
+        _rowwise(plan, op)
+    elif isinstance(op, Convolution):
+        _convolution(plan, op)
+    else:
+        raise NotImplementedError(f"The bank of {bank.name} does not run {type(op).__name__}.")
+    return plan.simplest()
+
+
+def _factors(plan: Composite) -> tuple[Symbol, Symbol]:
+    dtype = plan.inputs[0].layout.dtype
+    return symbol(input_of(0, dtype)), symbol(input_of(1, dtype))
+
+
+def _sum_of_products(
+    plan: Composite,
+    outputs: tuple[Expr, ...],
+    factors: tuple[Symbol, Symbol],
+    operands: Sequence[Operand],
+    summed: Shape,
+    numbers: Sequence[Any] = (),
+) -> None:
+    """Sum over trailing axes of lengths `summed`, then apply the epilogue."""
+    dtype, shape = factors[0].dtype, plan.outputs[0].layout.shape
+    wide = computed_as(dtype)
+    term = Term("sum", (factors[0].astype(wide) * factors[1].astype(wide)).expr)
+    direct = outputs == (result_of(0, dtype),)
+    total = plan.outputs[0] if direct else plan.temporary(wide, shape)
+    axes = tuple(range(len(shape), len(shape) + len(summed)))
+    op = Reduce(shape + summed, axes, (term,), (cast(result_of(0, wide), total.layout.dtype),))
+    plan.run(op, operands, [total], numbers)
+    if not direct:
+        plan.finish(outputs, [total])
+
+
+def _matmul(plan: Composite, op: Matmul) -> None:
+    a, b = plan.inputs[:2]
+    rank = b.layout.ndim
+    transposed = b.layout.permuted([*range(rank - 2), rank - 1, rank - 2])
+    operands = [
+        a.arranged(a.layout.with_new_axes([a.layout.ndim - 1])),
+        b.arranged(transposed.with_new_axes([rank - 2])),
+    ]
+    _sum_of_products(plan, op.outputs, _factors(plan), operands, a.layout.shape[-1:])
+
+
+def _rowwise(plan: Composite, op: Rowwise) -> None:
+    totals: list[Operand] = []
+    for term in op.terms:
+        (value,), inputs = plan.reading([term.value], totals)
+        totals.append(plan.temporary(term.dtype, (*op.shape[:-1], 1)))
+        last = (len(op.shape) - 1,)
+        reduce = Reduce(op.shape, last, (Term(term.kind, value),), (result_of(0, term.dtype),))
+        plan.run(reduce, inputs, totals[-1:])
+    for shape in dict.fromkeys(output.layout.shape for output in plan.outputs):
+        chosen = [i for i, output in enumerate(plan.outputs) if output.layout.shape == shape]
+        exprs, inputs = plan.reading([op.outputs[i] for i in chosen], totals)
+        plan.run(Map(exprs), inputs, [plan.outputs[i] for i in chosen])
+
+
+def _convolution(plan: Composite, op: Convolution) -> None:
+    first, second = _factors(plan)
+    shapes = [x.layout.shape for x in (*plan.inputs[:2], plan.outputs[0])]
+    weights = shapes[2 if op.direction == "weight" else 1]
+    per_group = weights[0] // op.groups, weights[1]
+    # Sizes are scalars, so that one kernel serves every geometry.
+    numbers = (*per_group, *op.stride, *op.padding, *op.dilation)
+    filters, channels, sy, sx, py, px, dy, dx = (scalar(-1 - i, int) for i in range(8))
+    at = [position(axis) for axis in range(7)]
+    if op.direction == "forward":
+        n, f, y, x, c, i, j = at
+        pixel = first.at(n, f // filters * channels + c, y * sy - py + i * dy, x * sx - px + j * dx)
+        factors, summed = (pixel, second.at(f, c, i, j)), weights[1:]
+    elif op.direction == "weight":
+        f, c, i, j, n, y, x = at
+        pixel = first.at(n, f // filters * channels + c, y * sy - py + i * dy, x * sx - px + j * dx)
+        factors, summed = (pixel, second.at(n, f, y, x)), (shapes[1][0], *shapes[1][2:])
+    else:
+        n, c, y, x, f, i, j = at
+        f = c // channels * filters + f
+        y, x = y + py - i * dy, x + px - j * dx
+        feature = where((y % sy == 0) & (x % sx == 0), first.at(n, f, y // sy, x // sx), 0)
+        factors, summed = (feature, second.at(f, c % channels, i, j)), (per_group[0], *weights[2:])
+    _sum_of_products(plan, op.outputs, factors, plan.inputs[:2], summed, numbers)

@@ -1,0 +1,5 @@
+from ..._core.errors import DeviceError
+
+
+def find_banks():
+    raise DeviceError("The OpenCL bank is being written.")

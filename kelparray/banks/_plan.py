@@ -1,0 +1,154 @@
+"""Plans: prepared operations, and plans made of other plans."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._core.dtypes import DType
+from .._core.expr import Expr, cast, input_of, inputs_read, renumber, substitute, walk
+from .._core.layout import Layout, Shape, dense_layout, reshaped
+from .._core.operations import Map, Operation
+
+if TYPE_CHECKING:
+    from ._bank import Bank, Buffer
+
+
+class Plan(ABC):
+    """An operation prepared for fixed layouts. It is cached, and launched many times."""
+
+    workspace: tuple[Layout, ...] = ()  # Scratch arrays that each launch is lent.
+    launches = 1
+
+    @abstractmethod
+    def launch(
+        self, buffers: Sequence["Buffer"], offsets: Sequence[int], scalars: Sequence[Any]
+    ) -> None:
+        """Start the work. The operands are the inputs, the outputs, then the workspace.
+
+        Each offset counts elements of that operand's dtype.
+        """
+
+
+class Operand(NamedTuple):
+    """A view of a composite plan's operand number `slot`, `offset` elements past its start."""
+
+    slot: int
+    layout: Layout
+    offset: int = 0
+
+    def view(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> "Operand":
+        """Another view of the same operand, starting `skip` elements later."""
+        layout = self.layout.with_axes(shape, strides)
+        return Operand(self.slot, layout.at(skip) if layout.aligned else layout, self.offset + skip)
+
+    def arranged(self, layout: Layout | None) -> "Operand":
+        """The same elements under a layout derived from this one's."""
+        assert layout is not None
+        return self._replace(layout=layout)
+
+    def reshaped(self, shape: Shape) -> "Operand":
+        """The same elements under a shape that needs no copy."""
+        return self.arranged(reshaped(self.layout, shape))
+
+
+class Step(NamedTuple):
+    """A plan that is not itself composite, and the operands that it gets."""
+
+    plan: Plan
+    operands: tuple[Operand, ...]
+    extra_scalars: tuple[Any, ...] = ()  # Fixed numbers, at negative scalar positions.
+
+
+class Composite(Plan):
+    """Several plans in order, built by calling `temporary`, `run` and `add`.
+
+    Every step sees the launch's scalars.
+    """
+
+    def __init__(self, bank: "Bank", inputs: Sequence[Layout], outputs: Sequence[Layout]) -> None:
+        self.bank = bank
+        self.inputs = [Operand(i, layout) for i, layout in enumerate(inputs)]
+        self.outputs = [Operand(i, layout) for i, layout in enumerate(outputs, len(inputs))]
+        self.steps: list[Step] = []
+        self.launches = 0
+
+    def temporary(self, dtype: DType, shape: Shape, order: Shape | None = None) -> Operand:
+        """A scratch array that lives for one launch."""
+        return self._scratch(dense_layout(dtype, tuple(shape), order))
+
+    def _scratch(self, layout: Layout) -> Operand:
+        self.workspace += (layout,)
+        return Operand(len(self.inputs) + len(self.outputs) + len(self.workspace) - 1, layout)
+
+    def run(
+        self,
+        op: Operation,
+        inputs: Sequence[Operand],
+        outputs: Sequence[Operand],
+        numbers: Sequence[Any] = (),
+    ) -> None:
+        """Append one of the bank's operations. It sees `numbers[i]` as scalar `-1 - i`."""
+        if outputs[0].layout.size:
+            plan = self.bank.prepare(op, [x.layout for x in inputs], [x.layout for x in outputs])
+            self.add(plan, [*inputs, *outputs], tuple(reversed(numbers)))
+
+    def copy(self, source: Operand, target: Operand) -> Operand:
+        """Append a copy, converting the dtype if need be, and return `target`."""
+        value = cast(input_of(0, source.layout.dtype), target.layout.dtype)
+        self.run(Map((value,)), [source], [target])
+        return target
+
+    def finish(self, outputs: Sequence[Expr], results: Sequence[Operand]) -> None:
+        """Append a map into all outputs that reads `result` i from `results[i]`."""
+        exprs, inputs = self.reading(outputs, results)
+        self.run(Map(exprs), inputs, self.outputs)
+
+    def reading(
+        self, exprs: Sequence[Expr], results: Sequence[Operand]
+    ) -> tuple[tuple[Expr, ...], list[Operand]]:
+        """Expressions that read results from operands, with just the operands that they need."""
+        operands = [*self.inputs, *results]
+        stored = {
+            node: cast(input_of(len(self.inputs) + i, results[i].layout.dtype), node.dtype)
+            for node in walk(exprs)
+            if node.op == "result" and (i := node.attr) is not None
+        }
+        exprs = substitute(exprs, stored)
+        used = inputs_read(exprs)
+        return renumber(exprs, {old: new for new, old in enumerate(used)}), [
+            operands[i] for i in used
+        ]
+
+    def add(self, plan: Plan, operands: Sequence[Operand], extra: tuple[Any, ...] = ()) -> None:
+        """Append a prepared plan."""
+        given = [*operands, *map(self._scratch, plan.workspace)]
+        self.launches += plan.launches
+        if not isinstance(plan, Composite):
+            self.steps.append(Step(plan, tuple(given), extra))
+            return
+        for step in plan.steps:
+            moved = tuple(
+                Operand(given[x.slot].slot, x.layout, given[x.slot].offset + x.offset)
+                for x in step.operands
+            )
+            self.steps.append(Step(step.plan, moved, step.extra_scalars or extra))
+
+    def simplest(self) -> Plan:
+        """The only step itself, if it takes the operands as they come."""
+        if len(self.steps) == 1 and not self.workspace and not self.steps[0].extra_scalars:
+            plan, operands, _ = self.steps[0]
+            expected = [(i, 0) for i in range(len(self.inputs) + len(self.outputs))]
+            if [(x.slot, x.offset) for x in operands] == expected:
+                return plan
+        return self
+
+    def launch(
+        self, buffers: Sequence["Buffer"], offsets: Sequence[int], scalars: Sequence[Any]
+    ) -> None:
+        """Launch every step."""
+        for plan, operands, extra in self.steps:
+            plan.launch(
+                [buffers[x[0]] for x in operands],
+                [offsets[x[0]] + x[2] for x in operands],
+                (*scalars, *extra) if extra else scalars,
+            )

@@ -1,0 +1,254 @@
+"""Recycling device memory: size classes, per-layer preference and a budget."""
+
+import gc
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._core.errors import OutOfMemoryError, format_bytes
+from .._core.state import count
+
+if TYPE_CHECKING:
+    from ._bank import Bank
+
+_SMALLEST = 256
+_HEADROOM = 1.3  # Held bytes over peak use. With 12.5% of rounding that stays under 1.5.
+_MOST_HEADROOM = 4  # The same, for work that repeats exactly.
+_REMEMBERED = 1024
+_BLOCKS_PER_LAYER = 256
+
+_serials = itertools.count(1)
+
+
+class MemoryStats(NamedTuple):
+    """A device's memory, in bytes: held by arrays, kept for reuse, most ever held, allowed."""
+
+    in_use: int
+    cached: int
+    peak: int
+    limit: int
+
+
+class Block:
+    """One allocation from a bank. `used` is the bank's marker for the last work on it."""
+
+    __slots__ = ("pool", "memory", "size", "request", "serial", "used", "idle")
+
+    def __init__(self, pool: "Pool", memory: Any, size: int) -> None:
+        self.pool, self.memory, self.size, self.request = pool, memory, size, size
+        self.serial = next(_serials)
+        self.used: Any = None
+        self.idle = False
+
+
+class BlockCache:
+    """The blocks that one user of the pools, such as a layer, had before and prefers.
+
+    It owns none of them: an idle block goes to whoever needs it.
+    """
+
+    def __init__(self) -> None:
+        self.blocks: dict[tuple[Pool, int], list[Block]] = {}
+        self.block_hits = 0
+        self.block_misses = 0
+
+    def remember(self, block: Block) -> None:
+        """Prefer `block` from now on."""
+        self.block_misses += 1
+        if len(self.blocks) >= _BLOCKS_PER_LAYER:
+            self.blocks.clear()
+        key = block.pool, block.size
+        known = [b for b in self.blocks.get(key, ()) if b.memory is not None]
+        self.blocks[key] = [*known[-_BLOCKS_PER_LAYER:], block]
+
+    def live_blocks(self) -> list[Block]:
+        """The remembered blocks that their pools still hold."""
+        groups = list(self.blocks.values())
+        return [block for group in groups for block in group if block.memory is not None]
+
+    def release_blocks(self) -> None:
+        """Give the idle ones back to their banks, and forget them all."""
+        for block in self.live_blocks():
+            block.pool.discard(block)
+        self.blocks.clear()
+
+
+class Pool:
+    """One bank's memory.
+
+    A block may be handed out again as soon as its buffer dies, because a bank runs work in order.
+    With `recycle` off the pool only keeps accounts, for a bank that has a good allocator of its
+    own. With `exact` on it does not round sizes up, so a checker can see overruns.
+    """
+
+    def __init__(self, bank: "Bank", limit: int, recycle: bool = True) -> None:
+        self.bank, self.limit, self.recycle = bank, limit, recycle
+        self.capacity = limit
+        self.exact = False
+        self._in_use = self._cached = self._peak = 0
+        self._allowance = 0
+        self._idle: dict[int, dict[Block, None]] = {}
+        self._by_age: dict[Block, None] = {}
+        self._evicted: dict[int, None] = {}
+        # Buffers die at any moment, even inside take(), so release() takes no lock.
+        self._returned: deque[Block] = deque()
+        self._lock = threading.RLock()
+
+    def take(
+        self,
+        nbytes: int,
+        cache: BlockCache | None = None,
+        accept: Callable[[Block], bool] | None = None,
+    ) -> Block:
+        """Lease a block: one that `cache` had before, else any idle one, else a new one."""
+        size = self._size_class(nbytes)
+        with self._lock:
+            if self._returned:
+                self._collect()
+            block = self._reuse(size, cache, accept)
+            if block is None:
+                block = self._allocate(nbytes, size)
+                if cache is not None and self.recycle:
+                    cache.remember(block)
+            block.request = nbytes
+            self._in_use += block.size
+            if self._in_use > self._peak:
+                self._peak = self._in_use
+        return block
+
+    def release(self, block: Block) -> None:
+        """End a lease."""
+        if self.recycle:
+            block.used = self.bank.last_work
+        else:
+            block.memory = None
+        self._returned.append(block)
+
+    def discard(self, block: Block) -> None:
+        """Give a block back to the bank, if it is idle."""
+        with self._lock:
+            self._collect()
+            if block.idle:
+                self._free(block)
+
+    def empty(self) -> None:
+        """Give every idle block back to the bank."""
+        with self._lock:
+            self._collect()
+            self._shrink_to(0)
+            self._allowance = 0
+            self._evicted.clear()
+
+    def make_room(self) -> None:
+        """Free all that can be freed, before a last attempt to allocate."""
+        gc.collect()
+        self.bank.drain()  # Queued work keeps freed memory alive in the driver.
+        self.empty()
+
+    def set_limit(self, limit: int) -> None:
+        """Cap the bytes held. Arrays that already exist stay."""
+        with self._lock:
+            self._collect()
+            self.limit = limit
+            self._shrink_to(limit)
+
+    def stats(self, reset_peak: bool = False) -> MemoryStats:
+        """The accounts as they stand."""
+        with self._lock:
+            self._collect()
+            if reset_peak:
+                self._peak = self._in_use
+            return MemoryStats(self._in_use, self._cached, self._peak, self.limit)
+
+    def out_of_memory(self, what: str) -> OutOfMemoryError:
+        """The error for a request that could not be met."""
+        in_use, cached, _, limit = map(format_bytes, self.stats())
+        return OutOfMemoryError(
+            f"{self.bank.name} is out of memory: {what}, with {in_use} in use, {cached} cached "
+            f"and a limit of {limit}. Use a smaller batch, or delete arrays or move them to_cpu()."
+        )
+
+    def _size_class(self, nbytes: int) -> int:
+        if self.exact or not self.recycle:
+            return nbytes or 1
+        if nbytes <= _SMALLEST:
+            return _SMALLEST
+        step = 1 << (nbytes.bit_length() - 4)  # Eight classes to each doubling.
+        return -(-nbytes // step) * step
+
+    def _collect(self) -> None:
+        while self._returned:
+            block = self._returned.popleft()
+            self._in_use -= block.size
+            if self.recycle:
+                block.idle = True
+                self._cached += block.size
+                self._idle.setdefault(block.size, {})[block] = None
+                self._by_age[block] = None
+
+    def _reuse(
+        self, size: int, cache: BlockCache | None, accept: Callable[[Block], bool] | None
+    ) -> Block | None:
+        idle = self._idle.get(size)
+        if not idle:
+            return None
+        if accept is not None:
+            return next((self._claim(block) for block in idle if accept(block)), None)
+        if cache is not None:
+            for block in cache.blocks.get((self, size), ()):
+                if block.idle:
+                    cache.block_hits += 1
+                    return self._claim(block)
+        block = next(reversed(idle))  # The most recent one is the likeliest to be in cache.
+        if cache is not None:
+            cache.remember(block)
+        return self._claim(block)
+
+    def _claim(self, block: Block) -> Block:
+        block.idle = False
+        self._cached -= block.size
+        del self._idle[block.size][block], self._by_age[block]
+        return block
+
+    def _free(self, block: Block) -> None:
+        self.bank.free(self._claim(block).memory)
+        block.memory = block.used = None
+
+    def _shrink_to(self, held: float) -> None:
+        while self._by_age and self._in_use + self._cached > held:
+            block = next(iter(self._by_age))
+            self._free(block)
+            self._evicted[block.request] = None
+            if len(self._evicted) > _REMEMBERED:
+                del self._evicted[next(iter(self._evicted))]
+
+    def _allocate(self, nbytes: int, size: int) -> Block:
+        largest = self.bank.max_buffer_bytes
+        if nbytes > largest:
+            raise self.out_of_memory(
+                f"{format_bytes(nbytes)} were requested, but one buffer holds at most "
+                f"{format_bytes(largest)}"
+            )
+        if self.recycle:
+            if nbytes in self._evicted:
+                # The very size that was evicted is back: this is a loop, so let it keep its blocks.
+                self._allowance += size
+            peak = max(self._peak, self._in_use + size)
+            budget = min(_HEADROOM * peak + self._allowance, _MOST_HEADROOM * peak, self.limit)
+            self._shrink_to(budget - size)
+        for last_attempt in (False, True):
+            if last_attempt:
+                self.make_room()
+            # Rounding up must never be what crosses a limit.
+            fitting = size if size <= min(largest, self.limit - self._in_use) else nbytes or 1
+            if self._in_use + fitting <= self.limit:
+                try:
+                    memory = self.bank.allocate(fitting)
+                except MemoryError:
+                    continue
+                if not self.bank.is_host:
+                    count("allocations")
+                return Block(self, memory, fitting)
+        raise self.out_of_memory(f"{format_bytes(nbytes)} were requested")

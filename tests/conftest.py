@@ -1,0 +1,72 @@
+"""Fixtures that run one test body on every bank and kernel family."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import kelparray as ka
+from kelparray.banks import register_bank
+from kelparray.banks._registry import find_bank
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def _family(name):
+    def find():
+        from kelparray.banks._opencl.bank import OpenCLBank
+
+        return [OpenCLBank(find_bank("gpu").cl_device, family=name)]
+
+    return find
+
+
+# The default OpenCL device once for each kernel family.
+FAMILIES = {"cl_cpu": "cpu", "cl_gpu": "gpu"}
+for _kind, _name in FAMILIES.items():
+    register_bank(_kind, _family(_name))
+
+# KELPARRAY_TEST_DEVICES=cl_gpu, say, narrows a run to those devices.
+CHOSEN = os.environ.get("KELPARRAY_TEST_DEVICES", "cpu,cl_cpu,cl_gpu").split(",")
+OPENCL = [name for name in CHOSEN if name != "cpu"]
+
+
+def _available(name):
+    try:
+        return str(find_bank(name).device)
+    except ka.DeviceError as error:
+        if os.environ.get("KELPARRAY_REQUIRE_OPENCL"):
+            raise
+        pytest.skip(f"no OpenCL: {error}")
+
+
+@pytest.fixture(params=CHOSEN, scope="session")
+def device(request):
+    """Each of the host, OpenCL with the cpu family, and OpenCL with the gpu family."""
+    return _available(request.param)
+
+
+@pytest.fixture(params=OPENCL, scope="session")
+def family(request):
+    """OpenCL with each kernel family."""
+    return _available(request.param)
+
+
+@pytest.fixture(params=OPENCL[:1], scope="session")
+def gpu(request):
+    """One OpenCL device, for behaviour that does not depend on the kernel family."""
+    return _available(request.param)
+
+
+@pytest.fixture(params=[name for name in CHOSEN if name == "cpu"] + OPENCL[:1], scope="session")
+def bank(request):
+    """The host and one OpenCL device, for code that sits above the kernels."""
+    return _available(request.param)
