@@ -37,6 +37,7 @@ from ._runtime.control import set_memory_limit as set_memory_limit
 from ._runtime.control import synchronize as synchronize
 from ._runtime.control import track as track
 from .banks._bank import Device as Device
+from .random._stream import manual_seed as manual_seed
 
 __version__ = "0.1.0"
 

@@ -1,0 +1,1 @@
+"""Random arrays, made on the device that will hold them."""

@@ -1,0 +1,133 @@
+"""Random bits as a pure function of a key and a position, so every bank gives the same ones.
+
+The function is Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011). A stream's
+state is two integers on the host. Each draw turns them into a new key, which reaches its kernel
+as arguments:
+
+    @fused
+    def _dropout(x, p, *key):
+        return fn.where(uniform(*key) >= p, x / (1 - p), 0)
+
+    _dropout(x, p, *default_stream().next_key())
+"""
+
+import operator
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core import functions as fn
+from .._core.symbols import Symbol
+from .._runtime.live import live
+
+_WORD = 2**32 - 1
+_PARITY = 0x1BD11BDA
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+
+
+def threefry(key: Any, counter: Any, wrap: Callable[[Any], Any] = lambda x: x) -> tuple[Any, Any]:
+    """Two 32-bit words from two of key and two of counter. `wrap` cuts a sum to 32 bits."""
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    a, b = wrap(counter[0] + schedule[0]), wrap(counter[1] + schedule[1])
+    for group in range(1, 6):
+        for distance in _ROTATIONS[(group - 1) % 2]:
+            a = wrap(a + b)
+            b = (wrap(b << distance) | (b >> (32 - distance))) ^ a
+        a = wrap(a + schedule[group % 3])
+        b = wrap(b + (schedule[(group + 1) % 3] + group))
+    return a, b
+
+
+def words(*key: Symbol, at: Symbol | None = None) -> tuple[Symbol, Symbol]:
+    """Two random uint32 words for each flat C-order position, or for each int64 in `at`."""
+    at = fn.position() if at is None else at
+    return threefry(key, (at.astype(np.uint32), (at >> 32).astype(np.uint32)))
+
+
+def fraction(word: Symbol) -> Symbol:
+    """A word's top 24 bits as a float32 in [0, 1). Nothing is rounded."""
+    return (word >> 8).astype(np.int32).astype(np.float32) * 2.0**-24
+
+
+def uniform(*key: Symbol) -> Symbol:
+    """A float32 in [0, 1) for each flat C-order position."""
+    return fraction(words(*key)[0])
+
+
+def as_seed(seed: Any) -> int:
+    """A 64-bit seed for None (from the operating system), an integer or a sequence of them."""
+    if seed is None:
+        return int.from_bytes(os.urandom(8))
+    try:
+        if isinstance(seed, (list, tuple)) or np.ndim(seed):
+            seed = np.random.SeedSequence([operator.index(part) for part in seed])
+        elif not isinstance(seed, np.random.SeedSequence):
+            if 0 <= operator.index(seed) < 2**64:
+                return operator.index(seed)
+            seed = np.random.SeedSequence(operator.index(seed))
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"A seed is None, a non-negative integer or a sequence of them, not {seed!r}."
+        ) from None
+    return int(seed.generate_state(1, np.uint64)[0])
+
+
+class Stream:
+    """A sequence of keys. Threads that share one never get the same key."""
+
+    def __init__(self, seed: int, counter: int = 0) -> None:
+        self._lock = threading.Lock()
+        self._seed, self._counter = seed, counter
+
+    @property
+    def state(self) -> tuple[int, int]:
+        """The seed, and the number of keys given out."""
+        with self._lock:
+            return self._seed, self._counter
+
+    @state.setter
+    def state(self, state: tuple[int, int]) -> None:
+        with self._lock:
+            self._seed, self._counter = state
+
+    def advance(self) -> tuple[np.uint32, np.uint32]:
+        """The next key, as plain numbers that `capture` does not renew."""
+        with self._lock:
+            seed, counter = self._seed, self._counter
+            self._counter = (counter + 1) % 2**64
+        key = threefry((seed & _WORD, seed >> 32), (counter & _WORD, counter >> 32), _WORD.__and__)
+        return np.uint32(key[0]), np.uint32(key[1])
+
+    def next_key(self) -> tuple[Any, ...]:
+        """The next key, to pass to a fused function. Each replay of a capture gets a new one."""
+        return tuple(live(self.advance))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, self.state
+
+
+_DEFAULT = Stream(as_seed(None))
+
+
+def default_stream() -> Stream:
+    """The stream that initialisation and dropout draw from. It is always the same object."""
+    return _DEFAULT
+
+
+def manual_seed(seed: int) -> None:
+    """Seed weight initialisation, dropout and the functions of `ka.random`, for every device."""
+    try:
+        seed = operator.index(seed)
+    except TypeError:
+        raise TypeError(f"manual_seed: the seed must be an integer, not {seed!r}.") from None
+    # As in PyTorch, a negative seed wraps round.
+    number = as_seed(seed % 2**64 if seed < 0 else seed)
+
+    def reseed() -> tuple[()]:
+        _DEFAULT.state = number, 0
+        return ()
+
+    live(reseed)
