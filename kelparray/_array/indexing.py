@@ -1,65 +1,34 @@
 """Reading and writing through indices."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import DType
+from .._core import functions as fn
+from .._core.dtypes import INT64, DType
+from .._core.layout import Shape, as_axis, broadcast_shape
+from .._runtime.dispatch import check_writable, mixed_places
 from .._runtime.live import LiveNumber
 from . import _graph
+from ._aliases import accepts_dim
 from ._fused import NUMBER_TYPES, fused
+from ._gather import compact, gather, gather_along, scatter
+from ._index_key import (
+    Key,
+    as_entry,
+    basic_view,
+    beside,
+    check_bounds,
+    integer_indices,
+    is_basic,
+    split_key,
+)
 from ._realarray import RealArray
 from .creation import operand
+from .manipulation import broadcast_to
+from .statistical import deliver
 
-__all__: list[str] = []
-
-
-def is_basic(item: Any) -> bool:
-    """Whether one entry of an index selects a view."""
-    if item is None or item is Ellipsis or isinstance(item, slice):
-        return True
-    return isinstance(item, (int, np.integer)) and not isinstance(item, bool)
-
-
-def basic_view(x: RealArray, key: tuple[Any, ...]) -> RealArray:
-    """The view for integers, slices, None and Ellipsis."""
-    layout = x._layout
-    ellipses = key.count(Ellipsis)
-    taken = len(key) - key.count(None) - ellipses
-    if ellipses > 1:
-        raise IndexError("An index can have only one ellipsis ('...').")
-    if taken > layout.ndim:
-        raise IndexError(f"Too many indices: {taken}, for an array of shape {layout.shape}.")
-    shape: list[int] = []
-    strides: list[int] = []
-    offset, axis = x._offset, 0
-    for item in key if ellipses else (*key, Ellipsis):
-        if item is None:
-            shape.append(1)
-            strides.append(0)
-        elif item is Ellipsis:
-            end = axis + layout.ndim - taken
-            shape += layout.shape[axis:end]
-            strides += layout.strides[axis:end]
-            axis = end
-        else:
-            length, stride = layout.shape[axis], layout.strides[axis]
-            if isinstance(item, slice):
-                chosen = range(*item.indices(length))
-                shape.append(len(chosen))
-                strides.append(stride * chosen.step if len(chosen) > 1 else stride)
-                offset += stride * chosen.start if chosen else 0
-            elif -length <= item < length:
-                offset += stride * (operator.index(item) % length)
-            else:
-                raise IndexError(
-                    f"Index {item} is out of bounds for axis {axis} with size {length}."
-                )
-            axis += 1
-    view = x._view(layout.with_axes(shape, strides), offset)
-    view._partial = True
-    return view
+__all__ = ["add_at", "put_along_axis", "take", "take_along_axis"]
 
 
 @fused
@@ -92,20 +61,206 @@ def assign(target: RealArray, value: Any) -> None:
     )
 
 
+def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
+    """The entries of an index, and whether they are all basic."""
+    key = key if isinstance(key, tuple) else (key,)
+    if all(map(is_basic, key)):
+        return key, True
+    key = tuple(map(as_entry, key))
+    return key, all(map(is_basic, key))
+
+
 def get_item(x: RealArray, key: Any) -> RealArray:
     """`x[key]`."""
-    key = key if isinstance(key, tuple) else (key,)
-    if not all(map(is_basic, key)):
-        raise NotImplementedError("advanced indexing")
-    view = basic_view(x, key)
-    return view if view.ndim or Ellipsis in key else view.copy()
+    entries, basic = _entries(key)
+    if basic:
+        view = basic_view(x, entries)
+        return view if view.ndim or Ellipsis in entries else view.copy()
+    return _read(split_key(x, entries), "indexing")
+
+
+def _read(key: Key, name: str) -> RealArray:
+    mask = key.mask
+    if isinstance(mask, RealArray) and mask.ndim == key.view.ndim:
+        if not _graph.needs_grad(key.view):
+            return compact(beside(key.view, mask, name), key.view)
+    return gather(*integer_indices(key, name), name)
 
 
 def set_item(x: RealArray, key: Any, value: Any) -> None:
     """`x[key] = value`."""
     if key is Ellipsis:
         return assign(x, value)
-    key = key if isinstance(key, tuple) else (key,)
-    if not all(map(is_basic, key)):
-        raise NotImplementedError("advanced indexing")
-    return assign(basic_view(x, key), value)
+    entries, basic = _entries(key)
+    if basic:
+        return assign(basic_view(x, entries), value)
+    return _write(x, entries, value, "set", "assignment")
+
+
+@fused
+def _set_where(x: Any, mask: Any, value: Any) -> Any:
+    return fn.where(mask, value.astype(x.dtype), x)
+
+
+@fused
+def _add_where(x: Any, mask: Any, value: Any) -> Any:
+    return fn.where(mask, x + value.astype(x.dtype), x)
+
+
+def _fitted(value: RealArray, ndim: int) -> RealArray:
+    """`value` with leading axes of length one added or dropped to make `ndim`, if it can be."""
+    extra = value.ndim - ndim
+    if extra > 0 and any(length != 1 for length in value.shape[:extra]):
+        return value
+    return value.reshape((1,) * -extra + value.shape[max(extra, 0) :]) if extra else value
+
+
+def _check_fits(value: Shape, selected: Shape, name: str) -> None:
+    if len(value) > len(selected) or any(
+        own not in (1, length) for own, length in zip(value[::-1], selected[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"{name}: values of shape {value} could not be broadcast to the shape that the "
+            f"index selects, {selected}."
+        )
+
+
+def _write(x: RealArray, entries: tuple[Any, ...], value: Any, mode: str, name: str) -> None:
+    check_writable([x], name)
+    key, value = split_key(x, entries), assignable(value, x.dtype)
+    if isinstance(value, RealArray) and value._bank is not x._bank:
+        raise mixed_places(name, [x._bank.name, value._bank.name])
+    if key.mask is not None and _write_under_mask(key, value, mode, name):
+        return
+    view, indices, how = integer_indices(key, name)
+    if isinstance(value, RealArray):
+        selected = how.result_shape(view.shape[len(indices) :])
+        value = _fitted(value, len(selected)) if value.ndim > len(selected) else value
+        _check_fits(value.shape, selected, name)
+    if not isinstance(value, RealArray) or value.dtype != x.dtype:
+        value = _assign(value, dtype=x.dtype, bank=x._bank)
+    scatter(view, indices, value, how, mode, name)
+
+
+def _write_under_mask(key: Key, value: Any, mode: str, name: str) -> bool:
+    """Write without counting the mask, and so with no wait, if every place gets the same value."""
+    view, mask = key.view, key.mask
+    rest = view.shape[mask.ndim :]
+    if isinstance(value, RealArray):
+        value = _fitted(value, len(rest) + 1)
+        if value.ndim > len(rest) + 1 or value.shape[key.first] != 1:
+            return False
+        value = value.squeeze(key.first)
+        _check_fits(value.shape, rest, name)
+    mask = beside(view, mask, name).reshape(mask.shape + (1,) * len(rest))
+    (_set_where if mode == "set" else _add_where)(view, mask, value, out=view)
+    return True
+
+
+def add_at(x: Any, key: Any, values: Any, /) -> None:
+    """Add `values` to `x[key]` in place. An element that `key` repeats gets each of its values.
+
+    It is NumPy's `add.at`. The same operands give the same bits on every run.
+    """
+    x = operand(x)
+    if not isinstance(values, (RealArray, LiveNumber)) and type(values) not in NUMBER_TYPES:
+        values = operand(values)
+    own = np.result_type(getattr(values, "dtype", getattr(values, "value", values)))
+    ranks = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+    if ranks[own.kind] > ranks[x.dtype.kind]:
+        raise TypeError(
+            f"add_at: cannot add {own} values to a {x.dtype} array. Convert with astype() first."
+        )
+    entries, basic = _entries(key)
+    if basic:
+        view = basic_view(x, entries)
+        _add_where(view, True, values, out=view)
+    else:
+        _write(x, entries, values, "add", "add_at")
+
+
+def _integers(indices: Any, name: str) -> Any:
+    if not isinstance(indices, (RealArray, np.ndarray)):
+        indices = np.asarray(indices)
+        indices = indices if indices.size else indices.astype(INT64)
+    if indices.dtype.kind not in "biu":
+        raise TypeError(f"{name}: the indices must be integers, not {indices.dtype}.")
+    return indices.astype(INT64) if indices.dtype.kind == "b" else indices
+
+
+@fused
+def _confined(index: Any, length: Any, *, mode: str) -> Any:
+    index = index.astype(INT64)
+    return index % length if mode == "wrap" else fn.minimum(fn.maximum(index, 0), length - 1)
+
+
+@accepts_dim
+def take(
+    x: Any, indices: Any, /, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> RealArray:
+    """The elements at `indices` along `axis`, or of the flattened array.
+
+    An index that is out of range is an error, unless `mode` is "wrap" or "clip".
+    """
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}.')
+    x, indices = operand(x), _integers(indices, "take")
+    if x.ndim == 0 or (axis is None and x.ndim > 1):
+        x = x.reshape(-1)
+    axis = as_axis(axis or 0, x.ndim)
+    if mode != "raise":
+        indices = _confined(beside(x, indices, "take"), x.shape[axis], mode=mode)
+    return deliver(_read(split_key(x, (slice(None),) * axis + (indices,)), "take"), out, "take")
+
+
+def _along_axis(x: Any, indices: Any, axis: int | None, name: str) -> tuple[RealArray, Any, int]:
+    x, indices = operand(x), as_entry(indices)
+    if is_basic(indices) or indices.dtype.kind == "b":
+        raise IndexError(f"{name}: the indices must be an array of integers.")
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"{name}: the array has shape {x.shape}, so the indices need {x.ndim} axes, "
+            f"but their shape is {indices.shape}."
+        )
+    return x, indices, as_axis(axis, x.ndim)
+
+
+@accepts_dim
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> RealArray:
+    """From each lane along `axis`, the elements that the same lane of `indices` names."""
+    name = "take_along_axis"
+    x, indices, axis = _along_axis(x, indices, axis, name)
+    length = x.shape[axis]
+    try:
+        shape = broadcast_shape([(*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape], name)
+    except ValueError:
+        raise IndexError(
+            f"{name}: shapes {x.shape} and {indices.shape} do not broadcast beside axis {axis}."
+        ) from None
+    if 0 not in shape:
+        check_bounds(indices, axis, length)
+    check = name if isinstance(indices, RealArray) else None
+    whole = (*shape[:axis], length, *shape[axis + 1 :])
+    x = x if x.shape == whole else broadcast_to(x, whole)
+    return gather_along(x, broadcast_to(beside(x, indices, name), shape), axis, check)
+
+
+@fused
+def _lane(*, axis: int) -> Any:
+    return fn.position(axis)
+
+
+@accepts_dim
+def put_along_axis(x: Any, indices: Any, values: Any, /, axis: int | None) -> None:
+    """In place, set the elements that `take_along_axis` would read."""
+    name, whole = "put_along_axis", operand(x)
+    x, indices, axis = _along_axis(whole, indices, axis, name)
+    lanes = [
+        indices if a == axis else _lane(axis=0, shape=(n,) + (1,) * (x.ndim - a - 1), bank=x._bank)
+        for a, n in enumerate(x.shape)
+    ]
+    _write(x, tuple(lanes), values, "set", name)
+    if x._storage is not whole._storage:  # Flattening made a copy.
+        assign(whole, x.reshape(whole.shape))

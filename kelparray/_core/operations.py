@@ -114,4 +114,14 @@ class Sort(NamedTuple):
     positions: bool
 
 
-Operation = Map | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort
+class Compact(NamedTuple):
+    """Pack, in order, the elements of a vector where the bool vector in input 0 is true.
+
+    They are their own int64 positions if `positions`, or else come from input 1. The output is a
+    vector with as many elements as are true.
+    """
+
+    positions: bool
+
+
+Operation = Map | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Compact

@@ -3,10 +3,21 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._core.dtypes import computed_as
+from .._core.dtypes import BOOL, INT64, computed_as
 from .._core.expr import Expr, cast, input_of, result_of
 from .._core.layout import Layout, Shape
-from .._core.operations import Convolution, Map, Matmul, Operation, Reduce, Rowwise, Term
+from .._core.operations import (
+    Compact,
+    Convolution,
+    Map,
+    Matmul,
+    Operation,
+    Reduce,
+    Rowwise,
+    Scan,
+    Scatter,
+    Term,
+)
 from .._core.symbols import Symbol, position, scalar, symbol, where
 from ._plan import Composite, Operand, Plan
 
@@ -17,7 +28,7 @@ if TYPE_CHECKING:
 def decompose(
     bank: "Bank", op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]
 ) -> Plan:
-    """A plan for `op` that asks `bank` only for maps and reductions."""
+    """A plan for `op` that asks `bank` only for the required operations."""
     plan = Composite(bank, inputs, outputs)
     if isinstance(op, Matmul):
         _matmul(plan, op)
@@ -25,6 +36,8 @@ def decompose(
         _rowwise(plan, op)
     elif isinstance(op, Convolution):
         _convolution(plan, op)
+    elif isinstance(op, Compact):
+        _compact(plan, op)
     else:
         raise NotImplementedError(f"The bank of {bank.name} does not run {type(op).__name__}.")
     return plan.simplest()
@@ -105,3 +118,15 @@ def _convolution(plan: Composite, op: Convolution) -> None:
         feature = where((y % sy == 0) & (x % sx == 0), first.at(n, f, y // sy, x // sx), 0)
         factors, summed = (feature, second.at(f, c % channels, i, j)), (per_group[0], *weights[2:])
     _sum_of_products(plan, op.outputs, factors, plan.inputs[:2], summed, numbers)
+
+
+def _compact(plan: Composite, op: Compact) -> None:
+    mask = plan.inputs[0]
+    counts, places = (plan.temporary(INT64, mask.layout.shape) for _ in range(2))
+    kept, count = symbol(input_of(0, BOOL)), symbol(input_of(1, INT64))
+    plan.run(Scan(0, Term("sum", kept.astype(INT64).expr)), [mask], [counts])
+    plan.run(Map((where(kept, count - 1, -1).expr,)), [mask, counts], [places])
+    if op.positions:
+        plan.run(Map((position(0).expr,)), [], [counts])
+    values = counts if op.positions else plan.inputs[1]
+    plan.run(Scatter("set", 1, True), [places, values], plan.outputs)
