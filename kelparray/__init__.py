@@ -19,6 +19,7 @@ from ._array.joining import *
 from ._array.linear_algebra import *
 from ._array.manipulation import *
 from ._array.products import *
+from ._array.repeating import *
 from ._array.searching import *
 from ._array.sets import *
 from ._array.sorting import *

@@ -16,6 +16,7 @@ from .joining import *
 from .linear_algebra import *
 from .manipulation import *
 from .products import *
+from .repeating import *
 from .searching import *
 from .sets import *
 from .sorting import *

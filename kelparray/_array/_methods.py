@@ -1,8 +1,10 @@
-"""NumPy's array methods, as calls to the namespace."""
+"""NumPy's array methods, and those of PyTorch that do not clash, as calls to the namespace."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from .. import _array as xp
+from .._core.layout import as_axis, as_ints
 from ._aliases import accepts_dim
 
 if TYPE_CHECKING:
@@ -14,19 +16,11 @@ def _one_or_many(values: tuple[Any, ...]) -> Any:
 
 
 class Methods:
-    """The methods that RealArray shares with NumPy's array."""
+    """The methods that RealArray shares with NumPy's array and PyTorch's tensor."""
 
     __slots__ = ()
 
-    @property
-    def T(self) -> "RealArray":
-        """A view with the axes reversed."""
-        return xp.transpose(self)
-
-    @property
-    def mT(self) -> "RealArray":
-        """A view with the last two axes exchanged."""
-        return xp.matrix_transpose(self)
+    # Conversion and copying
 
     def astype(self, dtype: Any, *, copy: bool = True) -> "RealArray":
         """The values converted to `dtype`."""
@@ -40,9 +34,40 @@ class Methods:
         """Set every element to `value`."""
         self[...] = value
 
-    def reshape(self, *shape: Any, copy: bool | None = None) -> "RealArray":
+    # Shape
+
+    @property
+    def T(self) -> "RealArray":
+        """A view with the axes reversed."""
+        return xp.transpose(self)
+
+    @property
+    def mT(self) -> "RealArray":
+        """A view with the last two axes exchanged."""
+        return xp.matrix_transpose(self)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "RealArray":
         """The same elements under another shape."""
-        return xp.reshape(self, _one_or_many(shape), copy=copy)
+        return xp.reshape(self, _one_or_many(shape), order, copy=copy)
+
+    def ravel(self, order: str = "C") -> "RealArray":
+        """The elements along one axis: a view if they lie in that order without gaps."""
+        return xp.ravel(self, order)
+
+    def flatten(
+        self: Any, start_dim: int | str = 0, end_dim: int = -1, *, order: str = "C"
+    ) -> "RealArray":
+        """A copy along one axis, as in NumPy; given axes, those merged, as in PyTorch."""
+        if isinstance(start_dim, str):
+            start_dim, order = 0, start_dim
+        if (start_dim, end_dim) == (0, -1):
+            return xp.reshape(self, self.size, order, copy=True)
+        shape = self.shape or (1,)
+        start, stop = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape)) + 1
+        if start >= stop:
+            raise ValueError(f"flatten: axis {start_dim} comes after axis {end_dim} of {shape}.")
+        merged = (*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+        return xp.reshape(self, merged, order)
 
     def transpose(self, *axes: Any) -> "RealArray":
         """A view with the axes reversed, or in the given order, as in NumPy."""
@@ -57,6 +82,48 @@ class Methods:
         """A view without axes of length one."""
         return xp.squeeze(self, axis)
 
+    def repeat(self, repeats: Any, axis: int | None = None) -> "RealArray":
+        """Each element repeated, as in NumPy. PyTorch's `repeat` is `kelparray.tile`."""
+        return xp.repeat(self, repeats, axis)
+
+    # Element by element
+
+    @property
+    def real(self) -> "RealArray":
+        """A view of the real parts."""
+        return xp.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        xp.real(self)[...] = value
+
+    @property
+    def imag(self) -> "RealArray":
+        """A view of the imaginary parts; read-only zeros if the array is not complex."""
+        return xp.imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"A {self.dtype} array has no imaginary part to set.")
+        xp.imag(self)[...] = value
+
+    def conj(self) -> "RealArray":
+        """The complex conjugate of each element."""
+        return xp.conj(self)
+
+    conjugate = conj
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "RealArray":
+        """Each element raised to `min` and then lowered to `max`."""
+        return xp.clip(self, min, max, out)
+
+    def round(self, decimals: int = 0, out: Any = None) -> "RealArray":
+        """Each element rounded to that many decimals; a half goes to the even neighbour."""
+        return xp.round(self, decimals, out)
+
+    # Reductions
+
     @accepts_dim
     def sum(
         self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
@@ -65,11 +132,26 @@ class Methods:
         return xp.sum(self, axis, dtype, out, keepdims)
 
     @accepts_dim
+    def prod(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> "RealArray":
+        """The product over the given axes, or over all."""
+        return xp.prod(self, axis, dtype, out, keepdims)
+
+    @accepts_dim
     def mean(
         self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> "RealArray":
         """The mean over the given axes, or over all."""
         return xp.mean(self, axis, dtype, out, keepdims)
+
+    def var(self, *args: Any, **options: Any) -> "RealArray":
+        """The variance. It takes the arguments of `kelparray.var`."""
+        return xp.var(self, *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> "RealArray":
+        """The standard deviation. It takes the arguments of `kelparray.std`."""
+        return xp.std(self, *args, **options)
 
     @accepts_dim
     def max(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
@@ -82,6 +164,16 @@ class Methods:
         return xp.min(self, axis, out, keepdims)
 
     @accepts_dim
+    def all(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
+        """Whether every element over the given axes is nonzero."""
+        return xp.all(self, axis, out, keepdims)
+
+    @accepts_dim
+    def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
+        """Whether some element over the given axes is nonzero."""
+        return xp.any(self, axis, out, keepdims)
+
+    @accepts_dim
     def argmax(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "RealArray":
         """The position of the first largest element."""
         return xp.argmax(self, axis, out, keepdims=keepdims)
@@ -90,3 +182,118 @@ class Methods:
     def argmin(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "RealArray":
         """The position of the first smallest element."""
         return xp.argmin(self, axis, out, keepdims=keepdims)
+
+    def cumsum(self, *args: Any, **options: Any) -> "RealArray":
+        """The running sum. It takes the arguments of `kelparray.cumsum`."""
+        return xp.cumsum(self, *args, **options)
+
+    def cumprod(self, *args: Any, **options: Any) -> "RealArray":
+        """The running product. It takes the arguments of `kelparray.cumprod`."""
+        return xp.cumprod(self, *args, **options)
+
+    # Sorting, searching and choosing
+
+    def sort(self: Any, *args: Any, **options: Any) -> None:
+        """Sort in place, as in NumPy. It takes the arguments of `kelparray.sort`."""
+        self[...] = xp.sort(self, *args, **options)
+
+    def argsort(self, *args: Any, **options: Any) -> "RealArray":
+        """The positions that would sort the array. It takes those of `kelparray.argsort`."""
+        return xp.argsort(self, *args, **options)
+
+    def searchsorted(self, *args: Any, **options: Any) -> "RealArray":
+        """Where values belong in this sorted array, as `kelparray.searchsorted` finds it."""
+        return xp.searchsorted(self, *args, **options)
+
+    def nonzero(self) -> tuple["RealArray", ...]:
+        """The coordinates of the nonzero elements, one array for each axis."""
+        return xp.nonzero(self)
+
+    def take(self, *args: Any, **options: Any) -> "RealArray":
+        """The elements at some positions. It takes the arguments of `kelparray.take`."""
+        return xp.take(self, *args, **options)
+
+    # Linear algebra
+
+    def dot(self, *args: Any, **options: Any) -> "RealArray":
+        """NumPy's dot product. It takes the arguments of `kelparray.dot`."""
+        return xp.dot(self, *args, **options)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "RealArray":
+        """A view of a diagonal of two axes."""
+        return xp.diagonal(self, offset=offset, axis1=axis1, axis2=axis2)
+
+    def trace(self, *args: Any, **options: Any) -> "RealArray":
+        """The sum of a diagonal. It takes the arguments of `kelparray.trace`."""
+        return xp.trace(self, *args, **options)
+
+    # PyTorch's habits
+
+    def dim(self: Any) -> int:
+        """`ndim`, under PyTorch's name."""
+        return self.ndim
+
+    def numel(self: Any) -> int:
+        """`size`, under PyTorch's name."""
+        return self.size
+
+    def clone(self) -> "RealArray":
+        """A differentiable copy, laid out as this array is."""
+        return xp.copy(self)
+
+    def contiguous(self: Any) -> "RealArray":
+        """This array if it lies in C order without gaps, and otherwise a copy that does."""
+        return self if self._layout.contiguous else xp.copy(self, "C")
+
+    def view(self, *shape: Any) -> "RealArray":
+        """`reshape`, as in PyTorch: it raises rather than copy. It does not reinterpret bytes."""
+        if not shape or isinstance(shape[0], (type, str, xp.data_types.dtype)):
+            raise TypeError("view() takes a shape, as in PyTorch. To convert, use astype().")
+        return xp.reshape(self, _one_or_many(shape), copy=False)
+
+    @accepts_dim
+    def unsqueeze(self, axis: int) -> "RealArray":
+        """A view with a new axis of length one."""
+        return xp.expand_dims(self, axis)
+
+    def permute(self, *axes: Any) -> "RealArray":
+        """A view with the axes in the given order."""
+        return xp.permute_dims(self, _one_or_many(axes))
+
+    def expand(self: Any, *shape: Any) -> "RealArray":
+        """A read-only broadcast view. A length of -1 keeps that axis as it is."""
+        lengths = as_ints(_one_or_many(shape))
+        own = dict(enumerate(self.shape, len(lengths) - self.ndim))
+        return xp.broadcast_to(
+            self, [own.get(a, n) if n == -1 else n for a, n in enumerate(lengths)]
+        )
+
+    clamp = clip
+
+    def abs(self) -> "RealArray":
+        """The absolute value of each element."""
+        return xp.abs(self)
+
+    def exp(self) -> "RealArray":
+        """The exponential of each element."""
+        return xp.exp(self)
+
+    def log(self) -> "RealArray":
+        """The natural logarithm of each element."""
+        return xp.log(self)
+
+    def sqrt(self) -> "RealArray":
+        """The square root of each element."""
+        return xp.sqrt(self)
+
+    def square(self) -> "RealArray":
+        """The square of each element."""
+        return xp.square(self)
+
+    def tanh(self) -> "RealArray":
+        """The hyperbolic tangent of each element."""
+        return xp.tanh(self)
+
+    def pow(self, exponent: Any) -> "RealArray":
+        """`self ** exponent`."""
+        return xp.pow(self, exponent)

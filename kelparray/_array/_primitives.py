@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import functions as fn
 from .._core.dtypes import BOOL
-from .._core.symbols import FUNCTIONS, Symbol
+from .._core.symbols import FUNCTIONS, Symbol, common_dtype
 from ._fused import Fused
 from ._realarray import RealArray
 
@@ -74,3 +74,24 @@ def _comparable(value: Any, other: Any) -> Any:
         if not limits.min <= value <= limits.max:
             return np.float32(np.inf if value > 0 else -np.inf)
     return value
+
+
+@Fused
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    # Not maximum() and minimum(): they would halve the gradient of a value on a bound.
+    x = x.astype(common_dtype(*(value for value in (x, low, high) if value is not None)))
+    if low is not None:
+        x = fn.where((x < low) | fn.isnan(low), low, x)
+    if high is not None:
+        x = fn.where((x > high) | fn.isnan(high), high, x)
+    return x
+
+
+def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:
+    """`x` between two bounds. As in NumPy, a Python integer need not fit the array's dtype."""
+    dtype = getattr(x, "dtype", None)
+    if dtype is not None and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    return _clip(x, low, high, out=out)

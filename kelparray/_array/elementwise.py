@@ -2,99 +2,74 @@
 
 from typing import Any
 
-from ._primitives import KERNELS, compare, power
+from ._primitives import KERNELS, clipped, compare, power
 from ._realarray import RealArray
 
 __all__ = [
-    *(
-        "abs",
-        "acos",
-        "acosh",
-        "add",
-        "asin",
-    ),
-    *(
-        "asinh",
-        "atan",
-        "atan2",
-        "atanh",
-        "bitwise_and",
-    ),
-    *(
-        "bitwise_invert",
-        "bitwise_left_shift",
-        "bitwise_or",
-        "bitwise_right_shift",
-        "bitwise_xor",
-    ),
-    *(
-        "ceil",
-        "copysign",
-        "cos",
-        "cosh",
-        "divide",
-    ),
-    *(
-        "equal",
-        "erf",
-        "exp",
-        "expm1",
-        "floor",
-    ),
-    *(
-        "floor_divide",
-        "greater",
-        "greater_equal",
-        "hypot",
-        "isfinite",
-    ),
-    *(
-        "isinf",
-        "isnan",
-        "less",
-        "less_equal",
-        "log",
-    ),
-    *(
-        "log10",
-        "log1p",
-        "log2",
-        "logaddexp",
-        "logical_and",
-    ),
-    *(
-        "logical_not",
-        "logical_or",
-        "logical_xor",
-        "maximum",
-        "minimum",
-    ),
-    *(
-        "multiply",
-        "negative",
-        "nextafter",
-        "not_equal",
-        "positive",
-    ),
-    *(
-        "pow",
-        "reciprocal",
-        "remainder",
-        "sign",
-        "signbit",
-    ),
-    *(
-        "sin",
-        "sinh",
-        "sqrt",
-        "square",
-        "subtract",
-    ),
-    *(
-        "tan",
-        "tanh",
-        "trunc",
-    ),
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "ceil",
+    "clip",
+    "copysign",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "less",
+    "less_equal",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "pow",
+    "reciprocal",
+    "remainder",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "trunc",
 ]
 
 
@@ -176,6 +151,11 @@ def bitwise_xor(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
 def ceil(x: Any, /, out: Any = None) -> RealArray:
     """The nearest whole number at or above each element."""
     return KERNELS["ceil"](x, out=out)
+
+
+def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> RealArray:
+    """Each element raised to `min` and then lowered to `max`. A bound of None is left out."""
+    return clipped(x, min, max, out)
 
 
 def copysign(x1: Any, x2: Any, /, out: Any = None) -> RealArray:

@@ -1,17 +1,41 @@
 """Rearranging arrays. Whatever can be a view is one."""
 
 import math
+import operator
 from typing import Any
 
-from .._core.layout import as_axes, as_axis, as_ints, as_shape, reshaped
+from .._core import functions as fn
+from .._core.layout import Shape, as_axes, as_axis, as_ints, as_shape, broadcast_shape, reshaped
 from ._aliases import accepts_dim
 from ._fused import fused
 from ._realarray import RealArray
 from .creation import operand
 
 __all__ = [
-    *("broadcast_to", "copy", "expand_dims", "matrix_transpose", "permute_dims", "reshape"),
-    *("squeeze", "swapaxes", "transpose"),
+    "ascontiguousarray",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "broadcast_arrays",
+    "broadcast_shapes",
+    "broadcast_to",
+    "copy",
+    "expand_dims",
+    "flip",
+    "fliplr",
+    "flipud",
+    "matrix_transpose",
+    "meshgrid",
+    "moveaxis",
+    "permute_dims",
+    "ravel",
+    "reshape",
+    "rot90",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+    "tril",
+    "triu",
 ]
 
 
@@ -30,20 +54,42 @@ def copy(x: Any, /, order: str = "K") -> RealArray:
     return _copy(x, order=orders[order])
 
 
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> RealArray:
-    """The same elements in C order under another shape. One length may be -1."""
+def ascontiguousarray(x: Any, /, dtype: Any = None) -> RealArray:
+    """`x` if it lies in C order without gaps, and otherwise a copy that does."""
+    x = atleast_1d(x)
+    x = x if dtype is None else x.astype(dtype, copy=False)
+    return x if x._layout.contiguous else copy(x, "C")
+
+
+def _is_fortran(order: str, name: str) -> bool:
+    if order not in ("C", "F"):
+        raise ValueError(f'{name}: the order is "C" or "F", not {order!r}.')
+    return order == "F"
+
+
+def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> RealArray:
+    """The same elements, read in "C" or "F" order, under another shape. One length may be -1."""
     x, asked = operand(x), as_ints(shape)
     shape = asked
     if asked.count(-1) == 1 and (known := -math.prod(asked)) > 0:
         shape = tuple(x.size // known if length == -1 else length for length in asked)
     if math.prod(shape) != x.size or min(shape, default=0) < 0:
         raise ValueError(f"Cannot reshape an array of shape {x.shape} into shape {asked}.")
+    if order != "C" and _is_fortran(order, "reshape"):
+        return reshape(x.T, shape[::-1], copy=copy).T
     layout = None if copy else reshaped(x._layout, shape)
     if layout is not None:
         return x._view(layout)
     if copy is False:
         raise ValueError(f"reshape: copy=False, but shape {shape} needs a copy of this view.")
     return reshape(x.copy("C"), shape)
+
+
+def ravel(x: Any, /, order: str = "C") -> RealArray:
+    """The elements along one axis: a view if they lie in that order without gaps."""
+    x = operand(x)
+    x = x.T if _is_fortran(order, "ravel") else x
+    return reshape(x, x.size, copy=None if x._layout.contiguous else True)
 
 
 def permute_dims(x: Any, /, axes: Any) -> RealArray:
@@ -101,3 +147,131 @@ def squeeze(x: Any, /, axis: Any = None) -> RealArray:
     if any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length one.")
     return x._view(x._layout.permuted([a for a in range(x.ndim) if a not in axes]))
+
+
+def moveaxis(x: Any, source: Any, destination: Any, /) -> RealArray:
+    """A view with some axes at new positions, and the others in their old order."""
+    x = operand(x)
+    old, new = as_axes(as_ints(source), x.ndim), as_axes(as_ints(destination), x.ndim)
+    if len(old) != len(new):
+        raise ValueError(f"moveaxis: {source} and {destination} name different numbers of axes.")
+    order = [axis for axis in range(x.ndim) if axis not in old]
+    for position, axis in sorted(zip(new, old, strict=True)):
+        order.insert(position, axis)
+    return x._view(x._layout.permuted(order))
+
+
+def along(x: RealArray, axis: int, start: int | None, stop: int | None) -> RealArray:
+    """The view `start:stop` along one axis, which is counted from the front."""
+    return x[(slice(None),) * axis + (slice(start, stop),)]
+
+
+def flip(x: Any, /, axis: Any = None) -> RealArray:
+    """A view with the given axes, or all, running backwards."""
+    x = operand(x)
+    strides, offset = list(x._layout.strides), x._offset
+    for a in as_axes(axis, x.ndim):
+        if x.size and x.shape[a] > 1:
+            offset += strides[a] * (x.shape[a] - 1)
+            strides[a] = -strides[a]
+    return x._view(x._layout.with_axes(x.shape, strides), offset)
+
+
+def flipud(x: Any, /) -> RealArray:
+    """A view with the first axis running backwards."""
+    return flip(x, 0)
+
+
+def fliplr(x: Any, /) -> RealArray:
+    """A view with the second axis running backwards."""
+    return flip(x, 1)
+
+
+def rot90(x: Any, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> RealArray:
+    """A view turned by `k` right angles, from the first of `axes` towards the second."""
+    x = operand(x)
+    if len(axes) != 2:
+        raise ValueError(f"rot90 turns in the plane of two axes, not {axes}.")
+    first, second = as_axes(axes, x.ndim)
+    turns = operator.index(k) % 4
+    flipped = flip(x, ((), second, (first, second), first)[turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
+def _at_least(arrays: tuple[Any, ...], new_axes: tuple[Shape, ...]) -> Any:
+    """`new_axes[n]` lists the axes to add to an array that has n."""
+    found = map(operand, arrays)
+    views = [expand_dims(x, new_axes[x.ndim]) if x.ndim < len(new_axes) else x for x in found]
+    return views[0] if len(views) == 1 else tuple(views)
+
+
+def atleast_1d(*arrays: Any) -> Any:
+    """Each array with one axis or more. Several arrays give a tuple."""
+    return _at_least(arrays, ((0,),))
+
+
+def atleast_2d(*arrays: Any) -> Any:
+    """Each array with two axes or more; a vector becomes a row. Several arrays give a tuple."""
+    return _at_least(arrays, ((0, 1), (0,)))
+
+
+def atleast_3d(*arrays: Any) -> Any:
+    """Each array with three axes or more, the new ones placed as in NumPy."""
+    return _at_least(arrays, ((0, 1, 2), (0, 2), (2,)))
+
+
+def broadcast_shapes(*shapes: Any) -> Shape:
+    """The shape that all of these broadcast to."""
+    return broadcast_shape([as_shape(shape) for shape in shapes], "broadcast_shapes")
+
+
+def broadcast_arrays(*arrays: Any) -> tuple[RealArray, ...]:
+    """Views of the arrays, all of the shape that they broadcast to."""
+    found = [operand(x) for x in arrays]
+    shape = broadcast_shape([x.shape for x in found], "broadcast_arrays")
+    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in found)
+
+
+def meshgrid(
+    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
+) -> tuple[RealArray, ...]:
+    """A grid of coordinates for each vector. With "xy" the first two axes are exchanged.
+
+    `sparse` grids keep length one along the other axes, ready to broadcast.
+    """
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'meshgrid: the indexing is "xy" or "ij", not {indexing!r}.')
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    grids = tuple(
+        reshape(x, [x.size if other == axis else 1 for other in range(len(axes))])
+        for x, axis in zip(map(operand, arrays), axes, strict=True)
+    )
+    grids = grids if sparse else broadcast_arrays(*grids)
+    return tuple(grid.copy("C") for grid in grids) if copy else grids
+
+
+@fused
+def _triangle(x: Any, k: Any, *, lower: bool) -> Any:
+    diagonal = fn.position(-1) - fn.position(-2)
+    return fn.where(diagonal <= k if lower else diagonal >= k, x, x.dtype.type(0))
+
+
+def _keep_triangle(name: str, x: RealArray, k: int) -> RealArray:
+    if not x.ndim:
+        raise ValueError(f"{name} needs one axis or more, but the array is 0-d.")
+    if x.ndim == 1:
+        x = broadcast_to(x, x.shape * 2)
+    k = max(-x.shape[-2], min(operator.index(k), x.shape[-1]))
+    return _triangle(x, k, lower=name == "tril")
+
+
+def tril(x: Any, /, k: int = 0) -> RealArray:
+    """A copy of each matrix with zeros above the diagonal `k` places above the main one."""
+    return _keep_triangle("tril", operand(x), k)
+
+
+def triu(x: Any, /, k: int = 0) -> RealArray:
+    """A copy of each matrix with zeros below the diagonal `k` places above the main one."""
+    return _keep_triangle("triu", operand(x), k)
