@@ -1,0 +1,19 @@
+"""Optimizers and learning-rate schedules, with PyTorch's names and defaults."""
+
+from . import lr_scheduler
+from ._adam import AdaBound, Adam, AdamW
+from ._adaptive import Adadelta, Adagrad, RMSprop
+from ._optimizer import Optimizer
+from ._sgd import SGD
+
+__all__ = [
+    "SGD",
+    "AdaBound",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Optimizer",
+    "RMSprop",
+    "lr_scheduler",
+]

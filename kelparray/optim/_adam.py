@@ -1,0 +1,192 @@
+"""Adam and its relatives, which keep running means of the gradient and of its square."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._array._fused import fused
+from .._core import functions as fn
+from ._fused_optimizer import FusedOptimizer, gradient, present
+from ._optimizer import Group
+
+_MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
+
+def _moments(grad: Any, mean: Any, square: Any, peak: Any, *rates: Any) -> tuple[Any, Any, Any]:
+    mean_share, beta2, square_share = rates
+    square = beta2 * square + square_share * grad * grad
+    peak = None if peak is None else fn.maximum(peak, square)
+    return mean + mean_share * (grad - mean), square, peak
+
+
+def _rates(group: Group) -> tuple[float, float, float]:
+    """The last arguments of `_moments`. In float32, 1 - 0.999 would keep only four digits."""
+    beta1, beta2 = group["betas"]
+    return 1 - beta1, beta2, 1 - beta2
+
+
+@fused
+def _adam(
+    parameter: Any,
+    grad: Any,
+    mean: Any,
+    square: Any,
+    peak: Any,
+    step_size: Any,
+    unbias: Any,
+    eps: Any,
+    weight_decay: Any,
+    kept: Any,
+    *rates: Any,
+    decay: bool,
+    decoupled: bool,
+    maximize: bool,
+) -> Any:
+    grad = gradient(parameter, grad, weight_decay, decay and not decoupled, maximize)
+    mean, square, peak = _moments(grad, mean, square, peak, *rates)
+    if decay and decoupled:
+        parameter = parameter.astype(grad.dtype) * kept
+    scale = fn.sqrt(square if peak is None else peak) * unbias + eps
+    return present(parameter - step_size * (mean / scale), mean, square, peak)
+
+
+class Adam(FusedOptimizer):
+    """Adam (Kingma and Ba, 2014). `amsgrad` divides by the largest second moment so far."""
+
+    _rule = _adam
+    _STATE = _MOMENTS
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults)
+
+    def _in_use(self, group: Group) -> tuple[str, ...]:
+        return _MOMENTS if group["amsgrad"] else _MOMENTS[:2]
+
+    def _switches(self, group: Group) -> dict[str, bool]:
+        decoupled = bool(group["decoupled_weight_decay"])
+        return {**super()._switches(group), "decoupled": decoupled}
+
+    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+        lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
+        step_size, unbias = lr / (1 - beta1**step), (1 - beta2**step) ** -0.5
+        return step_size, unbias, group["eps"], decay, 1 - lr * decay, *_rates(group)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly (Loshchilov and Hutter, 2017)."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = lr, betas, eps, weight_decay, amsgrad
+        super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
+
+    def _switches(self, group: Group) -> dict[str, bool]:
+        # Also after loading the settings of a plain Adam.
+        return {**super()._switches(group), "decoupled": True}
+
+
+@fused
+def _adabound(
+    parameter: Any,
+    grad: Any,
+    mean: Any,
+    square: Any,
+    peak: Any,
+    step_size: Any,
+    lowest: Any,
+    highest: Any,
+    eps: Any,
+    weight_decay: Any,
+    *rates: Any,
+    decay: bool,
+    maximize: bool,
+) -> Any:
+    grad = gradient(parameter, grad, weight_decay, decay, maximize)
+    mean, square, peak = _moments(grad, mean, square, peak, *rates)
+    rate = step_size / (fn.sqrt(square if peak is None else peak) + eps)
+    rate = fn.minimum(fn.maximum(rate, lowest), highest)
+    return present(parameter - rate * mean, mean, square, peak)
+
+
+class AdaBound(FusedOptimizer):
+    """Adam whose rates are clipped to bounds that close in on `final_lr` (Luo and others, 2019).
+
+    `gamma` is how fast they close. A schedule scales `final_lr` as it scales `lr`. `amsbound`
+    is the counterpart of Adam's `amsgrad`.
+    """
+
+    _rule = _adabound
+    _STATE = _MOMENTS
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        final_lr: float = 0.1,
+        gamma: float = 1e-3,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsbound: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "final_lr": final_lr,
+            "gamma": gamma,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsbound": amsbound,
+            "maximize": maximize,
+        }
+        super().__init__(params, defaults)
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Add `param_group["params"]`, with settings that take the place of the defaults."""
+        super().add_param_group(param_group)
+        self.param_groups[-1].setdefault("base_lr", self.param_groups[-1]["lr"])
+
+    def _in_use(self, group: Group) -> tuple[str, ...]:
+        return _MOMENTS if group["amsbound"] else _MOMENTS[:2]
+
+    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+        lr, (beta1, beta2) = group["lr"], group["betas"]
+        # A group that began at a rate of zero takes its first other rate as the base.
+        base = group["base_lr"] = group.get("base_lr") or lr
+        final = group["final_lr"] * lr / base if base else 0
+        progress = group["gamma"] * step
+        lowest = final * (1 - 1 / (progress + 1))
+        highest = final * (1 + 1 / progress) if progress else math.inf
+        step_size = lr * math.sqrt(1 - beta2**step) / (1 - beta1**step)
+        return step_size, lowest, highest, group["eps"], group["weight_decay"], *_rates(group)

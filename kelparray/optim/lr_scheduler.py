@@ -1,0 +1,286 @@
+"""Learning-rate schedules. Call `scheduler.step()` after `optimizer.step()`.
+
+They change only numbers on the host, so they queue no work and `capture` replays them.
+"""
+
+import copy
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._runtime.live import live
+from ._optimizer import Optimizer
+
+__all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "LinearLR", "OneCycleLR", "StepLR"]
+
+
+class LRScheduler:
+    """The base of all schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs`.
+
+    `last_epoch` counts the calls to `step`, whether they come after each epoch or each batch.
+    """
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        _check_optimizer(self, optimizer)
+        self.optimizer = optimizer
+        for group in optimizer.param_groups:
+            if last_epoch == -1:
+                group.setdefault("initial_lr", group["lr"])
+            elif "initial_lr" not in group:
+                raise KeyError(
+                    f"{type(self).__name__}: last_epoch={last_epoch} resumes a schedule, but the "
+                    'optimizer has no "initial_lr". Load its state first.'
+                )
+        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
+        self.last_epoch = last_epoch
+        self._advance()
+
+    def get_lr(self) -> Sequence[float]:
+        """Each group's rate for `last_epoch`. `step` calls it; to log, use `get_last_lr`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define get_lr().")
+
+    def get_last_lr(self) -> list[float]:
+        """Each group's rate, as this schedule last set it."""
+        return list(self._last_lr)
+
+    def step(self) -> None:
+        """Move on by one, and set each group's rate."""
+        live(self._advance)
+
+    def _advance(self) -> tuple[()]:
+        groups = self.optimizer.param_groups
+        self.last_epoch += 1
+        try:
+            rates = [float(rate) for rate in self.get_lr()]
+            if len(rates) != len(groups):
+                raise ValueError(
+                    f"{type(self).__name__} has rates for {len(rates)} parameter groups, and the "
+                    f"optimizer has {len(groups)}. Make the schedule after adding the groups."
+                )
+        except BaseException:
+            self.last_epoch -= 1
+            raise
+        for group, rate in zip(groups, rates, strict=True):
+            group["lr"] = rate
+        self._last_lr = rates
+        return ()
+
+    def _scaled(self, factor: float) -> list[float]:
+        """The present rates times `factor`. Schedules written this way can be combined."""
+        return [group["lr"] * factor for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and position. The rates in force are part of the optimizer's state."""
+        left_out = ("optimizer", "lr_lambdas")
+        return {key: copy.deepcopy(v) for key, v in vars(self).items() if key not in left_out}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restore what `state_dict()` gave. If it does not fit, nothing changes."""
+        if problems := self._mismatches(state_dict):
+            raise ValueError(
+                f"{type(self).__name__}: the state does not fit, so nothing was loaded:\n  "
+                + "\n  ".join(problems)
+            )
+        vars(self).update({k: copy.deepcopy(v) for k, v in state_dict.items() if k != "optimizer"})
+
+    def _mismatches(self, state_dict: Mapping[str, Any]) -> list[str]:
+        if missing := [key for key in self.state_dict() if key not in state_dict]:
+            return [f"missing keys {missing}: is it another schedule's?"]
+        saved, own = len(state_dict["base_lrs"]), len(self.base_lrs)
+        return [] if saved == own else [f"it is for {saved} parameter groups, not {own}"]
+
+
+def _check_optimizer(schedule: LRScheduler, optimizer: Any) -> None:
+    if not hasattr(optimizer, "param_groups"):
+        raise TypeError(f"{type(schedule).__name__} takes an optimizer, not {optimizer!r}.")
+
+
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, numbers.Real) or not float(value).is_integer() or float(value) < 1:
+        raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+    return int(float(value))
+
+
+def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
+    count = len(optimizer.param_groups)
+    if not isinstance(value, (list, tuple)):
+        return [value] * count
+    if len(value) != count:
+        raise ValueError(f"{name} has {len(value)} values, for {count} parameter groups.")
+    return list(value)
+
+
+class StepLR(LRScheduler):
+    """Multiply the rate by `gamma` after every `step_size` steps."""
+
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.step_size, self.gamma = _count("StepLR: step_size", step_size), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
+        return self._scaled(self.gamma if due else 1)
+
+
+class LinearLR(LRScheduler):
+    """Scale the rate by a factor that goes from `start_factor` to `end_factor`, then stays."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(
+                "LinearLR: start_factor must be in (0, 1] and end_factor in [0, 1], "
+                f"not {start_factor} and {end_factor}."
+            )
+        self.start_factor, self.end_factor = start_factor, end_factor
+        self.total_iters = _count("LinearLR: total_iters", total_iters)
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, step: int) -> float:
+        done = step / self.total_iters
+        return self.start_factor * (1 - done) + self.end_factor * done if step >= 0 else 1
+
+    def get_lr(self) -> list[float]:
+        step = self.last_epoch
+        ended = step > self.total_iters
+        return self._scaled(1 if ended else self._factor(step) / self._factor(step - 1))
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Lower the rate to `eta_min` along half a cosine of `T_max` steps. Then it rises again."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        self.T_max, self.eta_min = _count("CosineAnnealingLR: T_max", T_max), eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def _height(self, step: int) -> float:
+        return (1 + math.cos(math.pi * step / self.T_max)) / 2
+
+    def get_lr(self) -> list[float]:
+        step, floor = self.last_epoch, self.eta_min
+        rates, height = self._scaled(1), self._height(step)
+        if step == 0:
+            return rates
+        # A ratio to the last rate is of no use on resuming, or on rising from the floor.
+        if not hasattr(self, "_last_lr") or (step - 1) % (2 * self.T_max) == self.T_max:
+            return [floor + (base - floor) * height for base in self.base_lrs]
+        return [floor + (rate - floor) * height / self._height(step - 1) for rate in rates]
+
+
+class LambdaLR(LRScheduler):
+    """Set the rate to its first value times `lr_lambda(step)`. A list gives each group its own."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+    ) -> None:
+        _check_optimizer(self, optimizer)
+        self.lr_lambdas = _per_group("LambdaLR: lr_lambda", lr_lambda, optimizer)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
+        return [base * factor(self.last_epoch) for base, factor in pairs]
+
+
+class OneCycleLR(LRScheduler):
+    """Raise the rate to `max_lr` and then lower it far, stepping after every batch.
+
+    The length is `total_steps`, or `epochs * steps_per_epoch`. The rate starts at
+    `max_lr / div_factor`, peaks after the share `pct_start` of the steps, and ends at its start
+    over `final_div_factor`. Momentum (Adam's first beta) falls as the rate rises.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: float | Sequence[float],
+        total_steps: int | None = None,
+        epochs: int | None = None,
+        steps_per_epoch: int | None = None,
+        pct_start: float = 0.3,
+        anneal_strategy: str = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: float | Sequence[float] = 0.85,
+        max_momentum: float | Sequence[float] = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        three_phase: bool = False,
+        last_epoch: int = -1,
+    ) -> None:
+        _check_optimizer(self, optimizer)
+        if total_steps is None:
+            if epochs is None or steps_per_epoch is None:
+                raise ValueError("OneCycleLR needs total_steps, or epochs and steps_per_epoch.")
+            total_steps = _count("OneCycleLR: epochs", epochs)
+            total_steps *= _count("OneCycleLR: steps_per_epoch", steps_per_epoch)
+        if not 0 <= pct_start <= (0.5 if three_phase else 1):
+            raise ValueError(
+                f"OneCycleLR: pct_start is from 0 to 1 (0.5 with three_phase), not {pct_start}."
+            )
+        if anneal_strategy not in ("cos", "linear"):
+            raise ValueError(
+                f'OneCycleLR: anneal_strategy is "cos" or "linear", not {anneal_strategy!r}.'
+            )
+        if cycle_momentum and not {"momentum", "betas"} & optimizer.param_groups[0].keys():
+            raise ValueError(
+                f"OneCycleLR: {type(optimizer).__name__} has no momentum. "
+                "Pass cycle_momentum=False."
+            )
+        self.total_steps = _count("OneCycleLR: total_steps", total_steps)
+        self.pct_start, self.three_phase = pct_start, three_phase
+        self.anneal_strategy, self.cycle_momentum = anneal_strategy, cycle_momentum
+        if last_epoch == -1:
+            peaks = _per_group("OneCycleLR: max_lr", max_lr, optimizer)
+            lows = _per_group("OneCycleLR: base_momentum", base_momentum, optimizer)
+            highs = _per_group("OneCycleLR: max_momentum", max_momentum, optimizer)
+            for group, peak, low, high in zip(
+                optimizer.param_groups, peaks, lows, highs, strict=True
+            ):
+                start = peak / div_factor
+                group.update(initial_lr=start, max_lr=peak, min_lr=start / final_div_factor)
+                if cycle_momentum:
+                    group.update(base_momentum=low, max_momentum=high)
+        super().__init__(optimizer, last_epoch)
+
+    def _between(self, first: float, turn: float, last: float) -> float:
+        """Where this step lies on a path that goes from `first` through `turn` to `last`."""
+        rise = self.pct_start * self.total_steps - 1
+        knots = [(0.0, first), (rise, turn), *[(2 * rise, first)] * self.three_phase]
+        knots.append((self.total_steps - 1, last))
+        phase = next((i for i, (end, _) in enumerate(knots[1:]) if self.last_epoch <= end), -2)
+        (begin, start), (end, stop) = knots[phase], knots[phase + 1]
+        done = (self.last_epoch - begin) / (end - begin) if end != begin else 1
+        if self.anneal_strategy == "cos":
+            return stop + (start - stop) * (1 + math.cos(math.pi * done)) / 2
+        # The step after the last one must not take the rate below its final value.
+        return start + (stop - start) * min(done, 1)
+
+    def get_lr(self) -> list[float]:
+        if self.last_epoch > self.total_steps:
+            raise ValueError(
+                f"OneCycleLR: this is step {self.last_epoch} of a schedule of {self.total_steps}. "
+                "Make total_steps the number of batches in the whole run."
+            )
+        groups = [group for group in self.optimizer.param_groups if "max_lr" in group]
+        for group in groups if self.cycle_momentum else ():
+            high = group["max_momentum"]
+            momentum = self._between(high, group["base_momentum"], high)
+            if "betas" in group:
+                group["betas"] = (momentum, group["betas"][1])
+            else:
+                group["momentum"] = momentum
+        return [self._between(g["initial_lr"], g["max_lr"], g["min_lr"]) for g in groups]

@@ -1,0 +1,349 @@
+"""NumPy's Generator, drawing on any device."""
+
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _array as xp
+from .._array import RealArray
+from .._array._fused import NUMBER_TYPES
+from .._array.creation import dtype_on
+from .._core.dtypes import INT64, DType, as_dtype, computed_as
+from .._core.errors import ResidencyError
+from .._core.layout import Shape, as_axes, as_shape, broadcast_shape
+from .._core.state import state
+from .._runtime import transfer
+from ..banks._bank import Bank
+from ..banks._registry import find_bank
+from . import _distributions as kernels
+from ._stream import Stream, as_seed
+
+# Generators count from here, so that one seed gives them other numbers than `manual_seed` does.
+_FIRST_COUNT = 2**63
+
+
+class Generator:
+    """A source of random arrays. Make one with `default_rng`.
+
+    The methods are NumPy's, but the numbers are not. One seed gives the same integers and
+    uniforms on every device, and the other distributions to rounding. With no `size` the result
+    is a 0-d array, not a number. Parameters given as lists or NumPy arrays are uploaded.
+    """
+
+    __module__ = "kelparray.random"
+
+    def __init__(self, stream: Stream, device: Any = None) -> None:
+        if not isinstance(stream, Stream):
+            raise TypeError("Make a Generator with kelparray.random.default_rng(seed).")
+        self._stream = stream
+        self._device = None if device is None else find_bank(device).name
+
+    def __repr__(self) -> str:
+        return f"Generator(device={self._device!r})"
+
+    @property
+    def state(self) -> dict[str, int]:
+        """The position in the stream, as plain data. Assign it to go back there."""
+        return dict(zip(("seed", "counter"), self._stream.state, strict=True))
+
+    @state.setter
+    def state(self, state: Mapping[str, int]) -> None:
+        values = (
+            [state.get(key) for key in ("seed", "counter")] if hasattr(state, "get") else [None]
+        )
+        if not all(isinstance(value, int) and 0 <= value < 2**64 for value in values):
+            raise ValueError(f"A Generator's state is what .state gave, not {state!r}.")
+        self._stream.state = state["seed"], state["counter"]
+
+    def _bank(self, name: str, *values: Any) -> Bank:
+        """Where to draw: the generator's device, else its arguments', else the default one."""
+        banks = [value._bank for value in values if isinstance(value, RealArray)]
+        bank = banks[0] if banks and self._device is None else find_bank(self._device)
+        for other in banks:
+            if other is not bank:
+                raise ResidencyError(
+                    f"{name}: this draws on {bank.name}, but an argument is on {other.name}. "
+                    "Move it with .to_gpu() or .to_cpu()."
+                )
+        return bank
+
+    def _draw(self, kernel: Any, bank: Bank, size: Any, *values: Any, **options: Any) -> RealArray:
+        values = tuple(_placed(value, bank) for value in values)
+        shapes = [value.shape for value in values if isinstance(value, RealArray)]
+        shape = broadcast_shape(shapes, kernel.name) if shapes else ()
+        if size is not None:
+            own, shape = shape, as_shape(size)
+            if broadcast_shape([own, shape], kernel.name) != shape:
+                raise ValueError(
+                    f"{kernel.name}: parameters of shape {own} do not broadcast to size {shape}."
+                )
+        key, order = self._stream.next_key(), tuple(range(len(shape)))
+        return kernel(*values, *key, shape=shape, order=order, bank=bank, **options)
+
+    def _fill(self, kernel: Any, size: Any, dtype: Any, out: RealArray | None) -> RealArray:
+        if out is not None and not isinstance(out, RealArray):
+            raise TypeError(f"{kernel.name}: out must be a RealArray, not {type(out).__name__}.")
+        bank = self._bank(kernel.name, out)
+        if out is None:
+            return self._draw(kernel, bank, size, dtype=_float_dtype(kernel.name, bank, dtype))
+        dtype = _float_dtype(kernel.name, bank, out.dtype if dtype is None else dtype)
+        if dtype != out.dtype:
+            raise TypeError(f"{kernel.name}: dtype is {dtype}, but out is {out.dtype}.")
+        if size is not None and as_shape(size) != out.shape:
+            raise ValueError(f"{kernel.name}: size is {size}, but out has shape {out.shape}.")
+        return kernel(*self._stream.next_key(), dtype=dtype, out=out)
+
+    def random(
+        self, size: Any = None, dtype: Any = None, out: RealArray | None = None
+    ) -> RealArray:
+        """Floats spread evenly over [0, 1)."""
+        return self._fill(kernels.random, size, dtype, out)
+
+    def standard_normal(
+        self, size: Any = None, dtype: Any = None, out: RealArray | None = None
+    ) -> RealArray:
+        """Floats from the normal distribution with mean 0 and deviation 1."""
+        return self._fill(kernels.standard_normal, size, dtype, out)
+
+    def uniform(
+        self, low: Any = 0.0, high: Any = 1.0, size: Any = None, *, dtype: Any = None
+    ) -> RealArray:
+        """Floats spread evenly over [low, high). The bounds may be arrays."""
+        bank = self._bank("uniform", low, high)
+        dtype = _float_dtype("uniform", bank, dtype)
+        low, high = _together([_real("uniform", bound, bank) for bound in (low, high)], bank)
+        with np.errstate(all="ignore"):
+            span = high - low
+            finite = (abs(span) <= float(np.finfo(computed_as(dtype)).max)) & (abs(span) < math.inf)
+        if not _holds(finite):
+            raise OverflowError(f"uniform: high - low must be finite in {dtype}{_of(low, high)}.")
+        if not _holds(span >= 0):
+            raise ValueError(f"uniform: low must not be above high{_of(low, high)}.")
+        return self._draw(kernels.uniform, bank, size, low, high, dtype=dtype)
+
+    def normal(
+        self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, *, dtype: Any = None
+    ) -> RealArray:
+        """Floats from a normal distribution. `loc` and `scale` may be arrays, and get gradients."""
+        bank = self._bank("normal", loc, scale)
+        dtype = _float_dtype("normal", bank, dtype)
+        loc, scale = (_real("normal", value, bank) for value in (loc, scale))
+        if not _holds((scale >= 0) | (scale != scale)):
+            raise ValueError(f"normal: scale must not be negative{_of(scale)}.")
+        return self._draw(kernels.normal, bank, size, loc, scale, dtype=dtype)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = INT64,
+        endpoint: bool = False,
+    ) -> RealArray:
+        """Integers from `low` up to `high`, which `endpoint` includes; or from 0 up to `low`."""
+        bank, dtype = self._bank("integers", low, high), as_dtype(dtype)
+        if dtype.kind not in "biu":
+            raise TypeError(f"integers: dtype must be an integer or bool, not {dtype}.")
+        given = (0, low) if high is None else (low, high)
+        low, high = _together([_whole(bound) for bound in given], bank)
+        if size is not None and not math.prod(as_shape(size)):
+            return xp.empty(size, dtype, device=bank.device)
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not (_within(low, least, most) and _within(high, least, most + (not endpoint))):
+            raise ValueError(f"integers: a bound is out of range for {dtype}{_of(low, high)}.")
+        bounds = [np.uint64(v % 2**64) if isinstance(v, int) else v for v in (low, high)]
+        if isinstance(low, int) and isinstance(high, int):
+            ordered, wide = low < high + endpoint, high - low + endpoint > 2**32
+        elif isinstance(low, int):
+            ordered, wide = _within(high, low + (not endpoint), 2**64), True
+        elif isinstance(high, int):
+            ordered, wide = _within(low, -(2**63), high - (not endpoint)), True
+        else:
+            ordered, wide = _holds(low <= high if endpoint else low < high), True
+        if not ordered:
+            raise ValueError(f"integers: there is no value from low up to high{_of(low, high)}.")
+        options = {"dtype": dtype, "endpoint": bool(endpoint), "wide": bool(wide)}
+        return self._draw(kernels.integers, bank, size, *bounds, **options)
+
+    def _order(self, length: int, bank: Bank) -> RealArray:
+        return xp.argsort(self._draw(kernels.sort_keys, bank, length))
+
+    def permutation(self, x: Any, axis: int = 0) -> RealArray:
+        """A copy of `x` shuffled along `axis`; for an integer, a shuffled `arange(x)`."""
+        bank = self._bank("permutation", x)
+        if isinstance(x, (int, np.integer)):
+            return self._order(max(int(x), 0), bank)
+        x = xp.asarray(x, device=bank.device)
+        (axis,) = as_axes(operator.index(axis), x.ndim)
+        return xp.take(x, self._order(x.shape[axis], bank), axis=axis)
+
+    def shuffle(self, x: RealArray, axis: int = 0) -> None:
+        """Shuffle the array `x` along `axis`, in place."""
+        if not isinstance(x, RealArray):
+            raise TypeError(
+                f"shuffle works in place on a RealArray, not on a {type(x).__name__}. "
+                "Use permutation() for a shuffled copy."
+            )
+        x[...] = self.permutation(x, axis)
+
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> RealArray:
+        """Entries of `a` along `axis`, or of `arange(a)`, drawn with probabilities `p`.
+
+        The sample always comes in random order, whatever `shuffle` is.
+        """
+        bank = self._bank("choice", a, p)
+        shape = () if size is None else as_shape(size)
+        count, counted = math.prod(shape), isinstance(a, (int, np.integer))
+        if not counted:
+            a = xp.asarray(a, device=bank.device)
+            if not a.ndim:
+                raise ValueError("choice: a must be an integer, or an array with an axis.")
+            (axis,) = as_axes(operator.index(axis), a.ndim)
+        length = int(a) if counted else a.shape[axis]
+        if count and length <= 0:
+            raise ValueError(f"choice: cannot draw from a population of {length}.")
+        if not replace and count > max(length, 0):
+            raise ValueError(f"choice: cannot draw {count} of {length} without replacement.")
+        if not count:
+            chosen = xp.empty(shape, INT64, device=bank.device)
+        elif p is not None:
+            weights = _weights(p, length, 0 if replace else count, bank)
+            chosen = self._weighted(weights, shape, replace)
+        elif replace:
+            chosen = self._below(length, shape, bank)
+        else:
+            chosen = self._distinct(length, count, bank).reshape(shape)
+        return chosen if counted else a[(slice(None),) * axis + (chosen,)]
+
+    def _below(self, limit: Any, shape: Shape, bank: Bank) -> RealArray:
+        wide = isinstance(limit, RealArray) or limit > 2**32
+        limit = limit if isinstance(limit, RealArray) else np.uint64(limit)
+        options = {"dtype": INT64, "endpoint": False, "wide": wide}
+        return self._draw(kernels.integers, bank, shape, np.uint64(0), limit, **options)
+
+    def _distinct(self, length: int, count: int, bank: Bank) -> RealArray:
+        tries = 2 * count + 64
+        if length < 8 * tries:
+            return self._order(length, bank)[:count].copy()
+        # A few of many: draw with replacement and drop the repeats, so that the cost follows the
+        # sample and not the population. Too few are left with a chance below 2**-192.
+        draws = self._below(length, (tries,), bank)
+        order = xp.argsort(draws)
+        places = kernels.first_places(draws[order], order, tries)
+        return draws[xp.sort(places)[:count]]
+
+    def _weighted(self, weights: RealArray, shape: Shape, replace: bool) -> RealArray:
+        bank = weights._bank
+        if not replace:
+            times = self._draw(kernels.arrival_times, bank, None, weights)
+            return xp.argsort(times)[: math.prod(shape)].reshape(shape).copy()
+        edges = xp.cumulative_sum(weights)
+        return xp.searchsorted(edges, self._below(edges[-1], shape, bank), side="right")
+
+
+def default_rng(seed: Any = None, device: Any = None) -> Generator:
+    """A Generator whose arrays are made on `device`.
+
+    `seed` is an integer or a sequence of them; None takes one from the operating system. With no
+    `device`, each call draws where its array arguments are, or else on the default device.
+    Given a Generator, it returns one that draws from the same stream.
+    """
+    if isinstance(seed, Generator):
+        return seed if device is None else Generator(seed._stream, device)
+    return Generator(Stream(as_seed(seed), _FIRST_COUNT), device)
+
+
+def _float_dtype(name: str, bank: Bank, dtype: Any) -> DType:
+    dtype = dtype_on(bank, dtype)
+    if dtype.kind != "f":
+        raise TypeError(f"{name}: dtype must be float16, float32 or float64, not {dtype}.")
+    return dtype
+
+
+def _real(name: str, value: Any, bank: Bank) -> Any:
+    """A parameter as a Python float, a float NumPy array that `bank` can hold, or a RealArray."""
+    array = value if isinstance(value, RealArray) else np.asarray(value)
+    if array.dtype.kind not in "biuf" and not isinstance(value, int):
+        raise TypeError(f"{name}: the parameters must be real numbers, not {array.dtype}.")
+    if isinstance(array, RealArray):
+        return array if array.dtype.kind == "f" else array.astype(dtype_on(bank, None))
+    return array.astype(dtype_on(bank, None)) if array.ndim else float(value)
+
+
+def _whole(bound: Any) -> Any:
+    """A bound as a Python integer or an integer array. As in NumPy, a fraction is dropped."""
+    if not isinstance(bound, RealArray):
+        if np.ndim(bound) == 0:
+            return int(bound)
+        bound = np.asarray(bound)
+    return bound if bound.dtype.kind in "iu" else bound.astype(INT64)
+
+
+def _placed(value: Any, bank: Bank) -> Any:
+    if type(value) in NUMBER_TYPES or isinstance(value, RealArray):
+        return value
+    return xp.asarray(value, device=bank.device)
+
+
+def _together(values: list[Any], bank: Bank) -> list[Any]:
+    """Parameters that can meet in a check: NumPy arrays join any RealArray on its device."""
+    mixed = any(isinstance(value, RealArray) for value in values)
+    return [_placed(value, bank) for value in values] if mixed else values
+
+
+def _holds(condition: Any) -> bool:
+    """Whether a check passes everywhere. On a device that is a wait, which `capture` leaves out."""
+    if not isinstance(condition, RealArray):
+        return bool(np.all(condition))
+    return state.recorder is not None or bool(transfer.read(condition.all(), size_word=True))
+
+
+def _within(value: Any, least: int, most: int) -> bool:
+    if isinstance(value, int):
+        return least <= value <= most
+    limits = np.iinfo(value.dtype)
+    if least <= limits.min and most >= limits.max:
+        return True
+    if least > limits.max or most < limits.min:
+        return not value.size
+    return _holds((value >= max(least, limits.min)) & (value <= min(most, limits.max)))
+
+
+def _of(*values: Any) -> str:
+    """The end of an error message: the values, if they are plain numbers."""
+    plain = all(isinstance(value, (int, float)) for value in values)
+    return f", but got {' and '.join(map(str, values))}" if plain else ""
+
+
+def _weights(p: Any, length: int, needed: int, bank: Bank) -> RealArray:
+    """Checked probabilities as integers on `bank`. Those given on the host are converted there."""
+    if isinstance(p, RealArray):
+        p = values = p.detach()
+    else:
+        values = np.asarray(p)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"choice: p must be real numbers, not {values.dtype}.")
+    if values.shape != (length,):
+        raise ValueError(f"choice: p has shape {values.shape}, but a has {length} entries.")
+    slack = math.sqrt(np.finfo(values.dtype if values.dtype.kind == "f" else float).eps)
+    if not _holds(values >= 0):
+        raise ValueError("choice: p has an entry that is negative or NaN.")
+    if not _holds(abs(values.sum() - 1) <= slack):
+        raise ValueError("choice: p does not sum to 1. Divide it by its sum.")
+    if needed and not _holds((values > 0).sum() >= needed):
+        raise ValueError(f"choice: p has fewer than {needed} entries above 0 to draw once each.")
+    if isinstance(p, RealArray):
+        return kernels.whole_weights(p)
+    whole = np.ceil(values.astype(np.float64) * 2.0**60).astype(INT64)
+    return xp.asarray(whole, device=bank.device)
