@@ -18,6 +18,8 @@ from ._array.inspection import *
 from ._array.joining import *
 from ._array.linear_algebra import *
 from ._array.manipulation import *
+from ._array.nan_functions import *
+from ._array.numpy_elementwise import *
 from ._array.products import *
 from ._array.repeating import *
 from ._array.searching import *

@@ -15,6 +15,8 @@ from .inspection import *
 from .joining import *
 from .linear_algebra import *
 from .manipulation import *
+from .nan_functions import *
+from .numpy_elementwise import *
 from .products import *
 from .repeating import *
 from .searching import *

@@ -20,6 +20,9 @@ class Methods:
 
     __slots__ = ()
 
+    def __str__(self: Any) -> str:
+        return xp._printing.values_text(self)
+
     # Conversion and copying
 
     def astype(self, dtype: Any, *, copy: bool = True) -> "RealArray":

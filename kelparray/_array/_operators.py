@@ -66,10 +66,16 @@ class Operators:
         return xp.bitwise_invert(self)
 
     def __divmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
-        return xp.floor_divide(self, other), xp.remainder(self, other)
+        return xp.divmod(self, other)
 
     def __rdivmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
-        return xp.floor_divide(other, self), xp.remainder(other, self)
+        return xp.divmod(other, self)
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        # A reduction gives a 0-d array where NumPy gives a scalar, which round() makes an int of.
+        if ndigits is None and not self.ndim:
+            return round(self.item())
+        return xp.round(self, ndigits or 0)
 
 
 _OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple)

@@ -1,15 +1,18 @@
 """The kernel behind each element-wise function, and the argument rules that some need."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._core import functions as fn
-from .._core.dtypes import BOOL
+from .._core.dtypes import BOOL, FLOAT64
+from .._core.layout import make_layout
 from .._core.symbols import FUNCTIONS, Symbol, common_dtype
 from ._fused import Fused
 from ._realarray import RealArray
+from .creation import operand, zeros
 
 
 def _logical(combine: Callable[..., Symbol]) -> Callable[..., Symbol]:
@@ -21,6 +24,12 @@ def _square(x: Symbol) -> Symbol:
     return x * x
 
 
+def _conj(x: Symbol) -> Symbol:
+    if x.dtype.kind == "c":
+        return fn.make_complex(fn.real(x), -fn.imag(x))
+    return x.astype(np.int8) if x.dtype == BOOL else x
+
+
 def _positive(x: Symbol) -> Symbol:
     return x.astype((-x).dtype)  # Like negation, it refuses bool.
 
@@ -30,6 +39,7 @@ _BODIES: dict[str, Callable[..., Symbol]] = {
     "bitwise_invert": fn.invert,
     "bitwise_left_shift": fn.left_shift,
     "bitwise_right_shift": fn.right_shift,
+    "conj": _conj,
     "greater": lambda a, b: a > b,
     "greater_equal": lambda a, b: a >= b,
     "logical_and": _logical(fn.bitwise_and),
@@ -95,3 +105,41 @@ def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
     return _clip(x, low, high, out=out)
+
+
+@Fused
+def _round(x: Any, scale: Any, *, coarse: bool) -> Any:
+    def part(value: Any) -> Any:
+        if scale is None:
+            return fn.rint(value)
+        return fn.rint(value / scale) * scale if coarse else fn.rint(value * scale) / scale
+
+    if x.dtype.kind == "c":
+        return fn.make_complex(part(fn.real(x)), part(fn.imag(x)))
+    if x.dtype.kind in "iu":
+        return part(x.astype(FLOAT64)).astype(x.dtype) if coarse else x
+    return part(x)
+
+
+def rounded(x: Any, decimals: int, out: Any) -> RealArray:
+    """`x` rounded as NumPy does it: scale by a power of ten, round, and scale back."""
+    decimals = operator.index(decimals)
+    scale = 10.0 ** min(abs(decimals), 308) if decimals else None
+    return _round(x, scale, coarse=decimals < 0, out=out)
+
+
+def complex_part(x: Any, index: int) -> RealArray:
+    """A view of the real (0) or imaginary (1) parts."""
+    x = operand(x)
+    if x.dtype.kind != "c":
+        if not index:
+            return x
+        zero = zeros((), x.dtype, device=x.device)
+        zero._storage.buffer.readonly = True
+        return zero._view(zero._layout.with_axes(x.shape, (0,) * x.ndim))
+    strides, offset = tuple(2 * stride for stride in x._layout.strides), 2 * x._offset + index
+    layout = make_layout(np.finfo(x.dtype).dtype, x.shape, strides).at(offset)
+    # It is no view in the graph's sense, because a complex array is never in the graph.
+    view = x.detach()
+    view._layout, view._offset = layout, offset
+    return view

@@ -9,15 +9,25 @@ from ._realarray import RealArray
 
 def describe(x: RealArray) -> str:
     """The values as NumPy prints them, then the dtype and device."""
-    options = np.get_printoptions()
-    summarised = x.size > options["threshold"]
-    values = _corners(x, options["edgeitems"]) if summarised else x.numpy()
+    values, summarised = _shown(x)
     prefix = f"{type(x).__name__}("
     threshold = 0 if summarised else None
     body = np.array2string(values, separator=", ", prefix=prefix, threshold=threshold)
     shape = f", shape={x.shape}" if summarised or not x.size else ""
     grad = ", requires_grad=True" if x.requires_grad else ""
     return f"{prefix}{body}{shape}, dtype={x.dtype}, device='{x.device}'{grad})"
+
+
+def values_text(x: RealArray) -> str:
+    """The values alone, exactly as `print` shows a NumPy array."""
+    values, summarised = _shown(x)
+    return np.array2string(values, threshold=0) if summarised and x.ndim else str(values)
+
+
+def _shown(x: RealArray) -> tuple[np.ndarray, bool]:
+    options = np.get_printoptions()
+    summarised = x.size > options["threshold"]
+    return _corners(x, options["edgeitems"]) if summarised else x.numpy(), summarised
 
 
 def _corners(x: RealArray, edge: int) -> np.ndarray:

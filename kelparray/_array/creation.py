@@ -1,13 +1,17 @@
 """Making arrays."""
 
+import itertools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
+from .. import _array as xp
 from .._core import functions as fn
 from .._core.dtypes import FLOAT64, INT64, NARROWED, DType, as_dtype
-from .._core.layout import as_shape, dense_layout, layout_like
+from .._core.layout import MAX_RANK, as_shape, broadcast_shape, dense_layout, layout_like
+from .._core.symbols import common_dtype
 from .._runtime import transfer
 from .._runtime.view import Storage
 from ..banks._bank import Bank
@@ -16,8 +20,21 @@ from ._fused import NUMBER_TYPES, fused
 from ._realarray import RealArray, array_over, new_array
 
 __all__ = [
-    *("arange", "array", "asarray", "empty", "empty_like", "eye", "full", "full_like"),
-    *("linspace", "ones", "ones_like", "zeros", "zeros_like"),
+    "arange",
+    "array",
+    "asarray",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "identity",
+    "linspace",
+    "logspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
 ]
 
 
@@ -25,7 +42,28 @@ def operand(value: Any) -> RealArray:
     """An argument as an array, with no transfer: NumPy arrays and lists are on the host."""
     if isinstance(value, RealArray):
         return value
-    return asarray(value, device=None if type(value) in NUMBER_TYPES else "cpu")
+    anywhere = type(value) in NUMBER_TYPES or _holds_arrays(_leaf_types(value))
+    return asarray(value, device=None if anywhere else "cpu")
+
+
+def _leaf_types(obj: Any) -> set[type]:
+    """The types of what nested lists and tuples hold; of `obj` itself if it is neither."""
+    found: set[type] = set()
+    level = [obj]
+    for _ in range(MAX_RANK + 1):
+        kinds = set(map(type, level))
+        nested = {kind for kind in kinds if issubclass(kind, (list, tuple))}
+        found |= kinds - nested
+        if not nested:
+            return found
+        # By identity, so that a list that holds itself cannot multiply at every level.
+        lists = {id(item): item for item in level if type(item) in nested}
+        level = list(itertools.chain.from_iterable(lists.values()))
+    raise ValueError(f"An array has at most {MAX_RANK} dimensions, but these lists go deeper.")
+
+
+def _holds_arrays(leaves: set[type]) -> bool:
+    return any(issubclass(kind, RealArray) for kind in leaves)
 
 
 def dtype_on(bank: Bank, dtype: Any, default: DType = FLOAT64) -> DType:
@@ -48,12 +86,20 @@ def asarray(
 ) -> RealArray:
     """An array with the values of `obj`, sharing its memory where that is possible.
 
-    A RealArray or `pyopencl.array.Array` stays on its device unless `device` names another.
+    A RealArray or `pyopencl.array.Array` stays on its device unless `device` names another,
+    and so does a list of them, which is stacked.
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy.
     """
     source = obj if isinstance(obj, RealArray) else _adopted(obj)
-    if source is None:
-        result = _from_host(obj, dtype, find_bank(device), copy)
+    leaves = _leaf_types(obj) if source is None else set()
+    if _holds_arrays(leaves):
+        if copy is False:
+            raise ValueError("asarray: copy=False, but stacking a list of arrays copies them.")
+        result = _stacked(obj, dtype, device)
+    elif source is None:
+        # Only Python's own floats have no width to lose.
+        untyped = dtype is None and leaves <= {bool, int, float, complex}
+        result = _from_host(obj, dtype, find_bank(device), copy, untyped)
     else:
         bank = source._bank if device is None else find_bank(device)
         dtype = source.dtype if dtype is None else dtype_on(bank, dtype)
@@ -68,6 +114,21 @@ def asarray(
         elif requires_grad and result is obj and not obj.requires_grad:
             result = source.detach()
     return result.requires_grad_() if requires_grad else result
+
+
+def _stacked(items: Any, dtype: Any, device: Any) -> RealArray:
+    """Nested lists that hold RealArrays, joined where those live unless a device is named."""
+    parts = [
+        _stacked(item, dtype, device)
+        if isinstance(item, (list, tuple)) and _holds_arrays(_leaf_types(item))
+        else item
+        for item in items
+    ]
+    home = device or next(part.device for part in parts if isinstance(part, RealArray))
+    for i, part in enumerate(parts):
+        placed = device is None and isinstance(part, (RealArray, np.ndarray))
+        parts[i] = asarray(part, dtype, device=operand(part).device if placed else home)
+    return xp.stack(parts)
 
 
 def _needs_copy(source: str, dtype: DType, bank: Bank) -> ValueError:
@@ -85,11 +146,9 @@ def _adopted(obj: Any) -> RealArray | None:
     return None
 
 
-def _from_host(obj: Any, dtype: Any, bank: Bank, copy: bool | None) -> RealArray:
+def _from_host(obj: Any, dtype: Any, bank: Bank, copy: bool | None, untyped: bool) -> RealArray:
     asked = None if dtype is None else dtype_on(bank, dtype)
     values = np.asarray(obj, asked)
-    # Only Python's own floats have no width to lose.
-    untyped = asked is None and type(obj) in (float, complex, list, tuple)
     dtype = dtype_on(bank, None if untyped else values.dtype, as_dtype(values.dtype))
     if bank.is_host:
         result = array_over(transfer.wrap(values))
@@ -143,7 +202,7 @@ def full(
     if isinstance(fill_value, RealArray):
         device, own = device or fill_value.device, fill_value.dtype
     else:
-        own = as_dtype(np.asarray(fill_value).dtype)
+        own = as_dtype(np.asarray(fill_value, dtype).dtype)
     result = empty(shape, dtype_on(find_bank(device), dtype, own), device=device)
     result[...] = (
         fill_value
@@ -211,13 +270,26 @@ def _arange(first: Any, second: Any) -> Any:
     return first + fn.position().astype(first.dtype) * (second - first)
 
 
+def _device_among(values: tuple[Any, ...], device: Any) -> Any:
+    """`device`, or failing that the device of the first array."""
+    return device or next((v.device for v in values if isinstance(v, RealArray)), None)
+
+
+def _size_number(value: Any) -> Any:
+    """A Python number for a value that decides a result's length."""
+    if isinstance(value, RealArray):
+        value = transfer.read(value, size_word=value.size == 1)
+    return value.item() if hasattr(value, "item") else value
+
+
 def arange(
     start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> RealArray:
     """Evenly spaced values from `start` up to, but not including, `stop`."""
     if stop is None:
         start, stop = 0, start
-    start, stop, step = (v.item() if hasattr(v, "item") else v for v in (start, stop, step))
+    device = _device_among((start, stop, step), device)
+    start, stop, step = map(_size_number, (start, stop, step))
     if step == 0:
         raise ZeroDivisionError("arange: the step is zero.")
     whole = all(isinstance(value, int) for value in (start, stop, step))
@@ -238,10 +310,13 @@ def arange(
 
 
 @fused
-def _linspace(start: Any, step: Any, last: Any, stop: Any, *, dtype: DType) -> Any:
-    wide = np.result_type(start.dtype, FLOAT64)
-    index = fn.position()
-    value = fn.where(index == last, stop.astype(wide), start + index.astype(FLOAT64) * step)
+def _linspace(start: Any, stop: Any, steps: Any, last: Any, *, dtype: DType | None) -> Any:
+    natural = np.result_type(common_dtype(start, stop), 1.0)
+    wide = np.result_type(natural, FLOAT64)
+    start, stop, index = start.astype(wide), stop.astype(wide), fn.position(0)
+    between = index.astype(FLOAT64) * ((stop - start) / steps) + start
+    value = fn.where(index == 0, start, fn.where(index == last, stop, between))
+    dtype = natural if dtype is None else dtype
     return (fn.floor(value) if dtype.kind in "iu" else value).astype(dtype)
 
 
@@ -251,23 +326,48 @@ def linspace(
     /,
     num: int = 50,
     endpoint: bool = True,
-    *,
+    retstep: bool = False,
     dtype: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, which `endpoint` includes.
+
+    The ends may be arrays; the values then run along a new first axis. With `retstep` it
+    returns the spacing too.
+    """
+    (num,) = as_shape((num,))
+    bank = find_bank(_device_among((start, stop), device))
+    ends = [
+        end
+        if type(end) in NUMBER_TYPES or (device is None and isinstance(end, RealArray))
+        else asarray(end, device=bank.device)
+        for end in (start, stop)
+    ]
+    shape = (num, *broadcast_shape([getattr(end, "shape", ()) for end in ends], "linspace"))
+    dtype = None if dtype is None else dtype_on(bank, dtype)
+    steps = num - 1 if endpoint else num
+    last = steps if endpoint else -1
+    result = _linspace(*ends, float(max(steps, 1)), last, dtype=dtype, shape=shape, bank=bank)
+    if retstep:
+        return result, (ends[1] - ends[0]) / steps if steps > 0 else math.nan
+    return result
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: Any = None,
+    *,
     device: Any = None,
 ) -> RealArray:
-    """`num` evenly spaced values from `start` to `stop`, which `endpoint` includes."""
-    shape = as_shape(num)
-    if device is None:
-        device = next((v.device for v in (start, stop) if isinstance(v, RealArray)), None)
-    start, stop = (1.0 * (v.item() if hasattr(v, "item") else v) for v in (start, stop))
-    start, stop = (
-        (complex(start), complex(stop)) if isinstance(start + stop, complex) else (start, stop)
-    )
-    bank = find_bank(device)
-    dtype = dtype_on(bank, dtype, as_dtype(type(start)))
-    step = (stop - start) / max(shape[0] - 1 if endpoint else shape[0], 1)
-    last = shape[0] - 1 if endpoint and shape[0] > 1 else -1
-    return _linspace(start, step, last, stop, dtype=dtype, shape=shape, bank=bank)
+    """`base` to the power of each value of `linspace(start, stop, num, endpoint)`."""
+    result = xp.pow(base, linspace(start, stop, num, endpoint, device=device))
+    return result if dtype is None else result.astype(dtype, copy=False)
 
 
 @fused
@@ -281,5 +381,10 @@ def eye(
     """Ones on the diagonal `k` places above the main one, and zeros elsewhere."""
     bank = find_bank(device)
     shape = as_shape((n_rows, n_rows if n_cols is None else n_cols))
-    k = max(-shape[0], min(int(k), shape[1]))
+    k = max(-shape[0], min(operator.index(k), shape[1]))
     return _eye(k, dtype=dtype_on(bank, dtype), shape=shape, bank=bank)
+
+
+def identity(n: int, /, dtype: Any = None, *, device: Any = None) -> RealArray:
+    """The identity matrix with `n` rows."""
+    return eye(n, dtype=dtype, device=device)

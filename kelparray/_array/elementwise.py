@@ -2,75 +2,19 @@
 
 from typing import Any
 
-from ._primitives import KERNELS, clipped, compare, power
+from ._primitives import KERNELS, clipped, compare, complex_part, power, rounded
 from ._realarray import RealArray
 
 __all__ = [
-    "abs",
-    "acos",
-    "acosh",
-    "add",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "ceil",
-    "clip",
-    "copysign",
-    "cos",
-    "cosh",
-    "divide",
-    "equal",
-    "erf",
-    "exp",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "greater",
-    "greater_equal",
-    "hypot",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less",
-    "less_equal",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "nextafter",
-    "not_equal",
-    "positive",
-    "pow",
-    "reciprocal",
-    "remainder",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "trunc",
-]
+    "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "ceil", "clip", "conj", "copysign", "cos", "cosh", "divide", "equal", "erf", "exp", "expm1",
+    "floor", "floor_divide", "greater", "greater_equal", "hypot", "imag", "isfinite", "isinf",
+    "isnan", "less", "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative",
+    "nextafter", "not_equal", "positive", "pow", "real", "reciprocal", "remainder", "round", "sign",
+    "signbit", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "trunc",
+]  # fmt: skip
 
 
 def abs(x: Any, /, out: Any = None) -> RealArray:
@@ -158,6 +102,11 @@ def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> RealAr
     return clipped(x, min, max, out)
 
 
+def conj(x: Any, /, out: Any = None) -> RealArray:
+    """The complex conjugate of each element."""
+    return KERNELS["conj"](x, out=out)
+
+
 def copysign(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
     """The size of `x1` with the sign of `x2`, element by element."""
     return KERNELS["copysign"](x1, x2, out=out)
@@ -221,6 +170,11 @@ def greater_equal(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
 def hypot(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
     """`sqrt(x1**2 + x2**2)` without overflow, element by element."""
     return KERNELS["hypot"](x1, x2, out=out)
+
+
+def imag(x: Any, /) -> RealArray:
+    """A view of the imaginary parts; read-only zeros if `x` is not complex."""
+    return complex_part(x, 1)
 
 
 def isfinite(x: Any, /, out: Any = None) -> RealArray:
@@ -333,6 +287,11 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
     return power(x1, x2, out)
 
 
+def real(x: Any, /) -> RealArray:
+    """A view of the real parts; `x` itself if it is not complex."""
+    return complex_part(x, 0)
+
+
 def reciprocal(x: Any, /, out: Any = None) -> RealArray:
     """The reciprocal of each element."""
     return KERNELS["reciprocal"](x, out=out)
@@ -341,6 +300,11 @@ def reciprocal(x: Any, /, out: Any = None) -> RealArray:
 def remainder(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
     """`x1 % x2`, with the sign of `x2`, element by element."""
     return KERNELS["remainder"](x1, x2, out=out)
+
+
+def round(x: Any, /, decimals: int = 0, out: Any = None) -> RealArray:
+    """Each element rounded to that many decimals; a half goes to the even neighbour."""
+    return rounded(x, decimals, out)
 
 
 def sign(x: Any, /, out: Any = None) -> RealArray:

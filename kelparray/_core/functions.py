@@ -72,6 +72,7 @@ remainder = Function(
     "remainder", np.remainder, {"iuf": "remainder_{S}({0}, {1})"},
     lambda g, y, a, b: (g, -g * (a // b)),
 )  # fmt: skip
+fmod = _libm("fmod", np.fmod, lambda g, y, a, b: (g, -g * rint((a - y) / b)), np.hypot)
 pow = Function(
     "pow", np.power, {"iu": "pow_{S}({0}, {1})", "f": "pow({0}, {1})"},
     lambda g, y, a, b: (
@@ -117,7 +118,7 @@ relu = Function(
 )  # fmt: skip
 copysign = _libm("copysign", np.copysign, lambda g, y, a, b: (g * sign(a) * sign(y), None))
 nextafter = _libm("nextafter", np.nextafter, lambda g, y, a, b: (g, None))
-hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * a / y, g * b / y))
+hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * (a / y), g * (b / y)))
 
 # Rounding
 
@@ -129,8 +130,10 @@ rint = Function("rint", np.rint, {"fc": "rint({0})"})
 # Powers and logarithms
 
 sqrt = _libm("sqrt", np.sqrt, lambda g, y, x: g * 0.5 / y)
+cbrt = _libm("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y))
+exp2 = _libm("exp2", np.exp2, lambda g, y, x: g * y * math.log(2))
 exp = _libm("exp", np.exp, lambda g, y, x: g * y)
-expm1 = _libm("expm1", np.expm1, lambda g, y, x: g * (y + 1))
+expm1 = _libm("expm1", np.expm1, lambda g, y, x: g * exp(x))
 log = _libm("log", np.log, lambda g, y, x: g / x)
 log1p = _libm("log1p", np.log1p, lambda g, y, x: g / (x + 1))
 log2 = _libm("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
@@ -160,7 +163,7 @@ tanh = Function(
     "tanh", np.tanh, {"f": "fabs({0}) > ({T})20 ? copysign(({T})1, {0}) : tanh({0})"},
     lambda g, y, x: g * (1 - y * y),
 )  # fmt: skip
-asinh = _libm("asinh", np.arcsinh, lambda g, y, x: g / sqrt(x * x + 1))
+asinh = _libm("asinh", np.arcsinh, lambda g, y, x: g / hypot(x, 1))
 acosh = _libm("acosh", np.arccosh, lambda g, y, x: g / sqrt(x * x - 1))
 atanh = _libm("atanh", np.arctanh, lambda g, y, x: g / (1 - x * x))
 
