@@ -1,0 +1,194 @@
+"""Checkpoints: all that a training run needs to go on, in one safetensors file.
+
+docs/training.md defines the format. A change to it needs a new version, and every older version
+must still load.
+"""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._array import RealArray, files
+from .random._stream import default_stream
+
+VERSION = 1
+_VERSION_KEY = "kelparray.checkpoint"
+_STATE_KEY = "kelparray.state"
+_PROBLEMS_LISTED = 40
+
+_Path = str | os.PathLike[str]
+
+
+def save_checkpoint(
+    path: _Path, model: Any, optimizer: Any = None, scheduler: Any = None, extra: Any = None
+) -> None:
+    """Write a model, its optimizer and schedule, and the state that `manual_seed` seeds.
+
+    `extra` is data of your own: arrays, numbers, strings and None, in dicts, lists and tuples.
+    The file is replaced at once or not at all, so a crash or a full disk leaves the old one whole.
+    """
+    parts = _parts("save_checkpoint", path, model, optimizer, scheduler)
+    content = {name: part.state_dict() for name, part in parts.items()}
+    seed, counter = default_stream().state
+    content["random"], content["extra"] = {"seed": seed, "counter": counter}, extra
+    arrays: dict[str, Any] = {}
+    tree = {name: _encode(value, name, arrays) for name, value in content.items()}
+    metadata = {_VERSION_KEY: str(VERSION), _STATE_KEY: json.dumps(tree, separators=(",", ":"))}
+    files.save_safetensors(path, arrays, metadata)
+
+
+def load_checkpoint(
+    path: _Path,
+    model: Any,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    *,
+    random_state: bool = True,
+) -> Any:
+    """Restore what `save_checkpoint` wrote, in place and on any device, and return its `extra`.
+
+    Whatever does not fit is listed in a ValueError, and then nothing has changed. The arrays of
+    `extra` are on the host. `random_state=False` leaves the random stream alone.
+    """
+    parts = _parts("load_checkpoint", path, model, optimizer, scheduler)
+    content = _read(os.fsdecode(path))
+    problems = []
+    for name, part in parts.items():
+        if name not in content:
+            problems.append(f"{name}: none was saved")
+            continue
+        try:
+            problems += [f"{name}: {problem}" for problem in _mismatches(part, content[name])]
+        except (AttributeError, KeyError, TypeError) as error:
+            problems.append(f"{name}: the saved state is not laid out as expected ({error!r})")
+    if problems:
+        if (more := len(problems) - _PROBLEMS_LISTED) > 0:
+            problems[_PROBLEMS_LISTED:] = [f"and {more} more"]
+        raise ValueError(
+            f"{os.fsdecode(path)}: the checkpoint does not fit, so nothing was loaded:\n  "
+            + "\n  ".join(problems)
+        )
+    # The optimizer goes first: it alone may need new memory, which it takes before it writes.
+    for name in ("optimizer", "scheduler", "model"):
+        if name in parts:
+            parts[name].load_state_dict(content[name])
+    if random_state:
+        default_stream().state = content["random"]["seed"], content["random"]["counter"]
+    return content["extra"]
+
+
+def _parts(caller: str, path: Any, model: Any, optimizer: Any, scheduler: Any) -> dict[str, Any]:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        raise TypeError(f"{caller}: the first argument is a path, not {type(path).__name__}.")
+    if optimizer is None:  # It holds the rates that the schedule has set.
+        optimizer = getattr(scheduler, "optimizer", None)
+    given = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+    parts = {name: part for name, part in given.items() if part is not None or name == "model"}
+    for name, part in parts.items():
+        if not hasattr(part, "load_state_dict"):
+            raise TypeError(
+                f"{caller}: pass the {name} itself, not a {type(part).__name__}. "
+                "For a dict of arrays, use ka.save and ka.load."
+            )
+    return parts
+
+
+def _mismatches(part: Any, saved: Mapping[str, Any]) -> list[str]:
+    if hasattr(part, "_mismatches"):
+        return part._mismatches(saved)
+    own = part.state_dict()
+    problems = [f"missing key {key!r}" for key in own if key not in saved]
+    problems += [f"unexpected key {key!r}" for key in saved if key not in own]
+    for key, target in own.items():
+        if key in saved and isinstance(target, RealArray):
+            source = saved[key]
+            if source.shape != target.shape:
+                problems.append(f"{key!r} was saved with shape {source.shape}, not {target.shape}")
+            elif not np.can_cast(source.dtype, target.dtype, "same_kind"):
+                problems.append(f"{key!r} was saved as {source.dtype}, not {target.dtype}")
+    return problems
+
+
+def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """`value` as JSON. Its arrays go into `arrays`, named after their place."""
+    if isinstance(value, (RealArray, np.ndarray)):
+        while name in arrays:  # {"a.b": x} and {"a": {"b": y}} have one place.
+            name += "_"
+        arrays[name] = value
+        return {"array" if isinstance(value, RealArray) else "numpy": name}
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, (list, tuple)):
+        items = [_encode(item, f"{name}.{index}", arrays) for index, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, Mapping):
+        return {
+            "dict": [
+                [_encode(key, name, arrays), _encode(item, f"{name}.{key}", arrays)]
+                for key, item in value.items()
+            ]
+        }
+    raise TypeError(
+        f"save_checkpoint: {name} is a {type(value).__name__}, and nothing is pickled. "
+        "Convert it to arrays, numbers, strings, lists, tuples and dicts."
+    )
+
+
+def _decode(node: Any, arrays: Mapping[str, RealArray]) -> Any:
+    if isinstance(node, list):
+        return [_decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((kind, value),) = node.items()
+    if kind == "dict":
+        return {_decode(key, arrays): _decode(item, arrays) for key, item in value}
+    if kind == "tuple":
+        return tuple(_decode(value, arrays))
+    if kind == "float":
+        return float(value)
+    if kind in ("array", "numpy"):
+        return arrays[value] if kind == "array" else arrays[value].data
+    raise ValueError(f"unknown kind {kind!r}")
+
+
+def _check_version(path: str, metadata: Mapping[str, str]) -> None:
+    version = metadata.get(_VERSION_KEY)
+    if version is None:
+        raise ValueError(
+            f"{path}: this file holds arrays, but is not a checkpoint. "
+            "If they are weights, use model.load_state_dict(ka.load(path))."
+        )
+    if version not in map(str, range(1, VERSION + 1)):
+        raise ValueError(
+            f"{path}: this checkpoint has format version {version}, and this kelparray reads "
+            f"up to version {VERSION}. Upgrade kelparray to load it."
+        )
+
+
+def _read(path: str) -> dict[str, Any]:
+    """A whole checkpoint, on the host."""
+    metadata = files.load_metadata(path)
+    while True:
+        _check_version(path, metadata)
+        arrays = files.load(path, device="cpu")
+        # A run that is still going may have replaced the file between the two reads.
+        metadata, first = files.load_metadata(path), metadata
+        if metadata == first:
+            break
+    try:
+        tree = json.loads(metadata[_STATE_KEY])
+        content = {name: _decode(node, arrays) for name, node in tree.items()}
+        numbers = [content["random"][key] for key in ("seed", "counter")]
+        if "extra" not in content or not all(type(n) is int and 0 <= n < 2**64 for n in numbers):
+            raise ValueError("a part is missing or out of range")
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(f"{path}: the checkpoint's description is corrupt ({error!r}).") from error
+    return content
