@@ -2,6 +2,9 @@
 
 import sys
 from types import ModuleType
+from typing import Any
+
+from .. import _array as xp
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -10,7 +13,6 @@ class Interop:
     """RealArray's side of NumPy's and the standard's protocols."""
 
     __slots__ = ()
-    __array_ufunc__ = None
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         """The `kelparray` module, which follows the array API standard."""
@@ -20,3 +22,29 @@ class Interop:
                 f"The versions are {', '.join(API_VERSIONS)}."
             )
         return sys.modules["kelparray"]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        from ._ufuncs import array_ufunc  # Deferred: it needs the whole namespace.
+
+        return array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        from ._numpy_functions import array_function
+
+        return array_function(self, function, types, args, kwargs)
+
+    def __dlpack__(
+        self: Any,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule of host memory. From a device it is a copy, and must be asked for."""
+        return xp.exchange.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self: Any, /) -> tuple[int, int]:
+        """DLPack's device type and number."""
+        return xp.exchange.dlpack_device(self)

@@ -1,0 +1,199 @@
+"""`__array_function__`: NumPy's functions, as calls to ours of the same name.
+
+Arguments are matched through the two signatures, so a function that is added to the namespace
+is found without an entry here. `_ADAPTED` has those whose meaning differs.
+"""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _array as xp
+from ._numpy_protocol import Unsupported, leave_to_numpy
+from ._realarray import RealArray
+from .creation import operand
+from .statistical import deliver
+
+_MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft": "kelparray.fft"}
+# Our names for NumPy's parameters, where we lack NumPy's.
+_SYNONYMS = {"a_min": "min", "a_max": "max", "newshape": "shape", "M": "n_cols"}
+_NOT_THE_SAME = {"save", "load"}
+_REDUCING_UFUNCS = {
+    np.sum: np.add,
+    np.prod: np.multiply,
+    np.max: np.maximum,
+    np.amax: np.maximum,
+    np.min: np.minimum,
+    np.amin: np.minimum,
+    np.all: np.logical_and,
+    np.any: np.logical_or,
+}
+_KIND = inspect.Parameter
+
+
+def array_function(self: RealArray, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """The body of `RealArray.__array_function__`."""
+    if not all(issubclass(kind, (RealArray, np.ndarray)) for kind in types):
+        return NotImplemented
+    try:
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in types):
+            raise Unsupported("with a masked array")
+        ours = _counterpart(function)
+        if ours is None:
+            raise Unsupported
+        return _call(function, ours, args, kwargs, self)
+    except Unsupported as problem:
+        name = f"{function.__module__}.{function.__name__}"
+        return leave_to_numpy(name, problem, function, args, kwargs)
+
+
+@functools.cache
+def _counterpart(function: Any) -> Callable[..., Any] | None:
+    if function in _ADAPTED:
+        return _ADAPTED[function]
+    module, name = _MODULES.get(function.__module__), function.__name__
+    if module is None or name in _NOT_THE_SAME:
+        return None
+    found = getattr(importlib.import_module(module), name, None)
+    return found if inspect.isfunction(found) else None
+
+
+@functools.cache
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Older NumPy gives none for functions written in C.
+        return None
+
+
+def _call(function: Any, ours: Any, args: Any, kwargs: Any, like: RealArray) -> Any:
+    positional, keywords = _as_given(function, args, kwargs)
+    if function in _REDUCING_UFUNCS and keywords.keys() & {"initial", "where"}:
+        return _REDUCING_UFUNCS[function].reduce(*positional, **{"axis": None, **keywords})
+    own = _signature(ours)
+    assert own is not None
+    names = list(own.parameters)
+    theirs = _signature(function)
+    if "device" in names and (theirs is None or "like" in theirs.parameters):
+        keywords.setdefault("device", like.device)
+    out = None if "out" in names else keywords.pop("out", None)
+    keywords.pop("subok", None)  # NumPy's subclasses mean nothing here.
+    keywords = {k if k in names else _SYNONYMS.get(k, k): v for k, v in keywords.items()}
+    for parameter in list(own.parameters.values())[len(positional) :]:
+        if parameter.kind is not _KIND.POSITIONAL_ONLY or parameter.name not in keywords:
+            break
+        positional.append(keywords.pop(parameter.name))
+    if keywords or len(positional) > 1:
+        try:
+            own.bind(*positional, **keywords)
+        except TypeError:
+            unknown = [f"{name}=" for name in keywords if name not in names]
+            raise Unsupported(f"with {', '.join(unknown) or 'these arguments'}") from None
+    result = ours(*positional, **keywords)
+    return result if out is None else deliver(result, out, function.__name__)
+
+
+def _as_given(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+    """The required arguments in order, and by name the others that are not at their defaults."""
+    signature = _signature(function)
+    if signature is None:
+        return list(args), dict(kwargs)
+    positional: list[Any] = []
+    keywords: dict[str, Any] = {}
+    if function is np.arange:  # Its first argument changes meaning with their number.
+        return list(args), dict(kwargs)
+    for name, value in signature.bind(*args, **kwargs).arguments.items():
+        parameter = signature.parameters[name]
+        if parameter.kind is _KIND.VAR_POSITIONAL:
+            positional += value
+        elif parameter.kind is _KIND.VAR_KEYWORD:
+            keywords.update(value)
+        elif parameter.default is _KIND.empty or parameter.kind is _KIND.POSITIONAL_ONLY:
+            positional.append(value)
+        elif not _is_default(value, parameter.default):
+            keywords[name] = value
+    return positional, keywords
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, str) and value == default)
+
+
+def _real_if_possible(x: Any, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
+    """NumPy gives real eigenvalues where it can, and the standard never does."""
+    if operand(x).dtype.kind == "c" or bool((parts[0].imag != 0).any()):
+        return parts
+    return tuple(part.real.copy() for part in parts)
+
+
+def _eig(a: Any) -> Any:
+    from ..linalg import eig
+
+    result = eig(a)
+    return result._make(_real_if_possible(a, result))
+
+
+def _eigvals(a: Any) -> RealArray:
+    from ..linalg import eigvals
+
+    return _real_if_possible(a, (eigvals(a),))[0]
+
+
+def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, rtol: Any = ...) -> RealArray:
+    from ..linalg import pinv
+
+    if rtol is ...:  # NumPy's default cutoff is not the standard's.
+        rcond, rtol = 1e-15 if rcond is None else rcond, None
+    return pinv(a, rcond, hermitian, rtol=rtol)
+
+
+def _cross(a: Any, b: Any, axis: int | None = None) -> RealArray:
+    from ..linalg import cross
+
+    return cross(a, b, axis=-1 if axis is None else axis)
+
+
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    dst = operand(dst)
+    source = np.result_type(src, dst.dtype) if np.isscalar(src) else operand(src).dtype
+    if not np.can_cast(source, dst.dtype, casting):
+        raise TypeError(f"copyto: cannot cast {source} to {dst.dtype} by the rule {casting!r}.")
+    if where is not True:
+        src = dst.dtype.type(src) if np.isscalar(src) else operand(src).astype(dst.dtype)
+        src = xp.where(where, src, dst)
+    dst[...] = src
+
+
+def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
+    """A `..._like` function with NumPy's `shape` argument."""
+
+    def create(
+        x: Any, *fill: Any, dtype: Any = None, shape: Any = None, device: Any = None
+    ) -> RealArray:
+        if shape is not None:
+            x = xp.empty(shape, x.dtype, device=x.device)
+        return function(x, *fill, dtype=dtype, device=device)
+
+    return create
+
+
+_ADAPTED: dict[Any, Callable[..., Any]] = {
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a, axis=None: np.size(np.broadcast_to(False, a.shape), axis),
+    np.iscomplexobj: lambda a: a.dtype.kind == "c",
+    np.isrealobj: lambda a: a.dtype.kind != "c",
+    np.copyto: _copyto,
+    np.cross: _cross,
+    np.linalg.eig: _eig,
+    np.linalg.eigvals: _eigvals,
+    np.linalg.pinv: _pinv,
+    **{
+        getattr(np, name): _like(getattr(xp.creation, name))
+        for name in ("empty_like", "zeros_like", "ones_like", "full_like")
+    },
+}

@@ -1,0 +1,121 @@
+"""Vector and matrix norms."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from .._array import RealArray
+from .._array._aliases import accepts_dim
+from .._array._fused import fused, fused_reduce
+from .._array._graph import needs_grad, record
+from .._array._through_host import through_host
+from .._array.creation import operand
+from .._core import functions as fn
+from .._core.dtypes import FLOAT64, DType, computed_as
+from .._core.layout import Shape, as_axes
+
+
+def _norm_dtype(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype if dtype.kind in "fc" else FLOAT64
+
+
+def _widened(x: Any) -> Any:
+    return x if x.dtype.kind == "c" else x.astype(computed_as(_norm_dtype(x.dtype)))
+
+
+@fused
+def _size(x: Any) -> Any:
+    return abs(_widened(x)).astype(_norm_dtype(x.dtype))
+
+
+@fused_reduce
+def _count_norm(x: Any) -> Any:
+    dtype = _norm_dtype(x.dtype)
+    return fn.over("sum", (x != 0).astype(np.int64)).astype(dtype)
+
+
+@fused_reduce
+def _one_norm(x: Any) -> Any:
+    return fn.over("sum", abs(_widened(x))).astype(_norm_dtype(x.dtype))
+
+
+@fused_reduce
+def _norm(x: Any, p: Any) -> Any:
+    """The p-norm; None stands for 2, which needs no general power."""
+    dtype, x = _norm_dtype(x.dtype), _widened(x)
+    if p is not None:
+        return (fn.over("sum", abs(x) ** p) ** (1 / p)).astype(dtype)
+    square = fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if x.dtype.kind == "c" else x * x
+    return fn.sqrt(fn.over("sum", square)).astype(dtype)
+
+
+@fused
+def _norm_backward(grad: Any, x: Any, norm: Any, p: Any) -> Any:
+    slope = x / norm if p is None else fn.sign(x) * (abs(x) / norm) ** (p - 1)
+    return fn.where((x == 0) | (norm == 0), 0, grad * slope)  # Zero at the kink, as in PyTorch.
+
+
+def _power_norm(x: RealArray, p: float | None, axes: Shape, keepdims: bool) -> RealArray:
+    if not needs_grad(x):
+        return _norm(x, p, axes=axes, keepdims=keepdims)
+    result = _norm.raw(x, p, axes=axes, keepdims=True)
+    record("norm", result, (x,), lambda *given: (_norm_backward(*given, p),), (x, result))
+    return result if keepdims else result.squeeze(axes)
+
+
+def _extreme(sizes: RealArray, largest: bool, axes: Shape, keepdims: bool) -> RealArray:
+    if not largest:
+        return sizes.min(axes, keepdims=keepdims)
+    # The largest of no sizes is zero, and so is their sum.
+    return sizes.max(axes, keepdims=keepdims) if sizes.size else sizes.sum(axes, keepdims=keepdims)
+
+
+@accepts_dim
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> RealArray:
+    """The norm of order `ord`, any number or an infinity, over the given axes or over all."""
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    if not isinstance(ord, numbers.Real):
+        raise ValueError(f"Invalid norm order {ord!r} for vectors: it must be a number.")
+    if math.isinf(ord):
+        return _extreme(_size(x), float(ord) > 0, axes, keepdims)
+    if ord == 0:
+        return _count_norm(x.detach(), axes=axes, keepdims=keepdims)
+    if ord == 1:
+        return _one_norm(x, axes=axes, keepdims=keepdims)
+    return _power_norm(x, None if ord == 2 else float(ord), axes, keepdims)
+
+
+def _matrix_norm(x: RealArray, ord: Any, axes: Shape, keepdims: bool) -> RealArray:
+    if ord in (None, "fro", "f"):
+        return _power_norm(x, None, axes, keepdims)
+    if ord in (1, -1, math.inf, -math.inf):
+        summed = axes[0] if abs(ord) == 1 else axes[1]
+        return _extreme(_one_norm(x, axes=(summed,), keepdims=True), ord > 0, axes, keepdims)
+    if ord in (2, -2, "nuc"):
+        name = f"The matrix norm of order {ord!r}"
+        return through_host(name, np.linalg.norm, x, ord=ord, axis=axes, keepdims=keepdims)
+    raise ValueError(
+        f'Invalid norm order {ord!r} for matrices. Use "fro", "nuc", 1, 2, inf or their negatives.'
+    )
+
+
+@accepts_dim
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> RealArray:
+    """The norm of the matrices in the last two axes. Orders 2, -2 and "nuc" run on the host."""
+    x = operand(x)
+    return _matrix_norm(x, ord, as_axes((-2, -1), x.ndim), keepdims)
+
+
+@accepts_dim
+def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> RealArray:
+    """NumPy's norm: `vector_norm` over one axis, and `matrix_norm` over two."""
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    if len(axes) == 1 or (ord is None and axis is None):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) != 2:
+        raise ValueError(f"norm takes one axis or two, not axes {axes} of shape {x.shape}.")
+    return _matrix_norm(x, ord, axes, keepdims)
