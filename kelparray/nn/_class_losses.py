@@ -1,0 +1,252 @@
+"""Losses over classes: cross-entropy and negative log-likelihood."""
+
+import math
+from typing import Any
+
+from .._array._fused import fused, fused_reduce, fused_rows
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._core import functions as fn
+from .._core.dtypes import INT64
+from .._core.errors import ResidencyError
+from ._losses import Loss, check_reduction
+from ._shared import (
+    bare_permuted,
+    bare_reshaped,
+    check_matching,
+    check_shape,
+    float_input,
+    optional,
+    probability,
+    wide,
+)
+from ._softmax import log_softmax
+
+
+def _wanted(label: Any, ignored: Any, weight: Any, share: Any, keep: Any, spread: Any) -> Any:
+    """The weighted, smoothed target for one class. `share` is the weight of the row's label."""
+    hit = fn.where(fn.position(-1) == label, share, 0)
+    if spread is None:
+        return hit
+    return keep * hit + fn.where(label == ignored, 0, spread if weight is None else spread * weight)
+
+
+@fused_rows
+def _row_losses(
+    x: Any,
+    label: Any,
+    weight: Any,
+    classes: Any,
+    ignored: Any,
+    keep: Any,
+    spread: Any,
+    *,
+    name: str,
+) -> Any:
+    """Each row's loss and weight; for logits, also what rebuilds the softmax in backward."""
+    x, label = wide(x), label.astype(INT64)
+    counted = label != ignored
+    label = fn.checked(
+        label,
+        ~counted | ((label >= 0) & (label < classes)),
+        f"{name}: a label is out of range. Each must be ignore_index, or at least 0 and less "
+        "than the number of classes.",
+    )
+    hit = fn.position(-1) == label
+    share = 1 if weight is None else fn.over("sum", fn.where(hit, wide(weight), 0))
+    share = fn.where(counted, share, 0).astype(x.dtype)
+    if name == "nll_loss":
+        return fn.where(counted, -share * fn.over("sum", fn.where(hit, x, 0)), 0), share
+    top = fn.over("max", x)
+    total = fn.over("sum", fn.exp(x - top))
+    if spread is None:
+        mass, matched = share, share * fn.over("sum", fn.where(hit, x - top, 0))
+    else:
+        wanted = _wanted(label, ignored, weight, share, keep, spread)
+        mass, matched = fn.over("sum", wanted), fn.over("sum", wanted * (x - top))
+    return fn.where(counted, mass * fn.log(total) - matched, 0), share, top, mass / total
+
+
+@fused_reduce
+def _total(losses: Any, shares: Any, *, mean: bool, dtype: Any) -> Any:
+    total, count = fn.over("sum", losses), fn.over("sum", shares)
+    return (total / count if mean else total).astype(dtype), count
+
+
+@fused
+def _rows_backward(*args: Any, dtype: Any) -> Any:
+    grad, count, x, label, weight, share, top, scale, ignored, keep, spread = args
+    label = label.astype(INT64)
+    slope = -_wanted(label, ignored, weight, share, keep, spread)
+    if x is not None:
+        slope = slope + fn.exp(x - top) * scale
+    factor = grad if count is None else grad / count
+    return fn.where(label == ignored, 0, slope * factor).astype(dtype)
+
+
+def _class_axis(name: str, x: RealArray, target: RealArray, weight: RealArray | None) -> int:
+    axis = min(x.ndim - 1, 1)
+    if not x.ndim or not x.shape[axis]:
+        raise ValueError(
+            f"{name}: the input must have shape (classes,) or (batch, classes, ...), not {x.shape}."
+        )
+    if target._bank is not x._bank:
+        raise ResidencyError(
+            f"{name}: the input is on {x.device} and the target on {target.device}. "
+            "Move one with .to_gpu() or .to_cpu()."
+        )
+    if weight is not None:
+        check_shape(name, "weight", weight, (x.shape[axis],))
+        check_matching(name, x, weight)
+    return axis
+
+
+def _from_labels(
+    name: str,
+    x: RealArray,
+    target: RealArray,
+    weight: RealArray | None,
+    ignored: int,
+    reduction: str,
+    smoothing: float,
+) -> RealArray:
+    axis, dtype = _class_axis(name, x, target, weight), x.dtype
+    classes, places = x.shape[axis], x.shape[:axis] + x.shape[axis + 1 :]
+    if target.dtype.kind not in "iu":
+        raise TypeError(
+            f"{name}: class labels must be integers, but the target is {target.dtype} with shape "
+            f"{target.shape}. Convert it with .astype(ka.int64)."
+        )
+    if target.shape != places:
+        raise ValueError(
+            f"{name}: an input of shape {x.shape}, whose classes are axis {axis}, needs labels "
+            f"of shape {places}, not {target.shape}."
+        )
+    order = (*range(axis), *range(axis + 1, x.ndim), axis)
+    rows, labels = bare_permuted(x, order), bare_reshaped(target, (*places, 1))
+    numbers = (ignored, 1 - smoothing, smoothing / classes) if smoothing else (ignored, None, None)
+    losses, shares, *softmax = _row_losses.raw(rows, labels, weight, classes, *numbers, name=name)
+    count = None
+    if reduction == "none":
+        result = bare_reshaped(losses.astype(dtype, copy=False), places)
+    else:
+        mean = reduction == "mean"
+        result, total = _total.raw(
+            losses, shares, mean=mean, dtype=dtype, axes=tuple(range(x.ndim))
+        )
+        count = total if mean else None
+    if needs_grad(x):
+        shape, back = rows.shape, tuple(map(order.index, range(x.ndim)))
+
+        def backward(grad: RealArray, *saved: RealArray | None) -> tuple[RealArray]:
+            if reduction == "none":
+                grad = bare_reshaped(grad, (*places, 1))
+            slopes = _rows_backward.raw(grad, *saved, *numbers, dtype=dtype, shape=shape)
+            return (bare_permuted(slopes, back),)
+
+        saved = (count, rows if softmax else None, labels, weight if smoothing else None, shares)
+        record(name, result, (x,), backward, (*saved, *(softmax or (None, None))))
+    return result
+
+
+@fused_reduce
+def _against_probabilities(
+    log_p: Any, target: Any, weight: Any, keep: Any, spread: Any, count: Any
+) -> Any:
+    wanted = keep * wide(target) + spread
+    total = fn.over("sum", -log_p * (wanted if weight is None else wanted * weight))
+    return (total / count).astype(log_p.dtype)
+
+
+def cross_entropy(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> RealArray:
+    """The cross-entropy between logits, with classes on axis 1, and labels or probabilities.
+
+    `weight` has a factor for each class. A label that is out of range raises IndexError, on a
+    device by the first read that depends on it.
+    """
+    name = "cross_entropy"
+    x, target, weight = float_input(name, input), operand(target), optional(weight)
+    check_reduction(name, reduction)
+    smoothing = probability(name, "label_smoothing", label_smoothing)
+    if target.dtype.kind != "f" or target.shape != x.shape:
+        return _from_labels(name, x, target, weight, int(ignore_index), reduction, smoothing)
+    axis = _class_axis(name, x, target, weight)
+    if ignore_index >= 0:
+        raise ValueError(f"{name}: ignore_index applies to labels, not to probabilities.")
+    if weight is not None:
+        weight = weight.reshape(-1, *[1] * (x.ndim - axis - 1))
+    classes = x.shape[axis]
+    count = float(math.prod(x.shape) // classes) if reduction == "mean" else 1.0
+    return _against_probabilities(
+        *(log_softmax(x, axis), target, weight, 1 - smoothing, smoothing / classes, count),
+        axes=(axis,) if reduction == "none" else tuple(range(x.ndim)),
+    )
+
+
+def nll_loss(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> RealArray:
+    """Minus the log-probability of each label, with classes on axis 1 of `input`."""
+    name = "nll_loss"
+    x, target, weight = float_input(name, input), operand(target), optional(weight)
+    check_reduction(name, reduction)
+    return _from_labels(name, x, target, weight, int(ignore_index), reduction, 0.0)
+
+
+class _ClassLoss(Loss):
+    weight: RealArray | None
+
+    def __init__(
+        self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self._keep("weight", weight)
+        self.ignore_index = ignore_index
+
+
+class NLLLoss(_ClassLoss):
+    """`functional.nll_loss` as a module."""
+
+    def forward(self, input: Any, target: Any) -> RealArray:
+        return nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )
+
+
+class CrossEntropyLoss(_ClassLoss):
+    """`functional.cross_entropy` as a module."""
+
+    def __init__(
+        self,
+        weight: Any = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
+        self.label_smoothing = probability("CrossEntropyLoss", "label_smoothing", label_smoothing)
+
+    def forward(self, input: Any, target: Any) -> RealArray:
+        return cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )

@@ -1,0 +1,131 @@
+"""The fully connected layer, and layers that only rearrange."""
+
+import math
+from typing import Any
+
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._array.linear_algebra import product
+from .._core.layout import as_axis, as_ints
+from . import init
+from ._module import Module, new_parameter
+from ._shared import bare, bare_permuted, bare_reshaped, check_matching, count_of, summed
+
+
+def as_rows(x: RealArray) -> RealArray:
+    """`x` as a matrix with the same last axis, outside the graph."""
+    shape = x._layout.shape
+    return bare(x) if len(shape) == 2 else bare_reshaped(x, (math.prod(shape[:-1]), shape[-1]))
+
+
+def transposed(x: RealArray) -> RealArray:
+    """A matrix's transpose, outside the graph."""
+    return bare_permuted(x, (1, 0))
+
+
+def linear(input: Any, weight: Any, bias: Any = None) -> RealArray:
+    """`input @ weight.T + bias`, in one launch."""
+    x, weight = operand(input), operand(weight)
+    bias = None if bias is None else operand(bias)
+    shape, sizes = x._layout.shape, weight._layout.shape
+    if len(sizes) != 2 or (bias is not None and bias._layout.shape != sizes[:1]):
+        raise ValueError(
+            "linear: the weight must have shape (out_features, in_features) and the bias "
+            f"(out_features,), not {sizes} and {None if bias is None else bias.shape}."
+        )
+    if shape[-1:] != sizes[1:]:
+        raise ValueError(
+            f"linear: the input has shape {shape}, but its last axis must have the layer's "
+            f"in_features, {sizes[1]}."
+        )
+    check_matching("linear", x, weight, bias)
+    rows = as_rows(x)
+    result = product(rows, transposed(weight), None if bias is None else bare(bias))
+    if len(shape) != 2:
+        result = bare_reshaped(result, (*shape[:-1], sizes[0]))
+    if needs := needs_grad(x, weight, bias):
+
+        def backward(grad: RealArray, rows: RealArray, weight: RealArray) -> tuple[Any, ...]:
+            grad = as_rows(grad)
+            return (
+                bare_reshaped(product(grad, weight), shape) if needs[0] else None,
+                product(transposed(grad), rows) if needs[1] else None,
+                summed.raw(grad, axes=(0,)) if needs[2] else None,
+            )
+
+        saved = (rows if needs[1] else None, weight if needs[0] else None)
+        record("linear", result, (x, weight, bias), backward, saved)
+    return result
+
+
+class Linear(Module):
+    """`x @ weight.T + bias`, over the last axis."""
+
+    _shown = ("in_features", "out_features", "bias")
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self.in_features = count_of("Linear", "in_features", in_features, 0)
+        self.out_features = count_of("Linear", "out_features", out_features, 0)
+        self.weight = new_parameter((out_features, in_features), device, dtype)
+        self.bias = new_parameter((out_features,), device, dtype) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters again, uniformly within 1 / sqrt(in_features) of zero."""
+        init._within_fan(self.in_features, self.weight, self.bias)
+
+    def forward(self, input: Any) -> RealArray:
+        return linear(input, self.weight, self.bias)
+
+
+class Identity(Module):
+    """Returns its input. It accepts and ignores any arguments, to stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim` into one."""
+
+    _shown = ("start_dim", "end_dim")
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Any) -> RealArray:
+        x = operand(input)
+        shape = x.shape or (1,)
+        start, end = as_axis(self.start_dim, len(shape)), as_axis(self.end_dim, len(shape))
+        if start > end:
+            raise ValueError(
+                f"Flatten: start_dim {self.start_dim} comes after end_dim {self.end_dim} "
+                f"in shape {x.shape}."
+            )
+        merged = (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+        return x if merged == x.shape else x.reshape(merged)
+
+
+class Unflatten(Module):
+    """Splits axis `dim` into axes of lengths `unflattened_size`, one of which may be -1."""
+
+    _shown = ("dim", "unflattened_size")
+
+    def __init__(self, dim: int, unflattened_size: Any) -> None:
+        self.dim, self.unflattened_size = dim, as_ints(unflattened_size)
+
+    def forward(self, input: Any) -> RealArray:
+        x = operand(input)
+        axis = as_axis(self.dim, x.ndim)
+        return x.reshape((*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))

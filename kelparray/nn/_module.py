@@ -1,0 +1,315 @@
+"""Parameter and Module. A module's parameters, buffers and children are its plain attributes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from .._array import _residency
+from .._array._realarray import RealArray
+from .._array.creation import asarray, dtype_on, empty
+from .._core.dtypes import FLOAT32
+from .._core.state import state
+from .._runtime.layer_cache import CacheStats, LayerCache, cache_stats
+from .._runtime.live import watch
+from ..banks._bank import Device
+from ..banks._registry import HOST, find_bank
+from ._loading import IncompatibleKeys, load
+
+
+class Parameter(RealArray):
+    """An array that a module trains. It shares the memory of the array that it is made from."""
+
+    __module__ = "kelparray.nn"
+    __slots__ = ()
+
+    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        values = data if isinstance(data, RealArray) else asarray(data)
+        if values._partial or not values._layout.dense:
+            values = values.detach().copy("K")  # So that moving it leaves its base behind.
+        values._storage.shared = True
+        super().__init__(values._storage, values._layout, values._offset)
+        self.requires_grad = requires_grad
+
+
+def new_parameter(shape: tuple[int, ...], device: Any, dtype: Any) -> Parameter:
+    """An uninitialised parameter, float32 unless `dtype` says otherwise."""
+    return Parameter(empty(shape, FLOAT32 if dtype is None else dtype, device=device))
+
+
+class Module:
+    """The base of layers and models. Assign parameters and layers, and write `forward`."""
+
+    __module__ = "kelparray.nn"
+    training: bool
+    _buffer_is_saved: dict[str, bool]
+    _layer_cache: LayerCache
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Here and not in __init__, so that a subclass need not call that first, or at all.
+        self = super().__new__(cls)
+        vars(self).update(training=True, _buffer_is_saved={}, _layer_cache=LayerCache(cls.__name__))
+        return self
+
+    def __init__(self) -> None:
+        pass
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """The computation. Call the module itself, so that it uses its cache."""
+        raise NotImplementedError(f"{type(self).__name__} has no forward() method.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        watch(self)
+        outer = state.layer_cache
+        state.layer_cache = self._layer_cache
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            state.layer_cache = outer
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        replaces_parameter = isinstance(vars(self).get(name), Parameter)
+        if replaces_parameter and not (value is None or isinstance(value, Parameter)):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a parameter, and a {type(value).__name__} in its "
+                "place would not be trained. Wrap it in nn.Parameter(), or copy the values with "
+                f"`{name}[...] = values` inside `with ka.no_grad():`."
+            )
+        super().__setattr__(name, value)
+
+    # Members
+
+    def _register(self, name: str, value: Any, kind: type, replaceable: bool) -> None:
+        if not isinstance(name, str) or not name or "." in name:
+            raise KeyError(f"A member's name is a non-empty string without dots, not {name!r}.")
+        if value is not None and not isinstance(value, kind):
+            raise TypeError(f"{name!r} must be a {kind.__name__}, not {type(value).__name__}.")
+        if not replaceable and getattr(self, name, None) is not None:
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}.")
+        vars(self)[name] = value
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter under a computed name."""
+        self._register(name, param, Parameter, isinstance(vars(self).get(name), Parameter))
+
+    def register_buffer(self, name: str, tensor: RealArray | None, persistent: bool = True) -> None:
+        """Add an array that is not trained. A persistent one is part of `state_dict`."""
+        self._register(name, tensor, RealArray, name in self._buffer_is_saved)
+        self._buffer_is_saved[name] = persistent
+
+    def add_module(self, name: str, module: "Module | None") -> None:
+        """Add a child under a computed name."""
+        self._register(name, module, Module, isinstance(vars(self).get(name), Module))
+
+    def _own(self, kind: type) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+
+    def _own_buffers(self) -> list[tuple[str, RealArray]]:
+        found = [(name, vars(self).get(name)) for name in self._buffer_is_saved]
+        return [(name, value) for name, value in found if isinstance(value, RealArray)]
+
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        """The direct children with their names, each once."""
+        return _each_once(iter(self._own(Module)))
+
+    def children(self) -> Iterator["Module"]:
+        """The direct children, each once."""
+        return (child for _, child in self.named_children())
+
+    def _walk(self, prefix: str) -> Iterator[tuple[str, "Module"]]:
+        yield prefix, self
+        for name, child in self._own(Module):
+            yield from child._walk(_joined(prefix, name))
+
+    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+        """This module and all below it with their dotted names, each once."""
+        return _each_once(self._walk(prefix))
+
+    def modules(self) -> Iterator["Module"]:
+        """This module and all below it, each once."""
+        return (module for _, module in self.named_modules())
+
+    def _members(
+        self, of: Callable[["Module"], list[tuple[str, Any]]], prefix: str, recurse: bool
+    ) -> Iterator[tuple[str, Any]]:
+        for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
+            for name, value in of(module):
+                yield _joined(path, name), value
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters with their dotted names. A tied one comes once."""
+        return _each_once(self._members(lambda module: module._own(Parameter), prefix, recurse))
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters. A tied one comes once."""
+        return (parameter for _, parameter in self.named_parameters("", recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, RealArray]]:
+        """The buffers, such as running statistics, with their dotted names."""
+        return _each_once(self._members(Module._own_buffers, prefix, recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[RealArray]:
+        """The buffers, such as running statistics."""
+        return (buffer for _, buffer in self.named_buffers("", recurse))
+
+    def get_submodule(self, target: str) -> "Module":
+        """The module with this dotted name."""
+        module = dict(self._walk("")).get(target)
+        if module is None:
+            raise AttributeError(f"{type(self).__name__} has no module named {target!r}.")
+        return module
+
+    def apply(self, fn: Callable[["Module"], Any]) -> Self:
+        """Call `fn` on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Modes and gradients
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch this module and its children to training, or back."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: the mode is True or False, not {mode!r}.")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Switch to evaluation: no dropout, and running statistics for batch normalisation."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget every parameter's gradient, or fill it with zeros."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad[...] = 0
+
+    # Residency
+
+    def _arrays(self) -> list[RealArray]:
+        """Every array that an attribute holds, however deep in modules, tuples, lists and dicts."""
+        arrays: list[RealArray] = []
+        seen: set[int] = set()
+        pending: list[Any] = [self]
+        for value in pending:
+            if isinstance(value, (RealArray, Module, tuple, list, dict)) and id(value) not in seen:
+                seen.add(id(value))
+                if isinstance(value, RealArray):
+                    arrays.append(value)
+                else:
+                    members = vars(value) if isinstance(value, Module) else value
+                    pending.extend(members.values() if isinstance(members, dict) else members)
+        return arrays
+
+    def to_gpu(self, device: str | Device | None = None) -> Self:
+        """Move parameters, gradients, buffers and other array attributes, in place.
+
+        An optimizer made earlier keeps working. If the move fails, nothing has moved.
+        """
+        arrays = self._arrays()
+        _residency.move(arrays, _residency.gpu_for(arrays, device))
+        return self
+
+    def to_cpu(self) -> Self:
+        """Move everything to the host, in place, as `to_gpu` moves it away."""
+        _residency.move(self._arrays(), HOST)
+        return self
+
+    def to(self, device: str | Device) -> Self:
+        """`to_cpu()` or `to_gpu(device)`, whichever `device` calls for."""
+        if not isinstance(device, (str, Device)):
+            raise TypeError(f"to: {device!r} is not a device. To change the dtype, use astype().")
+        _residency.move(self._arrays(), find_bank(device))
+        return self
+
+    def astype(self, dtype: Any) -> Self:
+        """Convert the float parameters and buffers, in place. Make the optimizer afterwards."""
+        arrays = [x for x in (*self.parameters(), *self.buffers()) if x.dtype.kind == "f"]
+        if any(dtype_on(x._bank, dtype).kind != "f" for x in arrays):
+            raise TypeError(f"astype: a module's parameters are floats, not {dtype!r}.")
+        converted = [
+            (x, x.detach().astype(dtype), None if x.grad is None else x.grad.astype(dtype))
+            for x in arrays
+            if x.dtype != dtype
+        ]
+        for x, values, grad in converted:
+            trained = x.requires_grad and x.is_leaf
+            RealArray.__init__(x, values._storage, values._layout)
+            x.requires_grad, x.grad = trained, grad
+        return self
+
+    # State
+
+    def _saved(self) -> list[tuple[str, RealArray]]:
+        buffers = [item for item in self._own_buffers() if self._buffer_is_saved[item[0]]]
+        return [*self._own(Parameter), *buffers]
+
+    def state_dict(self, *, prefix: str = "") -> dict[str, RealArray]:
+        """Parameters and persistent buffers by dotted name. They share the module's memory."""
+        members = self._members(Module._saved, "", True)
+        return {prefix + name: value.detach() for name, value in members}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy values in, from NumPy arrays or from arrays on any device.
+
+        Wrong shapes, and with `strict` missing and unexpected keys, are listed in a ValueError,
+        and then nothing has changed. Returns `(missing_keys, unexpected_keys)`.
+        """
+        return load(type(self).__name__, self.state_dict(), state_dict, strict)
+
+    # The layer cache
+
+    def cache_stats(self) -> CacheStats:
+        """The blocks and plans that this module and its children cache, with hits and misses."""
+        return cache_stats([module._layer_cache for module in self.modules()])
+
+    def release_cache(self) -> None:
+        """Forget the cached plans, here and below, and give the idle blocks back to the driver."""
+        for module in self.modules():
+            module._layer_cache.release()
+
+    # Printing
+
+    _shown: tuple[str, ...] = ()  # The attributes that a built-in layer prints.
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows. Override it in a layer of your own."""
+        values = {name: getattr(self, name) for name in self._shown}
+        if "bias" in values and not isinstance(values["bias"], bool):
+            values["bias"] = values["bias"] is not None
+        return ", ".join(f"{name}={value!r}" for name, value in values.items())
+
+    def __repr__(self) -> str:
+        lines = self.extra_repr().splitlines()
+        children = [f"({name}): {child!r}" for name, child in self._own(Module)]
+        if not children and len(lines) < 2:
+            return f"{type(self).__name__}({''.join(lines)})"
+        body = "\n".join(lines + children).replace("\n", "\n  ")
+        return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _each_once(members: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen: set[int] = set()
+    for name, value in members:
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield name, value

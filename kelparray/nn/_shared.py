@@ -1,0 +1,141 @@
+"""What the layers have in common: argument checks, and views that stay out of the graph."""
+
+import numbers
+import operator
+from functools import lru_cache
+from typing import Any
+
+from .._array._fused import fused, fused_reduce
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._core import functions as fn
+from .._core.dtypes import computed_as
+from .._core.errors import ResidencyError
+from .._core.layout import Layout, Shape, axis_order, reshaped
+
+
+def float_input(name: str, x: Any) -> RealArray:
+    """`x` as an array, which must hold floats."""
+    x = operand(x)
+    if x._layout.dtype.kind != "f":
+        raise TypeError(
+            f"{name}: the input is {x.dtype}, but floats are needed. "
+            "Convert it with .astype(ka.float32)."
+        )
+    return x
+
+
+def check_matching(name: str, x: RealArray, *others: RealArray | None) -> None:
+    """Raise unless the layer's own arrays have the dtype and the device of its input."""
+    dtype, bank = x._layout.dtype, x._storage.buffer.bank
+    for other in others:
+        if other is None:
+            continue
+        if other._layout.dtype != dtype:
+            raise TypeError(
+                f"{name}: the input is {dtype} but the parameters are {other.dtype}. "
+                f"Convert the input with .astype(ka.{other.dtype})."
+            )
+        if other._storage.buffer.bank is not bank:
+            raise ResidencyError(
+                f"{name}: the input is on {x.device} but the parameters are on {other.device}. "
+                "Move the input or the model with .to_gpu() or .to_cpu()."
+            )
+
+
+def optional(x: Any) -> RealArray | None:
+    """An argument that may be left out, as an array."""
+    return None if x is None else operand(x)
+
+
+def check_shape(name: str, label: str, x: RealArray | None, shape: Shape) -> None:
+    """Raise unless `x` is None or has exactly this shape."""
+    if x is not None and x._layout.shape != shape:
+        raise ValueError(f"{name}: {label} must have shape {shape}, not {x.shape}.")
+
+
+def count_of(name: str, label: str, value: Any, least: int = 1) -> int:
+    """An integer argument, checked."""
+    if not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name}: {label} must be an integer, not {value!r}.")
+    if operator.index(value) < least:
+        raise ValueError(f"{name}: {label} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def per_axis(name: str, label: str, value: Any, axes: int, least: int = 1) -> Shape:
+    """One integer for all spatial axes, or one for each, as a tuple."""
+    if type(value) is int and value >= least:
+        return (value,) * axes
+    values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
+    if len(values) not in (1, axes):
+        raise ValueError(f"{name}: {label} must be one integer or {axes}, not {value!r}.")
+    if not all(type(v) is int and v >= least for v in values):
+        values = tuple(count_of(name, label, v, least) for v in values)
+    return values * (axes // len(values))
+
+
+def probability(name: str, label: str, value: Any) -> float:
+    """A number from 0 to 1, checked."""
+    if not 0 <= value <= 1:
+        raise ValueError(f"{name}: {label} must be between 0 and 1, not {value}.")
+    return float(value)
+
+
+def wide(x: Any) -> Any:
+    """A Symbol in the dtype that arithmetic on it is carried out in."""
+    return x.astype(computed_as(x.dtype))
+
+
+# An operation with a hand-written gradient records one node. These views add none of their own.
+
+
+def bare(x: RealArray, layout: Layout | None = None) -> RealArray:
+    """The memory of `x`, under another layout if one is given, outside the graph."""
+    return RealArray(x._storage, layout or x._layout, x._offset)
+
+
+@lru_cache(maxsize=4096)
+def _permuted(layout: Layout, axes: Shape) -> Layout:
+    return layout.permuted(axes)
+
+
+def bare_permuted(x: RealArray, axes: Shape) -> RealArray:
+    """`x` with its axes in the given order, outside the graph."""
+    return RealArray(x._storage, _permuted(x._layout, axes), x._offset)
+
+
+def bare_reshaped(x: RealArray, shape: Shape) -> RealArray:
+    """`x` under another shape, outside the graph. It is a copy only where it must be."""
+    layout = reshaped(x._layout, shape)
+    if layout is None:
+        return bare_reshaped(copied.raw(x, order=tuple(range(x.ndim))), shape)
+    return RealArray(x._storage, layout, x._offset)
+
+
+@lru_cache(maxsize=4096)
+def memory_order(layout: Layout) -> Shape:
+    """The axes from slowest to fastest."""
+    return axis_order(layout.shape, [layout.strides_in(layout.shape)])
+
+
+@lru_cache(maxsize=4096)
+def _lies_like(layout: Layout, order: Shape) -> bool:
+    return layout.permuted(order).contiguous
+
+
+def in_order(x: RealArray, order: Shape) -> RealArray:
+    """`x`, or a copy outside the graph, that is dense with its axes in this order in memory."""
+    return x if _lies_like(x._layout, order) else copied.raw(x, order=order)
+
+
+@fused
+def copied(x: Any) -> Any:
+    """A copy."""
+    return x
+
+
+@fused_reduce
+def summed(x: Any) -> Any:
+    """The sum over the axes that a call names."""
+    return fn.over("sum", x)
