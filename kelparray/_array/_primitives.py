@@ -40,6 +40,7 @@ _BODIES: dict[str, Callable[..., Symbol]] = {
     "bitwise_left_shift": fn.left_shift,
     "bitwise_right_shift": fn.right_shift,
     "conj": _conj,
+    "expm1": lambda x: fn.complex_expm1(x) if x.dtype.kind == "c" else fn.expm1(x),
     "greater": lambda a, b: a > b,
     "greater_equal": lambda a, b: a >= b,
     "logical_and": _logical(fn.bitwise_and),
@@ -116,6 +117,8 @@ def _round(x: Any, scale: Any, *, coarse: bool) -> Any:
 
     if x.dtype.kind == "c":
         return fn.make_complex(part(fn.real(x)), part(fn.imag(x)))
+    if x.dtype == BOOL and scale is not None:
+        raise TypeError("round: bool has no decimals. Convert with astype() first.")
     if x.dtype.kind in "iu":
         return part(x.astype(FLOAT64)).astype(x.dtype) if coarse else x
     return part(x)

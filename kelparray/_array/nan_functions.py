@@ -13,7 +13,7 @@ from ._fused import FusedReduce, fused, fused_reduce
 from ._graph import needs_grad, record
 from ._realarray import RealArray
 from .creation import dtype_on, operand
-from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, squared_size
+from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, sum_of_squares
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
 
@@ -85,11 +85,9 @@ def nanmean(
 
 @fused_reduce
 def _nanspread(x: Any, centre: Any, removed: Any, *, dtype: DType, root: bool) -> Any:
-    squares = fn.over(
-        "sum", fn.where(fn.isnan(x), 0, squared_size(x.astype(centre.dtype) - centre))
-    )
-    divisor = _count_numbers(x, centre.dtype) - removed
-    variance = fn.where(divisor > 0, squares / divisor, np.nan)
+    count = _count_numbers(x, centre.dtype)
+    squares = sum_of_squares(fn.where(fn.isnan(x), 0, x.astype(centre.dtype) - centre), count)
+    variance = fn.where(count > removed, squares / (count - removed), np.nan)
     return (fn.sqrt(variance) if root else variance).astype(dtype)
 
 

@@ -40,7 +40,8 @@ true_divide = elementwise.divide
 
 def _as_real_float(name: str, *values: Any) -> list[Any]:
     """Symbols in the smallest float dtype that holds them all, as NumPy's float functions take."""
-    dtype = np.result_type(common_dtype(*values), FLOAT16)
+    floats = [v if v.weak else v.astype(np.result_type(v.dtype, FLOAT16)) for v in values]
+    dtype = np.result_type(common_dtype(*floats), FLOAT16)
     if dtype.kind == "c":
         raise TypeError(f"{name} is not defined for {dtype}: it takes real numbers.")
     return [value.astype(dtype) for value in values]

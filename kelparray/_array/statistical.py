@@ -173,18 +173,21 @@ def prod(
     return deliver(result if keepdims else result.squeeze(axes), out, "prod")
 
 
-def squared_size(x: Any) -> Any:
-    """The Symbol for `abs(x) ** 2`."""
+def _squared_size(x: Any) -> Any:
     return fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if x.dtype.kind == "c" else x * x
+
+
+def sum_of_squares(deviation: Any, count: Any) -> Any:
+    """The Symbol for the sum of `count` squared deviations from their mean."""
+    squares, drift = fn.over("sum", _squared_size(deviation)), fn.over("sum", deviation)
+    # The deviations would sum to zero, were it not for the rounding of the mean.
+    corrected = fn.maximum(squares - _squared_size(drift / count) * count, 0)
+    return fn.where(fn.isfinite(corrected), corrected, squares)
 
 
 @fused_reduce
 def _spread(x: Any, centre: Any, count: Any, divisor: Any, *, dtype: DType, root: bool) -> Any:
-    deviation = x.astype(centre.dtype) - centre
-    squares, drift = fn.over("sum", squared_size(deviation)), fn.over("sum", deviation)
-    # The deviations would sum to zero, were it not for the rounding of the mean.
-    corrected = fn.maximum(squares - squared_size(drift / count) * count, 0)
-    variance = fn.where(fn.isfinite(corrected), corrected, squares) / divisor
+    variance = sum_of_squares(x.astype(centre.dtype) - centre, count) / divisor
     return (fn.sqrt(variance) if root else variance).astype(dtype)
 
 

@@ -101,11 +101,11 @@ def _everywhere(kernel: Fused, *args: Any, equal_nan: bool) -> bool:
 def allclose(
     a: Any, b: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> bool:
-    """Whether `isclose` holds everywhere. The answer is a Python bool, so it is an explicit read."""
+    """Whether `isclose` holds everywhere. It reads the answer, to give a Python bool."""
     return _everywhere(_allclose, a, b, rtol, atol, equal_nan=equal_nan)
 
 
 def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> bool:
-    """Whether shapes and elements are equal. The answer is a Python bool, so it is an explicit read."""
+    """Whether shapes and elements are equal. It reads the answer, to give a Python bool."""
     a, b = together("array_equal", (a, b))
     return a.shape == b.shape and _everywhere(_array_equal, a, b, equal_nan=equal_nan)

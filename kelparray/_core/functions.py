@@ -5,6 +5,7 @@ kernels/real.cl and kernels/complex.cl.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +42,23 @@ def _part_of(dtype: DType) -> tuple[DType, DType]:
 def _complex_from(*dtypes: DType) -> tuple[DType, ...]:
     result = np.result_type(*dtypes, COMPLEX64)
     return np.finfo(result).dtype, np.finfo(result).dtype, result
+
+
+def _complex_expm1(z: Any) -> Any:
+    """NumPy's formula spreads NaN from an infinite part, against the standard's special cases."""
+    value = np.where(np.isfinite(z), np.expm1(z), np.exp(z) - 1)
+    return np.where(z.imag == 0, special.make_complex(np.expm1(z.real) + 0, z.imag), value)
+
+
+def _extreme(name: str, sign: str, either: str, wins: Callable[..., Symbol]) -> Function:
+    """A maximum or minimum. OpenCL's fmax and fmin would drop a NaN."""
+    first = f"{{0}} {sign} {{1}}"
+    code = {
+        "b": f"{{0}} {either} {{1}}",
+        "iu": f"{first} ? {{0}} : {{1}}",
+        "f": f"(({first}) | ({{0}} != {{0}})) ? {{0}} : {{1}}",
+    }
+    return Function(name, getattr(np, name), code, lambda g, y, a, b: _share(g, wins(a, b), a == b))
 
 
 def _share(grad: Symbol, wins: Symbol, ties: Symbol) -> tuple[Symbol, Symbol]:
@@ -99,17 +117,8 @@ reciprocal = Function(
     "reciprocal", np.reciprocal, {"iu": "reciprocal_{S}({0})", "f": "({T})1 / {0}"},
     lambda g, y, x: -g * y * y,
 )  # fmt: skip
-# fmax and fmin would drop a NaN.
-maximum = Function(
-    "maximum", np.maximum,
-    {"b": "{0} | {1}", "iu": "{0} > {1} ? {0} : {1}", "f": "(({0} > {1}) | ({0} != {0})) ? {0} : {1}"},
-    lambda g, y, a, b: _share(g, a > b, a == b),
-)  # fmt: skip
-minimum = Function(
-    "minimum", np.minimum,
-    {"b": "{0} & {1}", "iu": "{0} < {1} ? {0} : {1}", "f": "(({0} < {1}) | ({0} != {0})) ? {0} : {1}"},
-    lambda g, y, a, b: _share(g, a < b, a == b),
-)  # fmt: skip
+maximum = _extreme("maximum", ">", "|", operator.gt)
+minimum = _extreme("minimum", "<", "&", operator.lt)
 # Its gradient needs only the result, so a network keeps no input for it.
 relu = Function(
     "relu", lambda x: np.maximum(x, x.dtype.type(0)),
@@ -134,6 +143,7 @@ cbrt = _libm("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y))
 exp2 = _libm("exp2", np.exp2, lambda g, y, x: g * y * math.log(2))
 exp = _libm("exp", np.exp, lambda g, y, x: g * y)
 expm1 = _libm("expm1", np.expm1, lambda g, y, x: g * exp(x))
+complex_expm1 = Function("complex_expm1", _complex_expm1, {"c": "expm1_{S}({0})"}, types=np.expm1)
 log = _libm("log", np.log, lambda g, y, x: g / x)
 log1p = _libm("log1p", np.log1p, lambda g, y, x: g / (x + 1))
 log2 = _libm("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
@@ -141,7 +151,10 @@ log10 = _libm("log10", np.log10, lambda g, y, x: g / (x * math.log(10)))
 erf = _libm("erf", special.erf, lambda g, y, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)), np.cbrt)
 logaddexp = Function(
     "logaddexp", np.logaddexp,
-    {"f": "{0} == {1} ? {0} + log(({T})2) : ({0} > {1} ? {0} : {1}) + log1p(exp(-fabs({0} - {1})))"},
+    {
+        "f": "{0} == {1} ? {0} + log(({T})2) : "
+             "({0} > {1} ? {0} : {1}) + log1p(exp(-fabs({0} - {1})))"
+    },
     lambda g, y, a, b: (g / (1 + exp(b - a)), g / (1 + exp(a - b))),
 )  # fmt: skip
 
