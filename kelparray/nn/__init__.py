@@ -2,30 +2,67 @@
 
 from . import functional, init, utils
 from ._activations import ELU, GELU, LeakyReLU, Mish, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
+from ._batch_norm import BatchNorm1d, BatchNorm2d
 from ._class_losses import CrossEntropyLoss, NLLLoss
 from ._containers import ModuleDict, ModuleList, Sequential
+from ._convolution_layers import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from ._dropout import Dropout, Dropout2d
+from ._embedding import Embedding
 from ._linear import Flatten, Identity, Linear, Unflatten
 from ._losses import BCEWithLogitsLoss, HuberLoss, L1Loss, MSELoss, SmoothL1Loss
 from ._module import Module, Parameter
+from ._multihead import MultiheadAttention
+from ._normalisation import LayerNorm, LocalResponseNorm
+from ._pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from ._recurrent import GRU, LSTM, GRUCell, LSTMCell
 from ._softmax import LogSoftmax, Softmax
 
 __all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
+    "Dropout",
+    "Dropout2d",
     "ELU",
+    "Embedding",
     "Flatten",
     "GELU",
+    "GRU",
+    "GRUCell",
     "HuberLoss",
     "Identity",
     "L1Loss",
+    "LSTM",
+    "LSTMCell",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "LocalResponseNorm",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "Parameter",
     "ReLU",

@@ -1,13 +1,19 @@
 """The fully connected layer, and layers that only rearrange."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 from .._array._graph import needs_grad, record
 from .._array._realarray import RealArray
 from .._array.creation import operand
 from .._array.linear_algebra import product
+from .._core.dtypes import DType
+from .._core.expr import input_of, result_of
 from .._core.layout import as_axis, as_ints
+from .._core.operations import Matmul
+from .._core.symbols import symbol
+from .._runtime.dispatch import dispatch
 from . import init
 from ._module import Module, new_parameter
 from ._shared import bare, bare_permuted, bare_reshaped, check_matching, count_of, summed
@@ -22,6 +28,21 @@ def as_rows(x: RealArray) -> RealArray:
 def transposed(x: RealArray) -> RealArray:
     """A matrix's transpose, outside the graph."""
     return bare_permuted(x, (1, 0))
+
+
+@lru_cache(maxsize=16)
+def _product_operation(dtype: DType, with_addend: bool) -> Matmul:
+    result = symbol(result_of(0, dtype))
+    return Matmul(((result + symbol(input_of(2, dtype)) if with_addend else result).expr,))
+
+
+def product_into(
+    out: RealArray, a: RealArray, b: RealArray, addend: RealArray | None, name: str
+) -> RealArray:
+    """Write `a @ b + addend` to `out`, which may be any view, outside the graph."""
+    op = _product_operation(out._layout.dtype, addend is not None)
+    dispatch(op, (a, b) if addend is None else (a, b, addend), (out,), (), name)
+    return out
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> RealArray:

@@ -13,6 +13,9 @@ from .._core.dtypes import computed_as
 from .._core.errors import ResidencyError
 from .._core.layout import Layout, Shape, axis_order, reshaped
 
+CHANNELS_LAST = (0, 2, 3, 1)
+_SPATIAL_AXES = {1: "length", 2: "height, width"}
+
 
 def float_input(name: str, x: Any) -> RealArray:
     """`x` as an array, which must hold floats."""
@@ -52,6 +55,15 @@ def check_shape(name: str, label: str, x: RealArray | None, shape: Shape) -> Non
     """Raise unless `x` is None or has exactly this shape."""
     if x is not None and x._layout.shape != shape:
         raise ValueError(f"{name}: {label} must have shape {shape}, not {x.shape}.")
+
+
+def check_spatial(name: str, x: RealArray, axes: int) -> None:
+    """Raise unless `x` has channels and then `axes` spatial axes, with or without a batch axis."""
+    if x.ndim not in (axes + 1, axes + 2) or 0 in x.shape[-axes - 1 :]:
+        raise ValueError(
+            f"{name}: the input must have shape (batch, channels, {_SPATIAL_AXES[axes]}) or "
+            f"(channels, {_SPATIAL_AXES[axes]}), with only the batch ever empty, not {x.shape}."
+        )
 
 
 def count_of(name: str, label: str, value: Any, least: int = 1) -> int:
@@ -111,6 +123,14 @@ def bare_reshaped(x: RealArray, shape: Shape) -> RealArray:
     if layout is None:
         return bare_reshaped(copied.raw(x, order=tuple(range(x.ndim))), shape)
     return RealArray(x._storage, layout, x._offset)
+
+
+def as_images(x: RealArray, axes: int) -> RealArray:
+    """An array with one or two spatial axes as NCHW, outside the graph."""
+    shape = x._layout.shape
+    if len(shape) == 4:
+        return bare(x)
+    return bare_reshaped(x, (*(1, *shape[:-axes])[-2:], *(1, *shape[-axes:])[-2:]))
 
 
 @lru_cache(maxsize=4096)

@@ -1,26 +1,58 @@
 """The layers, activations and losses as functions, under PyTorch's names."""
 
 from ._activations import elu, gelu, leaky_relu, mish, relu, relu6, sigmoid, silu, softplus, tanh
+from ._attention import scaled_dot_product_attention
+from ._batch_norm import batch_norm
 from ._class_losses import cross_entropy, nll_loss
+from ._convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from ._dropout import dropout, dropout2d
+from ._embedding import embedding, one_hot
 from ._linear import linear
 from ._losses import binary_cross_entropy_with_logits, huber_loss, l1_loss, mse_loss, smooth_l1_loss
+from ._normalisation import layer_norm, local_response_norm
+from ._pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+)
 from ._softmax import log_softmax, softmax
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "batch_norm",
     "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
+    "dropout",
+    "dropout2d",
     "elu",
+    "embedding",
     "gelu",
     "huber_loss",
     "l1_loss",
+    "layer_norm",
     "leaky_relu",
     "linear",
+    "local_response_norm",
     "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
     "mish",
     "mse_loss",
     "nll_loss",
+    "one_hot",
     "relu",
     "relu6",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "smooth_l1_loss",

@@ -204,3 +204,10 @@ def _within_fan(fan: int, *parameters: RealArray | None) -> None:
     for parameter in parameters:
         if parameter is not None:
             uniform_(parameter, -bound, bound)
+
+
+def _as_identity(weight: RealArray | None, bias: RealArray | None) -> None:
+    """A normalisation's own default: it neither scales nor shifts."""
+    for parameter, value in ((weight, 1), (bias, 0)):
+        if parameter is not None:
+            constant_(parameter, value)

@@ -1,0 +1,186 @@
+"""Scaled dot-product attention, as a single node of the graph.
+
+Scaling, masking, softmax and dropout are one kernel between the two products. The products read
+and write the heads where they lie, so splitting and merging heads copies nothing.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._array._fused import fused_rows
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray, new_array
+from .._array.manipulation import broadcast_to
+from .._core import functions as fn
+from .._core.dtypes import BOOL
+from .._core.layout import Layout, Shape, broadcast_shape, dense_layout
+from ._dropout import drawn, dropped
+from ._linear import product_into
+from ._shared import bare_permuted, float_input, memory_order, optional, probability, wide
+
+
+@fused_rows
+def _attention_softmax(
+    scores: Any, first: Any, second: Any, scale: Any, causal: Any, *dropout: Any, hides: bool
+) -> Any:
+    """`hides` is the value of a bool mask that hides a key. `causal` counts the keys in order."""
+    x = wide(scores) * scale
+    for mask in (first, second):
+        if mask is not None and mask.dtype == BOOL:
+            x = fn.where(mask, -math.inf, x) if hides else fn.where(mask, x, -math.inf)
+        elif mask is not None:
+            x = x + mask.astype(x.dtype)
+    if causal is not None:
+        key = fn.position(-1)
+        x = fn.where((key > fn.position(-2)) & (key < causal), -math.inf, x)
+    top = fn.over("max", x)
+    # A query that sees no key gets zeros, and not NaN.
+    blind = top == -math.inf
+    power = fn.exp(x - fn.where(blind, 0, top))
+    weights = power * fn.where(blind, 0, 1 / fn.over("sum", power))
+    results = (weights, dropped(weights, *dropout)) if dropout else (weights,)
+    return tuple(result.astype(scores.dtype) for result in results)
+
+
+@fused_rows
+def _attention_softmax_backward(grad: Any, weights: Any, used: Any, scale: Any) -> Any:
+    # `used` is the weights times dropout's factors, so the mask need not be drawn again.
+    pull = wide(grad) * (weights if used is None else used)
+    return ((pull - weights * fn.over("sum", pull)) * scale).astype(grad.dtype)
+
+
+class Settings(NamedTuple):
+    """All of an attention but its arrays. Keys from number `causal` on are never in the future."""
+
+    scale: float
+    dropout: float
+    causal: int | None
+    hides: bool
+
+
+def _flipped(x: RealArray) -> RealArray:
+    return bare_permuted(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def attend(
+    name: str,
+    sources: Sequence[RealArray],
+    layouts: Sequence[Layout],
+    heads: Callable[..., Sequence[RealArray]],
+    masks: Sequence[RealArray | None],
+    settings: Settings,
+) -> tuple[RealArray, RealArray]:
+    """The result and the attention weights.
+
+    `heads(*sources)` gives the queries, keys and values, and `heads(result)` the one result, as
+    stacks of matrices. `layouts` are those of the sources' gradients, and then the result's.
+    """
+    query, key, value = heads(*sources)
+    result = new_array(query._bank, layouts[-1])
+    (merged,) = heads(result)
+    square = dense_layout(query.dtype, (*query.shape[:-1], key.shape[-2]))
+    scores = product_into(new_array(query._bank, square), query, _flipped(key), None, name)
+    weights = used = scores
+    if square.size:
+        dropout = drawn(settings.dropout) if settings.dropout else ()
+        numbers = settings.scale, settings.causal, *dropout
+        found = _attention_softmax.raw(scores, *masks, *numbers, hides=settings.hides)
+        weights, used = found if dropout else (found, found)
+    del scores
+    product_into(merged, used, value, None, name)
+    if needs := needs_grad(*masks, *sources):
+
+        def backward(grad: Any, of_used: Any, weights: Any, used: Any, *sources: Any) -> list[Any]:
+            label, bank = f"{name} backward", weights._bank
+            grads = [new_array(bank, layout) for layout in layouts[:-1]]
+            (query, key, value), (of_query, of_key, of_value) = heads(*sources), heads(*grads)
+            if grad is None:
+                of_value[...] = 0
+            else:
+                (grad,) = heads(grad)
+                product_into(
+                    of_value, _flipped(weights if used is None else used), grad, None, label
+                )
+                of_used = product_into(
+                    new_array(bank, square), grad, _flipped(value), of_used, label
+                )
+            slopes = _attention_softmax_backward.raw(of_used, weights, used, settings.scale)
+            product_into(of_query, slopes, key, None, label)
+            product_into(of_key, _flipped(slopes), query, None, label)
+            of_mask = None
+            if any(needs[:2]):
+                of_mask = _attention_softmax_backward.raw(of_used, weights, used, 1.0)
+            return [of_mask, of_mask, *grads]
+
+        saved = (weights, None if used is weights else used, *sources)
+        record(name, (result, used), (*masks, *sources), backward, saved)
+    return result, used
+
+
+def check_mask(name: str, label: str, mask: RealArray | None) -> None:
+    """Raise unless the mask is None, bool or float."""
+    if mask is not None and mask.dtype.kind not in "bf":
+        raise TypeError(
+            f"{name}: {label} must be bool or float, not {mask.dtype}. "
+            "Convert it with .astype(ka.bool)."
+        )
+
+
+def _like(x: RealArray, shape: Shape) -> Layout:
+    """A layout with the axes in the order that they have in `x`, such as heads within tokens."""
+    order = memory_order(x._layout)
+    return dense_layout(x.dtype, shape, order if order[-1] == x.ndim - 1 else None)
+
+
+def _batch_of(name: str, query: RealArray, key: RealArray, value: RealArray) -> Shape:
+    if (
+        min(query.ndim, key.ndim, value.ndim) < 2
+        or query.shape[-1] != key.shape[-1]
+        or key.shape[-2] != value.shape[-2]
+    ):
+        raise ValueError(
+            f"{name}: the shapes must be (..., queries, width), (..., keys, width) and "
+            f"(..., keys, any width), not {query.shape}, {key.shape} and {value.shape}."
+        )
+    if not query.dtype == key.dtype == value.dtype:
+        raise TypeError(
+            f"{name}: the query, key and value are {query.dtype}, {key.dtype} and {value.dtype}. "
+            "Give them one dtype with astype()."
+        )
+    return broadcast_shape([x.shape[:-2] for x in (query, key, value)], name)
+
+
+def scaled_dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> RealArray:
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`, over the last two axes.
+
+    A bool mask is true where a query may see a key, and `is_causal` hides later keys. A query
+    that sees none gets zeros. `scale` defaults to 1 / sqrt(width).
+    """
+    name = "scaled_dot_product_attention"
+    arrays, mask = [float_input(name, x) for x in (query, key, value)], optional(attn_mask)
+    batch = _batch_of(name, *arrays)
+    query, key, value = arrays = [
+        x if x.shape[:-2] == batch else broadcast_to(x, (*batch, *x.shape[-2:])) for x in arrays
+    ]
+    square = (*query.shape[:-1], key.shape[-2])
+    check_mask(name, "attn_mask", mask)
+    if mask is not None and broadcast_shape([square, mask.shape], name) != square:
+        raise ValueError(f"{name}: a mask of shape {mask.shape} does not fit scores of {square}.")
+    settings = Settings(
+        1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale),
+        probability(name, "dropout_p", dropout_p),
+        key.shape[-2] if is_causal else None,
+        hides=False,
+    )
+    layouts = [*(_like(x, x.shape) for x in arrays), _like(query, (*square[:-1], value.shape[-1]))]
+    return attend(name, arrays, layouts, lambda *given: given, (mask, None), settings)[0]

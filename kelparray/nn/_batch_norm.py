@@ -1,0 +1,245 @@
+"""Batch normalisation."""
+
+from typing import Any
+
+from .._array._fused import fused, fused_reduce
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray
+from .._array.creation import empty
+from .._core import functions as fn
+from .._core.dtypes import FLOAT32, INT64
+from . import init
+from ._module import Module, new_parameter
+from ._shared import (
+    bare_reshaped,
+    check_matching,
+    check_shape,
+    copied,
+    count_of,
+    float_input,
+    in_order,
+    memory_order,
+    optional,
+    wide,
+)
+
+
+@fused_reduce
+def _batch_mean(x: Any, count: Any) -> Any:
+    return fn.over("sum", wide(x)) / count
+
+
+@fused_reduce
+def _batch_variance(x: Any, mean: Any, count: Any, eps: Any) -> Any:
+    # A pass of its own: mean(x * x) - mean(x) ** 2 cancels when the mean is far from zero.
+    variance = fn.over("sum", (x - mean) * (x - mean)) / count
+    return variance, 1 / fn.sqrt(variance + eps)
+
+
+@fused
+def _track_statistics(
+    old_mean: Any, old_variance: Any, mean: Any, variance: Any, unbiased: Any, momentum: Any
+) -> Any:
+    if not momentum.weak:  # The number of batches so far, for a plain average of them all.
+        momentum = 1 / momentum.astype(mean.dtype)
+    return (
+        (1 - momentum) * wide(old_mean) + momentum * mean,
+        (1 - momentum) * wide(old_variance) + momentum * (variance * unbiased),
+    )
+
+
+@fused
+def _inverse_deviation(variance: Any, eps: Any) -> Any:
+    return 1 / fn.sqrt(wide(variance) + eps)
+
+
+@fused
+def _batch_norm(x: Any, mean: Any, spread: Any, weight: Any, bias: Any, eps: Any) -> Any:
+    """`spread` is the variance if there is an `eps`, and otherwise the inverse deviation."""
+    scale = 1 if weight is None else wide(weight)
+    scale = scale * spread if eps is None else scale / fn.sqrt(wide(spread) + eps)
+    y = (wide(x) - mean) * scale
+    return (y if bias is None else y + bias).astype(x.dtype)
+
+
+@fused_reduce
+def affine_gradients(grad: Any, x: Any, mean: Any, inverse: Any) -> Any:
+    """The gradients of the weight and the bias that follow a normalisation."""
+    return fn.over("sum", grad * ((wide(x) - mean) * inverse)), fn.over("sum", wide(grad))
+
+
+@fused
+def _batch_norm_backward(
+    grad: Any, inverse: Any, weight: Any, x: Any, mean: Any, along: Any, total: Any, share: Any
+) -> Any:
+    slope = wide(grad)
+    if x is not None:  # The statistics depend on the input too.
+        slope = slope - ((wide(x) - mean) * inverse * along + total) * share
+    return (slope * (inverse if weight is None else inverse * weight)).astype(grad.dtype)
+
+
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> RealArray:
+    """Normalise each channel, axis 1, then scale and shift it.
+
+    In training it uses the batch's statistics and updates the running ones, if given, in place.
+    """
+    arrays = map(optional, (running_mean, running_var, weight, bias))
+    x = float_input("batch_norm", input)
+    return _normalise("batch_norm", x, list(arrays), training, float(momentum), float(eps))
+
+
+def _check(name: str, x: RealArray, arrays: list[Any], training: bool) -> None:
+    if x.ndim < 2:
+        raise ValueError(
+            f"{name}: the input must have shape (batch, channels, ...), not {x.shape}."
+        )
+    for label, array in zip(("running_mean", "running_var", "weight", "bias"), arrays, strict=True):
+        check_shape(name, label, array, x.shape[1:2])
+    check_matching(name, x, *arrays)
+    if (arrays[0] is None) != (arrays[1] is None) or (arrays[0] is None and not training):
+        raise ValueError(f"{name}: give both running statistics or, in training only, neither.")
+    if training and x.size and x.size == x.shape[1]:
+        raise ValueError(
+            f"{name}: training needs more than one value per channel, but the input has shape "
+            f"{x.shape}. Use a larger batch, or call eval()."
+        )
+
+
+def _normalise(
+    name: str,
+    x: RealArray,
+    arrays: list[Any],
+    training: bool,
+    momentum: float | None,
+    eps: float,
+    batches: RealArray | None = None,
+) -> RealArray:
+    _check(name, x, arrays, training)
+    channels, axes = x.shape[1], (0, *range(2, x.ndim))
+    column = (1, channels, *[1] * (x.ndim - 2))
+    mean, variance, weight, bias = (a if a is None else bare_reshaped(a, column) for a in arrays)
+    count, order = x.size // max(channels, 1), memory_order(x._layout)
+    needs = needs_grad(x, *arrays[2:])
+    if batches is not None:
+        batches += 1
+    if training:
+        running = mean, variance
+        mean = _batch_mean.raw(x, float(count or 1), axes=axes, keepdims=True)
+        variance, inverse = _batch_variance.raw(
+            x, mean, float(count or 1), eps, axes=axes, keepdims=True
+        )
+        if running[0] is not None and count:
+            step = batches if momentum is None else momentum
+            _track_statistics.raw(*running, mean, variance, count / (count - 1), step, out=running)
+    elif needs:
+        # A copy, since a later training step may update the statistics before backward.
+        mean, inverse = copied.raw(mean), _inverse_deviation.raw(variance, eps)
+    else:
+        return _batch_norm.raw(x, mean, variance, weight, bias, eps, order=order)
+    result = _batch_norm.raw(x, mean, inverse, weight, bias, None, order=order)
+    if needs:
+
+        def backward(grad: RealArray, x: Any, mean: Any, inverse: Any, weight: Any) -> list[Any]:
+            grad, grads = in_order(grad, order), [None, None, None]
+            through: tuple[Any, ...] = (None,) * 5
+            if x is not None:
+                sums = affine_gradients.raw(grad, x, mean, inverse, axes=axes, keepdims=True)
+                grads[1:] = [bare_reshaped(total, (channels,)) for total in sums]
+                if training:
+                    through = (x, mean, *sums, 1 / (count or 1))
+            if needs[0]:
+                grads[0] = _batch_norm_backward.raw(grad, inverse, weight, *through, order=order)
+            return grads
+
+        kept = x if training or any(needs[1:]) else None
+        record(name, result, (x, *arrays[2:]), backward, (kept, mean, inverse, weight))
+    return result
+
+
+class _BatchNorm(Module):
+    _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _shapes: dict[int, str]
+    running_mean: Any
+    running_var: Any
+    num_batches_tracked: Any
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self.num_features = count_of(type(self).__name__, "num_features", num_features)
+        self.eps, self.momentum = eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        shape, dtype = (num_features,), FLOAT32 if dtype is None else dtype
+        self.weight = new_parameter(shape, device, dtype) if affine else None
+        self.bias = new_parameter(shape, device, dtype) if affine else None
+        for name, form in {
+            "running_mean": (shape, dtype),
+            "running_var": (shape, dtype),
+            "num_batches_tracked": ((), INT64),
+        }.items():
+            self.register_buffer(name, empty(*form, device=device) if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        if self.running_mean is not None:
+            init.zeros_(self.running_mean)
+            init.ones_(self.running_var)
+            init.zeros_(self.num_batches_tracked)
+
+    def reset_parameters(self) -> None:
+        """Forget the batches seen so far, and set the weight to one and the bias to zero."""
+        self.reset_running_stats()
+        init._as_identity(self.weight, self.bias)
+
+    def forward(self, input: Any) -> RealArray:
+        name = type(self).__name__
+        x = float_input(name, input)
+        if x.ndim not in self._shapes or x.shape[1] != self.num_features:
+            shapes = " or ".join(f"(batch, {self.num_features}{s})" for s in self._shapes.values())
+            raise ValueError(f"{name}: the input must have shape {shapes}, not {x.shape}.")
+        running = [self.running_mean, self.running_var]
+        if self.training and not self.track_running_stats:
+            running = [None, None]
+        tracked = running[0] is not None
+        return _normalise(
+            name,
+            x,
+            [*running, self.weight, self.bias],
+            self.training or not tracked,
+            None if self.momentum is None else float(self.momentum),
+            float(self.eps),
+            self.num_batches_tracked if self.training and tracked else None,
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each feature of `(batch, features)` or `(batch, features, length)`.
+
+    Training uses the batch's statistics, and evaluation a running average of them. With
+    `momentum=None` all batches count alike.
+    """
+
+    _shapes = {2: "", 3: ", length"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of `(batch, channels, height, width)`, as BatchNorm1d does."""
+
+    _shapes = {4: ", height, width"}

@@ -1,0 +1,264 @@
+"""Convolutions and their transposes, in one and two dimensions.
+
+Shapes are NCHW, as in PyTorch, but results lie channels-last in memory. The kernels are fastest
+so, and element-wise operations, pooling and normalisation keep that order.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray, new_array
+from .._array.creation import operand
+from .._core.dtypes import DType
+from .._core.expr import input_of, result_of
+from .._core.layout import Layout, Shape, dense_layout, layout_like
+from .._core.operations import Convolution
+from .._core.symbols import symbol
+from .._runtime.dispatch import dispatch
+from ._shared import (
+    CHANNELS_LAST,
+    as_images,
+    bare_reshaped,
+    check_matching,
+    check_shape,
+    check_spatial,
+    count_of,
+    in_order,
+    optional,
+    per_axis,
+    summed,
+)
+
+
+class Geometry(NamedTuple):
+    """The settings that the three directions share, over two axes."""
+
+    stride: Any
+    padding: Any
+    dilation: Any
+    groups: int
+
+
+@lru_cache(maxsize=1024)
+def _operation(direction: str, geometry: Geometry, dtype: DType, with_bias: bool) -> Convolution:
+    result = symbol(result_of(0, dtype))
+    finished = result + symbol(input_of(2, dtype)) if with_bias else result
+    return Convolution(direction, *geometry, (finished.expr,))
+
+
+def _run(
+    name: str, direction: str, geometry: Geometry, layout: Layout, *inputs: RealArray
+) -> RealArray:
+    result = new_array(inputs[0]._bank, layout)
+    op = _operation(direction, geometry, layout.dtype, len(inputs) == 3)
+    dispatch(op, inputs, (result,), (), name)
+    return result
+
+
+def _convolve(
+    name: str,
+    x: RealArray,
+    weight: RealArray,
+    bias: RealArray | None,
+    geometry: Geometry,
+    size: Shape,
+    transposed: bool,
+) -> RealArray:
+    """The result with spatial shape `size`. A transpose runs the same directions in reverse."""
+    axes, dtype, shapes = len(size), x.dtype, (x.shape, weight.shape)
+    filters = weight.shape[1] * geometry.groups if transposed else weight.shape[0]
+    check_shape(name, "the bias", bias, (filters,))
+    check_matching(name, x, weight, bias)
+    ahead, back = ("input", "forward") if transposed else ("forward", "input")
+    images, kernel = as_images(x, axes), as_images(weight, axes)
+    layout = dense_layout(dtype, (images.shape[0], filters, *(1, *size)[-2:]), CHANNELS_LAST)
+    extra = () if bias is None else (bare_reshaped(bias, (filters, 1, 1)),)
+    result = _run(name, ahead, geometry, layout, images, kernel, *extra)
+    if x.ndim != 4:
+        result = bare_reshaped(result, (*x.shape[: -axes - 1], filters, *size))
+    if needs := needs_grad(x, weight, bias):
+        forms = dense_layout(dtype, images.shape, CHANNELS_LAST), layout_like(kernel._layout, dtype)
+
+        def backward(grad: RealArray, images: RealArray, kernel: RealArray) -> list[Any]:
+            grad = in_order(as_images(grad, axes), CHANNELS_LAST)
+            grads: list[Any] = [None, None, summed.raw(grad, axes=(0, 2, 3)) if needs[2] else None]
+            if needs[1]:
+                pair = (grad, images) if transposed else (images, grad)
+                found = _run(f"{name} backward", "weight", geometry, forms[1], *pair)
+                grads[1] = bare_reshaped(found, shapes[1])
+            if needs[0]:
+                found = _run(f"{name} backward", back, geometry, forms[0], grad, kernel)
+                grads[0] = bare_reshaped(found, shapes[0])
+            return grads
+
+        saved = (images if needs[1] else None, kernel if needs[0] else None)
+        record(name, result, (x, weight, bias), backward, saved)
+    return result
+
+
+def _check_channels(
+    name: str, axes: int, x: RealArray, weight: RealArray, groups: int, transposed: bool
+) -> None:
+    check_spatial(name, x, axes)
+    if weight.ndim != axes + 2 or not weight.size:
+        raise ValueError(
+            f"{name}: the weight must have {axes + 2} axes, none empty, not shape {weight.shape}."
+        )
+    if weight.shape[0] % count_of(name, "groups", groups):
+        raise ValueError(
+            f"{name}: a weight of shape {weight.shape} does not divide into {groups} groups."
+        )
+    channels = weight.shape[0] if transposed else weight.shape[1] * groups
+    if x.shape[-axes - 1] != channels:
+        hint = " Channels come before the spatial axes." if x.shape[-1] == channels else ""
+        raise ValueError(
+            f"{name}: the input has shape {x.shape}, with {x.shape[-axes - 1]} channels, but a "
+            f"weight of shape {weight.shape} with groups={groups} takes {channels}.{hint}"
+        )
+
+
+def margins_of(
+    name: str, padding: Any, kernel: Shape, stride: Shape, dilation: Shape
+) -> list[tuple[int, int]]:
+    """The padding before and after each axis."""
+    if not isinstance(padding, str):
+        return [(p, p) for p in per_axis(name, "padding", padding, len(kernel), 0)]
+    if padding not in ("same", "valid"):
+        raise ValueError(f'{name}: padding is "same", "valid" or integers, not {padding!r}.')
+    if padding == "same" and max(stride) > 1:
+        raise ValueError(f'{name}: padding="same" needs a stride of 1, not {stride}.')
+    totals = [d * (k - 1) * (padding == "same") for k, d in zip(kernel, dilation, strict=True)]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def _geometry(stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Geometry:
+    return Geometry((1, *stride)[-2:], (0, *padding)[-2:], (1, *dilation)[-2:], int(groups))
+
+
+def _conv(axes: int, input: Any, weight: Any, bias: Any, *settings: Any) -> RealArray:
+    name, x, weight = f"conv{axes}d", operand(input), operand(weight)
+    stride, padding, dilation, groups = settings
+    _check_channels(name, axes, x, weight, groups, False)
+    stride = per_axis(name, "stride", stride, axes)
+    dilation = per_axis(name, "dilation", dilation, axes)
+    kernel = weight.shape[2:]
+    margins = margins_of(name, padding, kernel, stride, dilation)
+    size = tuple(
+        (length + sum(margin) - d * (k - 1) - 1) // s + 1
+        for length, margin, k, s, d in zip(
+            x.shape[-axes:], margins, kernel, stride, dilation, strict=True
+        )
+    )
+    if min(size) < 1:
+        raise ValueError(
+            f"{name}: a kernel of {kernel} with dilation {dilation} does not fit an input of "
+            f"shape {x.shape} with padding {padding!r}."
+        )
+    geometry = _geometry(stride, tuple(before for before, _ in margins), dilation, groups)
+    return _convolve(name, x, weight, optional(bias), geometry, size, False)
+
+
+def transposed_size(
+    size: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape
+) -> Shape:
+    """The spatial shape that a transposed convolution gives, before any output padding."""
+    return tuple(
+        (length - 1) * s - 2 * p + d * (k - 1) + 1
+        for length, k, s, p, d in zip(size, kernel, stride, padding, dilation, strict=True)
+    )
+
+
+def _conv_transpose(axes: int, input: Any, weight: Any, bias: Any, *settings: Any) -> RealArray:
+    name, x, weight = f"conv_transpose{axes}d", operand(input), operand(weight)
+    stride, padding, extra, groups, dilation = settings
+    _check_channels(name, axes, x, weight, groups, True)
+    stride = per_axis(name, "stride", stride, axes)
+    padding = per_axis(name, "padding", padding, axes, 0)
+    extra = per_axis(name, "output_padding", extra, axes, 0)
+    dilation = per_axis(name, "dilation", dilation, axes)
+    if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation, strict=True)):
+        raise ValueError(
+            f"{name}: output_padding {extra} must be less than the stride {stride} or the "
+            f"dilation {dilation}."
+        )
+    least = transposed_size(x.shape[-axes:], weight.shape[2:], stride, padding, dilation)
+    size = tuple(length + e for length, e in zip(least, extra, strict=True))
+    if min(size) < 1:
+        raise ValueError(
+            f"{name}: padding {padding} leaves no output for an input of shape {x.shape}."
+        )
+    geometry = _geometry(stride, padding, dilation, groups)
+    return _convolve(name, x, weight, optional(bias), geometry, size, True)
+
+
+def conv1d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> RealArray:
+    """The cross-correlation of `(batch, channels, length)` with a bank of filters.
+
+    The weight has shape `(filters, channels / groups, kernel)`.
+    `padding` may also be "same" or "valid". The batch axis may be left out.
+    """
+    return _conv(1, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> RealArray:
+    """The cross-correlation of `(batch, channels, height, width)` with a bank of filters.
+
+    The weight has shape `(filters, channels / groups, kernel_height, kernel_width)`.
+    `padding` may also be "same" or "valid". The batch axis may be left out.
+    """
+    return _conv(2, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv_transpose1d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> RealArray:
+    """The transpose of `conv1d`: the gradient of its input, as a layer that enlarges.
+
+    The weight has shape `(channels, filters / groups, kernel)`.
+    """
+    return _conv_transpose(
+        1, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> RealArray:
+    """The transpose of `conv2d`: the gradient of its input, as a layer that enlarges.
+
+    The weight has shape `(channels, filters / groups, kernel_height, kernel_width)`.
+    """
+    return _conv_transpose(
+        2, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )

@@ -1,0 +1,174 @@
+"""The convolution modules."""
+
+import math
+from typing import Any
+
+from .. import _array as xp
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._core.layout import as_ints
+from . import init
+from ._convolution import (
+    conv1d,
+    conv2d,
+    conv_transpose1d,
+    conv_transpose2d,
+    margins_of,
+    transposed_size,
+)
+from ._module import Module, new_parameter
+from ._shared import check_spatial, count_of, per_axis
+
+# PyTorch's names, and NumPy's.
+_PADDING_MODES = {
+    "zeros": "constant",
+    "reflect": "reflect",
+    "replicate": "edge",
+    "circular": "wrap",
+}
+
+
+class _Filters(Module):
+    _shown = (
+        *("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation"),
+        *("groups", "bias"),
+    )
+    _axes: int
+    padding: Any
+
+    def _configure(
+        self, channels: int, filters: int, kernel: Any, stride: Any, dilation: Any, groups: int
+    ) -> None:
+        name = type(self).__name__
+        self.in_channels = count_of(name, "in_channels", channels)
+        self.out_channels = count_of(name, "out_channels", filters)
+        self.kernel_size = per_axis(name, "kernel_size", kernel, self._axes)
+        self.stride = per_axis(name, "stride", stride, self._axes)
+        self.dilation = per_axis(name, "dilation", dilation, self._axes)
+        self.groups = count_of(name, "groups", groups)
+        if channels % groups or filters % groups:
+            raise ValueError(
+                f"{name}: groups={groups} must divide both in_channels={channels} and "
+                f"out_channels={filters}."
+            )
+
+    def _allocate(self, first: int, second: int, bias: bool, device: Any, dtype: Any) -> None:
+        shape = (first, second // self.groups, *self.kernel_size)
+        self.weight = new_parameter(shape, device, dtype)
+        self.bias = new_parameter((self.out_channels,), device, dtype) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters again, uniformly within 1 / sqrt(fan-in) of zero."""
+        init._within_fan(math.prod(self.weight.shape[1:]), self.weight, self.bias)
+
+
+class _Conv(_Filters):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        name = type(self).__name__
+        self._configure(in_channels, out_channels, kernel_size, stride, dilation, groups)
+        margins = margins_of(name, padding, self.kernel_size, self.stride, self.dilation)
+        self.padding = padding if isinstance(padding, str) else tuple(p for p, _ in margins)
+        if padding_mode not in _PADDING_MODES:
+            raise ValueError(
+                f"{name}: padding_mode is one of {list(_PADDING_MODES)}, not {padding_mode!r}."
+            )
+        self.padding_mode = padding_mode
+        self._allocate(out_channels, in_channels, bias, device, dtype)
+
+    def forward(self, input: Any) -> RealArray:
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            name, input = type(self).__name__, operand(input)
+            check_spatial(name, input, self._axes)
+            margins = margins_of(name, padding, self.kernel_size, self.stride, self.dilation)
+            widths = [(0, 0)] * (input.ndim - self._axes) + margins
+            input, padding = xp.pad(input, widths, _PADDING_MODES[self.padding_mode]), 0
+        conv = conv1d if self._axes == 1 else conv2d
+        return conv(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
+
+class _ConvTranspose(_Filters):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Any = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        name = type(self).__name__
+        self._configure(in_channels, out_channels, kernel_size, stride, dilation, groups)
+        self.padding = per_axis(name, "padding", padding, self._axes, 0)
+        self.output_padding = per_axis(name, "output_padding", output_padding, self._axes, 0)
+        if padding_mode != "zeros":
+            raise ValueError(f'{name}: padding_mode can only be "zeros", not {padding_mode!r}.')
+        self._allocate(in_channels, out_channels, bias, device, dtype)
+
+    def _padding_for(self, x: RealArray, output_size: Any) -> tuple[int, ...]:
+        name, wanted = type(self).__name__, as_ints(output_size)[-self._axes :]
+        check_spatial(name, x, self._axes)
+        least = transposed_size(
+            x.shape[-self._axes :], self.kernel_size, self.stride, self.padding, self.dilation
+        )
+        most = tuple(n + s - 1 for n, s in zip(least, self.stride, strict=True))
+        if len(wanted) != self._axes or not all(
+            a <= n <= b for a, n, b in zip(least, wanted, most, strict=True)
+        ):
+            raise ValueError(
+                f"{name}: an input of shape {x.shape} gives sizes from {least} to {most}, "
+                f"not {wanted}."
+            )
+        return tuple(n - a for n, a in zip(wanted, least, strict=True))
+
+    def forward(self, input: Any, output_size: Any = None) -> RealArray:
+        extra = self.output_padding
+        if output_size is not None:
+            extra = self._padding_for(operand(input), output_size)
+        conv = conv_transpose1d if self._axes == 1 else conv_transpose2d
+        settings = self.stride, self.padding, extra, self.groups, self.dilation
+        return conv(input, self.weight, self.bias, *settings)
+
+
+class Conv1d(_Conv):
+    """A convolution over `(batch, channels, length)`."""
+
+    _axes = 1
+
+
+class Conv2d(_Conv):
+    """A convolution over `(batch, channels, height, width)`. `groups=in_channels` is depthwise."""
+
+    _axes = 2
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """The transpose of Conv1d. With a stride it enlarges its input."""
+
+    _axes = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """The transpose of Conv2d. With a stride it enlarges its input."""
+
+    _axes = 2

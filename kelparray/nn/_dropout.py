@@ -1,0 +1,81 @@
+"""Dropout. No mask is stored: backward draws the same one again from the same key."""
+
+from typing import Any
+
+from .._array._fused import fused
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._core import functions as fn
+from ..random._stream import default_stream, fraction, words
+from ._module import Module
+from ._shared import float_input, probability, wide
+
+
+def drawn(p: float) -> tuple[Any, ...]:
+    """The numbers that `dropped` takes, with a new key."""
+    return p, 1 / (1 - p) if p < 1 else 0.0, *default_stream().next_key()
+
+
+def dropped(x: Any, p: Any, scale: Any, *key: Any, at: Any = None) -> Any:
+    """A Symbol, zeroed with probability `p` and otherwise scaled."""
+    return x * fn.where(fraction(words(*key, at=at)[0]) >= p, scale, 0).astype(x.dtype)
+
+
+@fused
+def _dropout(x: Any, channels: Any, *numbers: Any) -> Any:
+    plane = None if channels is None else fn.position(0) * channels + fn.position(1)
+    return dropped(wide(x), *numbers, at=plane).astype(x.dtype)
+
+
+def _drop(name: str, x: RealArray, p: float, inplace: bool, channels: int | None) -> RealArray:
+    numbers = (channels, *drawn(p))
+    if not needs_grad(float_input(name, x)):
+        return _dropout.raw(x, *numbers, out=x if inplace else None)
+    result = _dropout.raw(x, *numbers)
+    record(name, result, (x,), lambda grad: (_dropout.raw(grad, *numbers),))
+    if inplace:
+        x[...] = result
+    return x if inplace else result
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> RealArray:
+    """In training, zero each element with probability `p` and scale the rest by `1 / (1 - p)`.
+
+    After `ka.manual_seed` the mask is the same on every device.
+    """
+    x, p = operand(input), probability("dropout", "p", p)
+    return _drop("dropout", x, p, inplace, None) if training and p else x
+
+
+def dropout2d(
+    input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> RealArray:
+    """Like `dropout`, but for whole channels of `(batch, channels, ...)`."""
+    x, p = operand(input), probability("dropout2d", "p", p)
+    if x.ndim < 3:
+        raise ValueError(
+            f"dropout2d: the input must have shape (batch, channels, height, width), not {x.shape}."
+        )
+    return _drop("dropout2d", x, p, inplace, x.shape[1]) if training and p else x
+
+
+class _Dropout(Module):
+    _shown = ("p",)
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        self.p, self.inplace = probability(type(self).__name__, "p", p), inplace
+
+
+class Dropout(_Dropout):
+    """In training, zeroes each element with probability `p` and scales up the rest."""
+
+    def forward(self, input: Any) -> RealArray:
+        return dropout(input, self.p, self.training, self.inplace)
+
+
+class Dropout2d(_Dropout):
+    """In training, zeroes each whole channel with probability `p` and scales up the rest."""
+
+    def forward(self, input: Any) -> RealArray:
+        return dropout2d(input, self.p, self.training, self.inplace)

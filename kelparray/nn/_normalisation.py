@@ -1,0 +1,176 @@
+"""Normalisation within one sample: over its last axes, or over neighbouring channels."""
+
+import math
+from functools import reduce
+from operator import add
+from typing import Any
+
+from .._array._fused import fused, fused_rows
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray
+from .._core import functions as fn
+from .._core.layout import as_shape
+from . import init
+from ._batch_norm import affine_gradients
+from ._module import Module, new_parameter
+from ._shared import (
+    bare_reshaped,
+    check_matching,
+    check_shape,
+    count_of,
+    float_input,
+    in_order,
+    memory_order,
+    optional,
+    wide,
+)
+
+
+@fused_rows
+def _layer_norm(x: Any, weight: Any, bias: Any, count: Any, eps: Any) -> Any:
+    mean = fn.over("sum", wide(x)) / count
+    centred = x - mean
+    inverse = 1 / fn.sqrt(fn.over("sum", centred * centred) / count + eps)
+    y = centred * inverse if weight is None else centred * inverse * weight
+    return (y if bias is None else y + bias).astype(x.dtype), mean, inverse
+
+
+@fused_rows
+def _layer_norm_backward(
+    grad: Any, x: Any, mean: Any, inverse: Any, weight: Any, count: Any
+) -> Any:
+    slope = wide(grad) if weight is None else wide(grad) * weight
+    unit = (x - mean) * inverse
+    along, level = fn.over("sum", slope * unit) / count, fn.over("sum", slope) / count
+    return ((slope - level - unit * along) * inverse).astype(x.dtype)
+
+
+def layer_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> RealArray:
+    """Normalise over the last axes, which must have `normalized_shape`, then scale and shift."""
+    name = "layer_norm"
+    x, weight, bias = float_input(name, input), optional(weight), optional(bias)
+    shape, last = x.shape, as_shape(normalized_shape)
+    if not last or shape[-len(last) :] != last:
+        raise ValueError(
+            f"{name}: the input has shape {shape}, but it must end in normalized_shape, {last}."
+        )
+    check_shape(name, "the weight", weight, last)
+    check_shape(name, "the bias", bias, last)
+    check_matching(name, x, weight, bias)
+    width = math.prod(last)
+    matrix = (math.prod(shape[: -len(last)]), width)
+    rows = bare_reshaped(x, matrix)
+    scale, shift = (p if p is None else bare_reshaped(p, (width,)) for p in (weight, bias))
+    result, mean, inverse = _layer_norm.raw(rows, scale, shift, float(width), float(eps))
+    result = bare_reshaped(result, shape)
+    if needs := needs_grad(x, weight, bias):
+
+        def backward(grad: RealArray, *saved: Any) -> list[Any]:
+            grad, grads = bare_reshaped(grad, matrix), list[Any]((None, None, None))
+            if needs[0]:
+                grads[0] = bare_reshaped(
+                    _layer_norm_backward.raw(grad, *saved, float(width)), shape
+                )
+            if any(needs[1:]):
+                sums = affine_gradients.raw(grad, *saved[:3], axes=(0,))
+                grads[1:] = [bare_reshaped(total, last) for total in sums]
+            return grads
+
+        record(name, result, (x, weight, bias), backward, (rows, mean, inverse, scale))
+    return result
+
+
+def _neighbours(x: Any, shifts: range, ndim: int) -> list[Any]:
+    n, c, *rest = map(fn.position, range(ndim))
+    return [wide(x.at(n, c + shift, *rest)) for shift in shifts]
+
+
+@fused
+def _local_response_norm(
+    x: Any, alpha: Any, beta: Any, k: Any, *, shifts: range, ndim: int, trains: bool
+) -> Any:
+    base = k + alpha * reduce(add, (value * value for value in _neighbours(x, shifts, ndim)))
+    scale = fn.exp(-beta * fn.log(base))
+    y = (x * scale).astype(x.dtype)
+    return (y, scale, x * scale / base) if trains else y
+
+
+@fused
+def _local_response_norm_backward(
+    grad: Any, x: Any, scale: Any, ratio: Any, factor: Any, *, shifts: range, ndim: int
+) -> Any:
+    readers = range(-shifts[-1], 1 - shifts[0])
+    pairs = zip(_neighbours(grad, readers, ndim), _neighbours(ratio, readers, ndim), strict=True)
+    return (grad * scale - factor * wide(x) * reduce(add, (g * r for g, r in pairs))).astype(
+        x.dtype
+    )
+
+
+def local_response_norm(
+    input: Any, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> RealArray:
+    """Divide by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` near channels."""
+    name = "local_response_norm"
+    x, size = float_input(name, input), count_of(name, "size", size)
+    if x.ndim < 3:
+        raise ValueError(
+            f"{name}: the input must have shape (batch, channels, length, ...), not {x.shape}."
+        )
+    reach = max(x.shape[1] - 1, 0)  # Channels further away than this do not exist.
+    shifts = range(-min(size // 2, reach), min((size - 1) // 2, reach) + 1)
+    order = memory_order(x._layout)
+    options = {"shifts": shifts, "ndim": x.ndim, "order": order}
+    numbers = alpha / size, float(beta), float(k)
+    if not needs_grad(x):
+        return _local_response_norm.raw(x, *numbers, trains=False, **options)
+    result, scale, ratio = _local_response_norm.raw(x, *numbers, trains=True, **options)
+
+    def backward(grad: RealArray, *saved: RealArray) -> tuple[RealArray]:
+        grad, factor = in_order(grad, order), 2 * alpha * beta / size
+        return (_local_response_norm_backward.raw(grad, *saved, factor, **options),)
+
+    record(name, result, (x,), backward, (x, scale, ratio))
+    return result
+
+
+class LayerNorm(Module):
+    """Normalises over the last axes, which have `normalized_shape`, then scales and shifts."""
+
+    _shown = ("normalized_shape", "eps", "elementwise_affine")
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self.normalized_shape = shape = as_shape(normalized_shape)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.weight = new_parameter(shape, device, dtype) if elementwise_affine else None
+        self.bias = new_parameter(shape, device, dtype) if elementwise_affine and bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set the weight to one and the bias to zero."""
+        init._as_identity(self.weight, self.bias)
+
+    def forward(self, input: Any) -> RealArray:
+        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class LocalResponseNorm(Module):
+    """Divides by `(k + alpha * m) ** beta`; `m` is the mean square of `size` near channels."""
+
+    _shown = ("size", "alpha", "beta", "k")
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        self.size = count_of("LocalResponseNorm", "size", size)
+        self.alpha, self.beta, self.k = alpha, beta, k
+
+    def forward(self, input: Any) -> RealArray:
+        return local_response_norm(input, self.size, self.alpha, self.beta, self.k)

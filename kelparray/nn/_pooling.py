@@ -1,0 +1,319 @@
+"""Max, average and adaptive average pooling. A result lies in memory as its input does."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+from .._array._fused import fused, fused_reduce
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray
+from .._core import functions as fn
+from .._core.layout import Shape
+from . import _pooling_kernels as kernels
+from ._module import Module
+from ._pooling_kernels import Window
+from ._shared import (
+    as_images,
+    bare_reshaped,
+    check_spatial,
+    float_input,
+    in_order,
+    memory_order,
+    per_axis,
+    wide,
+)
+
+
+@lru_cache(maxsize=1024)
+def _slide(
+    name: str, lengths: Shape, settings: tuple[Shape, ...], ceil_mode: bool, counts_padding: bool
+) -> tuple[tuple[Window, ...], Shape]:
+    """The windows of both axes, and the result's spatial shape."""
+    windows, counts = [Window(1)], []
+    for length, size, stride, padding, dilation in zip(lengths, *settings, strict=True):
+        if padding > size // 2:
+            raise ValueError(
+                f"{name}: the padding, {padding}, must be at most half the kernel size, {size}."
+            )
+        window = Window(size, stride, padding, dilation, counts_padding=counts_padding)
+        count = (length + 2 * padding - window.extent + (stride - 1) * ceil_mode) // stride + 1
+        if ceil_mode and window.start(count - 1) >= length:  # It would hold only padding.
+            count -= 1
+        if count < 1:
+            raise ValueError(
+                f"{name}: a kernel of {settings[0]} does not fit an input of size {lengths} with "
+                f"padding {settings[2]} and dilation {settings[3]}."
+            )
+        overhangs = padding > 0 or window.start(count - 1) + window.extent > length
+        windows.append(window._replace(overhangs=overhangs))
+        counts.append(count)
+    return tuple(windows[-2:]), tuple(counts)
+
+
+def _settings(
+    name: str, axes: int, size: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[Shape, ...]:
+    size = per_axis(name, "kernel_size", size, axes)
+    return (
+        size,
+        size if stride is None else per_axis(name, "stride", stride, axes),
+        per_axis(name, "padding", padding, axes, 0),
+        per_axis(name, "dilation", dilation, axes),
+    )
+
+
+def _checked_input(name: str, input: Any, axes: int) -> RealArray:
+    x = float_input(name, input)
+    check_spatial(name, x, axes)
+    return x
+
+
+def _max_pool(
+    axes: int, input: Any, settings: tuple[Any, ...], ceil_mode: bool, return_indices: bool
+) -> Any:
+    name = f"max_pool{axes}d"
+    x = _checked_input(name, input, axes)
+    settings = _settings(name, axes, *settings)
+    windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), True)
+    images = as_images(x, axes)
+    whole, given, order = images.shape, x.shape, memory_order(images._layout)
+    shape, final = (*whole[:2], *(1, *size)[-2:]), (*given[:-axes], *size)
+    needs = needs_grad(x)
+    if not (needs or return_indices):
+        return bare_reshaped(kernels.maxima(images, windows, shape, order, False), final)
+    result, winners = kernels.maxima(images, windows, shape, order, True)
+    result = bare_reshaped(result, final)
+    if needs:
+
+        def backward(grad: RealArray, winners: RealArray) -> tuple[RealArray]:
+            grad = in_order(as_images(grad, axes), order)
+            found = kernels.maxima_backward(grad, winners, windows, whole, order)
+            return (bare_reshaped(found, given),)
+
+        record(name, result, (x,), backward, (winners,))
+    if not return_indices:
+        return result
+    return result, bare_reshaped(
+        kernels.winner_positions(winners, whole[3], windows=windows), final
+    )
+
+
+def _average(name: str, x: RealArray, windows: Any, size: Shape, divisor: Any) -> RealArray:
+    axes = len(size)
+    images = as_images(x, axes)
+    whole, given, order = images.shape, x.shape, memory_order(images._layout)
+    shape = (*whole[:2], *(1, *size)[-2:])
+    result = kernels.averages(images, windows, divisor, shape, order)
+    result = bare_reshaped(result, (*given[:-axes], *size))
+    if needs_grad(x):
+
+        def backward(grad: RealArray) -> tuple[RealArray]:
+            grad = in_order(as_images(grad, axes), order)
+            found = kernels.averages_backward(grad, windows, divisor, whole, order)
+            return (bare_reshaped(found, given),)
+
+        record(name, result, (x,), backward)
+    return result
+
+
+def _avg_pool(
+    axes: int, input: Any, settings: Any, ceil_mode: bool, counts_padding: bool, divisor: Any
+) -> RealArray:
+    name = f"avg_pool{axes}d"
+    x = _checked_input(name, input, axes)
+    if divisor == 0:
+        raise ValueError(f"{name}: divisor_override must not be zero.")
+    settings = _settings(name, axes, *settings, 1)
+    windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), bool(counts_padding))
+    return _average(name, x, windows, size, None if divisor is None else float(divisor))
+
+
+@fused_reduce
+def _global_average(x: Any, count: Any) -> Any:
+    return (fn.over("sum", wide(x)) / count).astype(x.dtype)
+
+
+@fused
+def _global_average_backward(grad: Any, count: Any) -> Any:
+    return (wide(grad) / count).astype(grad.dtype)
+
+
+def _adaptive_avg_pool(axes: int, input: Any, size: Any) -> RealArray:
+    name = f"adaptive_avg_pool{axes}d"
+    x = _checked_input(name, input, axes)
+    shape, lengths = x.shape, x.shape[-axes:]
+    if isinstance(size, (tuple, list)) and len(size) == axes:
+        size = [length if n is None else n for n, length in zip(size, lengths, strict=True)]
+    size = per_axis(name, "output_size", size, axes)
+    if max(size) > 1:
+        windows = (Window(1), *map(kernels.adaptive_window, lengths, size))[-2:]
+        return _average(name, x, windows, size, None)
+    count, order = float(math.prod(lengths)), memory_order(x._layout)
+    result = _global_average.raw(x, count, axes=tuple(range(x.ndim)[-axes:]), keepdims=True)
+    if needs_grad(x):
+        record(
+            name,
+            result,
+            (x,),
+            lambda grad: (_global_average_backward.raw(grad, count, shape=shape, order=order),),
+        )
+    return result
+
+
+def max_pool1d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window along the last axis, and with `return_indices` its position."""
+    return _max_pool(1, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
+
+
+def max_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window, and with `return_indices` its flat position in its plane.
+
+    The stride defaults to the kernel size. The first of equal maxima gets the gradient.
+    """
+    return _max_pool(2, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
+
+
+def avg_pool1d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> RealArray:
+    """The mean of each window along the last axis."""
+    return _avg_pool(1, input, (kernel_size, stride, padding), ceil_mode, count_include_pad, None)
+
+
+def avg_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> RealArray:
+    """The mean of each window. The stride defaults to the kernel size."""
+    settings = kernel_size, stride, padding
+    return _avg_pool(2, input, settings, ceil_mode, count_include_pad, divisor_override)
+
+
+def adaptive_avg_pool1d(input: Any, output_size: Any) -> RealArray:
+    """Means over as many windows as `output_size` asks for, whatever the input's length."""
+    return _adaptive_avg_pool(1, input, output_size)
+
+
+def adaptive_avg_pool2d(input: Any, output_size: Any) -> RealArray:
+    """Means over a grid of `output_size` windows. None keeps an axis as it is."""
+    return _adaptive_avg_pool(2, input, output_size)
+
+
+class _MaxPool(Module):
+    _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    _axes: int
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        _settings(type(self).__name__, self._axes, kernel_size, stride, padding, dilation)
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.dilation = padding, dilation
+        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+
+    def forward(self, input: Any) -> Any:
+        settings = self.kernel_size, self.stride, self.padding, self.dilation
+        return _max_pool(self._axes, input, settings, self.ceil_mode, self.return_indices)
+
+
+class _AvgPool(Module):
+    _shown = ("kernel_size", "stride", "padding")
+    _axes: int
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        _settings(type(self).__name__, self._axes, kernel_size, stride, padding, 1)
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+
+    def forward(self, input: Any) -> RealArray:
+        settings = self.kernel_size, self.stride, self.padding
+        counting = self.count_include_pad, self.divisor_override
+        return _avg_pool(self._axes, input, settings, self.ceil_mode, *counting)
+
+
+class _AdaptiveAvgPool(Module):
+    _shown = ("output_size",)
+    _axes: int
+
+    def __init__(self, output_size: Any) -> None:
+        self.output_size = output_size
+
+    def forward(self, input: Any) -> RealArray:
+        return _adaptive_avg_pool(self._axes, input, self.output_size)
+
+
+class MaxPool1d(_MaxPool):
+    """The maximum of each window of `(batch, channels, length)`."""
+
+    _axes = 1
+
+
+class MaxPool2d(_MaxPool):
+    """The maximum of each window of `(batch, channels, height, width)`."""
+
+    _axes = 2
+
+
+class AvgPool1d(_AvgPool):
+    """The mean of each window of `(batch, channels, length)`."""
+
+    _axes = 1
+
+
+class AvgPool2d(_AvgPool):
+    """The mean of each window of `(batch, channels, height, width)`."""
+
+    _axes = 2
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPool):
+    """Means that give `output_size` elements, whatever the input's length."""
+
+    _axes = 1
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPool):
+    """Means that give planes of `output_size`, whatever the input's size."""
+
+    _axes = 2

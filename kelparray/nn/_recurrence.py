@@ -1,0 +1,188 @@
+"""One direction of one recurrent layer, as a single node of the graph.
+
+Only what depends on the previous step is inside the time loop: one product and one gate kernel a
+step, forward and backward. The input's product and the weights' gradients are one product each.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._array._fused import Fused, fused
+from .._array._graph import needs_grad, record
+from .._array._realarray import RealArray, new_array
+from .._array.linear_algebra import product
+from .._core import functions as fn
+from .._core.layout import dense_layout
+from ._activations import logistic
+from ._linear import as_rows, product_into, transposed
+from ._shared import bare, bare_reshaped, copied, in_order, summed, wide
+
+_KEPT = 4  # The values for each unit that a step keeps for backward.
+
+
+def _total(*grads: Any) -> Any:
+    """The sum of those Symbols that are there."""
+    first, *rest = [wide(grad) for grad in grads if grad is not None] or [0]
+    return sum(rest, first)
+
+
+@fused
+def _lstm_step(*args: Any, keeps: bool) -> Any:
+    """From the input's four gates, the state's four and the cell: the new state, and the gates."""
+    i, f, g, o = (wide(a) + b for a, b in zip(args[:4], args[4:8], strict=True))
+    i, f, g, o = logistic(i), logistic(f), fn.tanh(g), logistic(o)
+    cell = f * args[8] + i * g
+    return (o * fn.tanh(cell), cell, i, f, g, o) if keeps else (o * fn.tanh(cell), cell)
+
+
+@fused
+def _lstm_step_backward(from_output: Any, from_hidden: Any, from_cell: Any, *kept: Any) -> Any:
+    """The gradients of the previous cell and of the four gates."""
+    i, f, g, o, previous = map(wide, kept)
+    squashed = fn.tanh(f * previous + i * g)
+    hidden = _total(from_output, from_hidden)
+    cell = _total(from_cell, hidden * o * (1 - squashed * squashed))
+    return (
+        cell * f,
+        cell * g * i * (1 - i),
+        cell * previous * f * (1 - f),
+        cell * i * (1 - g * g),
+        hidden * squashed * o * (1 - o),
+    )
+
+
+@fused
+def _gru_step(*args: Any, keeps: bool) -> Any:
+    """From the input's three gates, the state's three and the state: the new one, and the gates."""
+    input_reset, input_update, input_new, reset, update, recalled, previous = map(wide, args)
+    reset, update = logistic(input_reset + reset), logistic(input_update + update)
+    new = fn.tanh(input_new + reset * recalled)
+    hidden = new + update * (previous - new)
+    return (hidden, reset, update, new, recalled) if keeps else hidden
+
+
+@fused
+def _gru_step_backward(from_output: Any, from_hidden: Any, *kept: Any) -> Any:
+    """The gradients of the previous state, directly, and of the input's and the state's gates."""
+    reset, update, new, recalled, previous = map(wide, kept)
+    hidden = _total(from_output, from_hidden)
+    of_new = hidden * (1 - update) * (1 - new * new)
+    of_reset = of_new * recalled * reset * (1 - reset)
+    of_update = hidden * (previous - new) * update * (1 - update)
+    return hidden * update, of_reset, of_update, of_new, of_reset, of_update, of_new * reset
+
+
+class Cell(NamedTuple):
+    """A kind of recurrence. Its kernels read the last of its states, and give its gradient."""
+
+    name: str
+    gates: int
+    states: int
+    step: Fused
+    step_backward: Fused
+
+
+LSTM_CELL = Cell("lstm", 4, 2, _lstm_step, _lstm_step_backward)
+GRU_CELL = Cell("gru", 3, 1, _gru_step, _gru_step_backward)
+
+
+def _sliced(x: RealArray, parts: int = 1) -> list[list[RealArray]]:
+    """For each step of (steps, batch, width), its matrix cut into `parts` side by side."""
+    layout, storage = x._layout, x._storage
+    (steps, batch, width), strides = layout.shape, layout.strides
+    part = layout.with_axes((batch, width // parts), strides[1:])
+    skips = [x._offset + k * (width // parts) * strides[2] for k in range(parts)]
+    starts = [t * strides[0] for t in range(steps)]
+    return [[RealArray(storage, part.at(s + k), s + k) for k in skips] for s in starts]
+
+
+def _steps_from(history: RealArray, first: int) -> RealArray:
+    """All of a history but one step, starting at `first`."""
+    layout = history._layout
+    offset = first * layout.strides[0]
+    shorter = layout.with_axes((layout.shape[0] - 1, *layout.shape[1:]), layout.strides)
+    return RealArray(history._storage, shorter.at(offset), offset)
+
+
+def _empty(like: RealArray, *shape: int) -> RealArray:
+    return new_array(like._bank, dense_layout(like.dtype, shape))
+
+
+def recur(
+    cell: Cell, x: RealArray, states: Sequence[Any], weights: Sequence[Any], reverse: bool
+) -> list[RealArray]:
+    """Every step's output for `x` of (steps, batch, features), followed by the final states.
+
+    `states` are matrices, or None for zeros. `weights` are the input's, the state's, and their
+    two biases or None.
+    """
+    steps, batch, _ = shape = x.shape
+    size = weights[1].shape[1]
+    needs = needs_grad(x, *weights, *states)
+    biases = [None if bias is None else bare(bias) for bias in weights[2:]]
+    rows = as_rows(x)
+    from_input = product(rows, transposed(weights[0]), biases[0])
+    from_input = bare_reshaped(from_input, (steps, batch, cell.gates * size))
+    recurrent = transposed(weights[1])
+    if steps > 1:
+        recurrent = in_order(recurrent, (0, 1))  # Transposed once, and not by every product.
+
+    # Step t reads entry t + before of each history, and writes entry t + after.
+    before, after = (1, 0) if reverse else (0, 1)
+    times = range(steps)[::-1] if reverse else range(steps)
+    histories = [_empty(x, steps + 1, batch, size) for _ in states]
+    entries = [[matrix for (matrix,) in _sliced(history)] for history in histories]
+    for history, start in zip(entries, states, strict=True):
+        history[times[0] + before][...] = 0 if start is None else bare(start)
+    kept = _empty(x, steps, batch, _KEPT * size) if needs else None
+    keeping = [[]] * steps if kept is None else _sliced(kept, _KEPT)
+    inputs = _sliced(from_input, cell.gates)
+    from_state = _empty(x, 1, batch, cell.gates * size)
+    ((whole,),), (gates,) = _sliced(from_state), _sliced(from_state, cell.gates)
+    for t in times:
+        product_into(whole, entries[0][t + before], recurrent, biases[1], cell.name)
+        written = [history[t + after] for history in entries] + keeping[t]
+        cell.step.raw(*inputs[t], *gates, entries[-1][t + before], out=written, keeps=bool(needs))
+    results = [_steps_from(histories[0], after)]
+    results += [copied.raw(history[times[-1] + after]) for history in entries]
+    if needs:
+        previous = [_steps_from(history, before) for history in histories]
+
+        def backward(*given: Any) -> list[Any]:
+            return _backward(cell, needs, shape, times[::-1], *given)
+
+        saved = (rows if needs[1] else None, *weights[:2], kept, previous[0], previous[-1])
+        record(cell.name, results, (x, *weights, *states), backward, saved)
+    return results
+
+
+def _backward(cell: Cell, needs: Any, shape: Any, times: range, *given: Any) -> list[Any]:
+    from_output, *carried = given[: 1 + cell.states]
+    rows, input_weight, state_weight, kept, hiddens, last_states = given[1 + cell.states :]
+    steps, batch, size = hiddens.shape
+    shared = cell is LSTM_CELL  # Its gates are plain sums, so both sides get one gradient.
+    sides = [_empty(kept, steps, batch, cell.gates * size) for _ in range(1 if shared else 2)]
+    outputs = [[None]] * steps if from_output is None else _sliced(from_output)
+    values, previous = _sliced(kept, _KEPT), _sliced(last_states)
+    gates, wholes = [_sliced(side, cell.gates) for side in sides], _sliced(sides[-1])
+    # Two take turns, so that no step writes what it reads.
+    direct = [_empty(kept, batch, size) for _ in range(2)]
+    hidden = _empty(kept, batch, size)
+    for t in times:
+        written = [direct[t % 2], *(gate for side in gates for gate in side[t])]
+        cell.step_backward.raw(*outputs[t], *carried, *values[t], *previous[t], out=written)
+        if t != times[-1] or needs[5]:
+            also = None if shared else written[0]
+            product_into(hidden, wholes[t][0], state_weight, also, f"{cell.name} backward")
+        carried = [hidden, written[0]][: cell.states]
+
+    of_input, of_state = as_rows(sides[0]), as_rows(sides[-1])
+    of_bias = summed.raw(of_input, axes=(0,)) if needs[3] or (shared and needs[4]) else None
+    return [
+        bare_reshaped(product(of_input, input_weight), shape) if needs[0] else None,
+        product(transposed(of_input), rows) if needs[1] else None,
+        product(transposed(of_state), as_rows(hiddens)) if needs[2] else None,
+        of_bias,
+        summed.raw(of_state, axes=(0,)) if needs[4] and not shared else of_bias,
+        *carried,
+    ]

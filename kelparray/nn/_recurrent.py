@@ -1,0 +1,187 @@
+"""LSTM, GRU and their cells."""
+
+from typing import Any
+
+from .. import _array as xp
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._core.layout import Shape
+from . import init
+from ._dropout import dropout
+from ._module import Module, new_parameter
+from ._recurrence import GRU_CELL, LSTM_CELL, Cell, recur
+from ._shared import check_matching, check_shape, count_of, probability
+
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+class _Gated(Module):
+    _cell: Cell
+
+    def _configure(self, input_size: int, hidden_size: int, bias: bool) -> None:
+        self.input_size = count_of(type(self).__name__, "input_size", input_size)
+        self.hidden_size = count_of(type(self).__name__, "hidden_size", hidden_size)
+        self.bias = bool(bias)
+
+    def _allocate(self, suffix: str, features: int, device: Any, dtype: Any) -> None:
+        gates = self._cell.gates * self.hidden_size
+        shapes = [(gates, features), (gates, self.hidden_size), (gates,), (gates,)]
+        for name, shape in zip(_WEIGHTS, shapes, strict=True):
+            present = self.bias or name.startswith("weight")
+            setattr(self, name + suffix, new_parameter(shape, device, dtype) if present else None)
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters again, uniformly within 1 / sqrt(hidden_size) of zero."""
+        init._within_fan(self.hidden_size, *self.parameters())
+
+    def _run(self, suffix: str, x: RealArray, states: list[Any]) -> list[RealArray]:
+        name, weights = type(self).__name__, [getattr(self, key + suffix) for key in _WEIGHTS]
+        gates = self._cell.gates * self.hidden_size
+        shapes = [(gates, x.shape[-1]), (gates, self.hidden_size), (gates,), (gates,)]
+        for key, weight, shape in zip(_WEIGHTS, weights, shapes, strict=True):
+            check_shape(name, key + suffix, weight, shape)
+        for given in (x, *states):
+            if given is not None:
+                check_matching(name, given, *weights)
+        return recur(self._cell, x, states, weights, suffix.endswith("reverse"))
+
+    def _states(self, hx: Any, shape: Shape) -> list[Any]:
+        """The initial states, checked, with None for zeros."""
+        name, paired = type(self).__name__, self._cell.states == 2
+        if hx is None:
+            return [None] * self._cell.states
+        if isinstance(hx, (tuple, list)) != paired or (paired and len(hx) != 2):
+            wanted = "a pair (h, c) of arrays" if paired else "one array"
+            raise TypeError(f"{name}: the state is {wanted} of shape {shape}.")
+        states = [operand(state) for state in (hx if paired else [hx])]
+        for state in states:
+            check_shape(name, "the state", state, shape)
+        return states
+
+
+class _Step(_Gated):
+    _shown = ("input_size", "hidden_size", "bias")
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self._configure(input_size, hidden_size, bias)
+        self._allocate("", input_size, device, dtype)
+        self.reset_parameters()
+
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        x = operand(input)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
+            raise ValueError(
+                f"{type(self).__name__}: the input must have shape (batch, {self.input_size}) or "
+                f"({self.input_size},), not {x.shape}."
+            )
+        states = self._states(hx, (*x.shape[:-1], self.hidden_size))
+        if x.ndim == 2:
+            final = self._run("", x[None], states)[1:]
+        else:
+            states = [state if state is None else state[None] for state in states]
+            final = [state.squeeze(0) for state in self._run("", x[None, None], states)[1:]]
+        return final[0] if len(final) == 1 else tuple(final)
+
+
+class _Sequence(_Gated):
+    _shown = (
+        *("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout"),
+        "bidirectional",
+    )
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self._configure(input_size, hidden_size, bias)
+        self.num_layers = count_of(type(self).__name__, "num_layers", num_layers)
+        self.dropout = probability(type(self).__name__, "dropout", dropout)
+        self.batch_first, self.bidirectional = batch_first, bidirectional
+        for layer in range(num_layers):
+            suffixes = self._suffixes(layer)
+            features = hidden_size * len(suffixes) if layer else input_size
+            for suffix in suffixes:
+                self._allocate(suffix, features, device, dtype)
+        self.reset_parameters()
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 2 if self.bidirectional else 1]
+
+    def _time_major(self, x: RealArray) -> RealArray:
+        time = 1 if self.batch_first and x.ndim == 3 else 0
+        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[time]:
+            leading = "batch, steps" if self.batch_first else "steps, batch"
+            raise ValueError(
+                f"{type(self).__name__}: the input must have shape ({leading}, {self.input_size}) "
+                f"or (steps, {self.input_size}), with at least one step, not {x.shape}."
+            )
+        return x[:, None] if x.ndim == 2 else x.swapaxes(0, 1) if time else x
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[RealArray, Any]:
+        given = operand(input)
+        x, batched = self._time_major(given), given.ndim == 3
+        runs = self.num_layers * len(self._suffixes(0))
+        states = self._states(hx, (runs, *x.shape[1 : 1 + batched], self.hidden_size))
+        if not batched:
+            states = [state if state is None else state[:, None] for state in states]
+        finals: list[list[RealArray]] = []
+        for layer in range(self.num_layers):
+            if layer:
+                x = dropout(x, self.dropout, self.training)
+            outputs = []
+            for suffix in self._suffixes(layer):
+                starts = [state if state is None else state[len(finals)] for state in states]
+                output, *final = self._run(suffix, x, starts)
+                outputs.append(output)
+                finals.append(final)
+            x = outputs[0] if len(outputs) == 1 else xp.concat(outputs, axis=-1)
+        ends = [xp.stack(kind) for kind in zip(*finals, strict=True)]
+        if not batched:
+            x, ends = x.squeeze(1), [end.squeeze(1) for end in ends]
+        elif self.batch_first:
+            x = x.swapaxes(0, 1)
+        return x, ends[0] if len(ends) == 1 else tuple(ends)
+
+
+class LSTM(_Sequence):
+    """Long short-term memory: `output, (h, c) = lstm(x, (h, c))`.
+
+    `x` is `(steps, batch, input_size)`, or has its batch first if `batch_first`. Each state is
+    `(num_layers * directions, batch, hidden_size)`, and zero if left out.
+    """
+
+    _cell = LSTM_CELL
+
+
+class GRU(_Sequence):
+    """Gated recurrent units: `output, h = gru(x, h)`, with the shapes of LSTM."""
+
+    _cell = GRU_CELL
+
+
+class LSTMCell(_Step):
+    """One step of an LSTM: `h, c = cell(x, (h, c))`, for `x` of `(batch, input_size)`."""
+
+    _cell = LSTM_CELL
+
+
+class GRUCell(_Step):
+    """One step of a GRU: `h = cell(x, h)`, for `x` of `(batch, input_size)`."""
+
+    _cell = GRU_CELL
