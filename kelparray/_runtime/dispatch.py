@@ -168,21 +168,22 @@ def read_in_step(op: Operation, index: int) -> bool:
     return False
 
 
+def byte_span(view: View) -> tuple[int, int]:
+    """The first byte of its buffer that a view covers, and the one after its last."""
+    layout, width = view._layout, view._layout.dtype.itemsize
+    return (view._offset + layout.low) * width, (view._offset + layout.high) * width
+
+
 def _apart(op: Operation, index: int, view: View, outputs: Sequence[View]) -> View:
     """The input, copied if writing the outputs could change it before it is read."""
-    layout, start = view._layout, view._offset
     for out in outputs:
         if out._storage.buffer is not view._storage.buffer:
             continue
-        other = out._layout
-        if start + layout.high <= out._offset + other.low:
+        a, b = view._layout, out._layout
+        same = a is b or (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
+        if same and view._offset == out._offset and read_in_step(op, index):
             continue
-        if out._offset + other.high <= start + layout.low:
-            continue
-        same = start == out._offset and (layout.shape, layout.strides) == (
-            other.shape,
-            other.strides,
-        )
-        if not (same and read_in_step(op, index)):
+        (start, stop), (out_start, out_stop) = byte_span(view), byte_span(out)
+        if start < out_stop and out_start < stop:
             return packed(view)
     return view

@@ -1,0 +1,86 @@
+"""Element-wise work, reductions and matrix products, beside NumPy and pyopencl.array."""
+
+import numpy as np
+import pyopencl.array
+import pyopencl.tools
+import pytest
+
+import kelparray as ka
+
+
+def random(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+def both(compare, gpu, label, function, arrays, target, calls=1):
+    """Time `function(namespace, *arrays)` on the device and in NumPy."""
+    moved = [ka.asarray(array, device=gpu) for array in arrays]
+    np.testing.assert_allclose(function(ka, *moved).numpy(), function(np, *arrays), rtol=1e-3)
+    peers = {"NumPy": lambda: function(np, *arrays)}
+    compare(label, lambda: function(ka, *moved), peers, {"NumPy": target}, calls)
+
+
+@pytest.mark.parametrize("size", [512, 1000, 1024, 2048])
+def test_square_matmul(compare, gpu, size):
+    arrays = random(size, size), random(size, size, seed=1)
+    calls = 4 if size < 1000 else 1
+    both(compare, gpu, f"matmul {size}", lambda xp, a, b: a @ b, arrays, 0.85, calls)
+
+
+@pytest.mark.parametrize("form", ["A B", "A B.T", "A.T B", "A.T B.T"])
+def test_layer_matmul(compare, gpu, form):
+    left, right = (name.endswith("T") for name in form.split())
+    a = random(784, 128).T if left else random(128, 784)
+    b = random(512, 784).T if right else random(784, 512)
+    both(compare, gpu, f"matmul 128x784x512, {form}", lambda xp, a, b: a @ b, (a, b), 0.6, 8)
+
+
+SQUARE = (4096, 4096)
+WORK = {
+    "`a + b`, 2^24": (lambda xp, a, b: a + b, [(2**24,), (2**24,)], 1.5),
+    "`exp`, 2^24": (lambda xp, a: xp.exp(a), [(2**24,)], 3),
+    "`sum` of 4096x4096": (lambda xp, a: a.sum(), [SQUARE], 1.2),
+    "`sum` of each row": (lambda xp, a: a.sum(axis=1), [SQUARE], 1.2),
+    "`sum` of each column": (lambda xp, a: a.sum(axis=0), [SQUARE], 1.2),
+    "`a + row`, 4096x4096": (lambda xp, a, b: a + b, [SQUARE, (4096,)], 1.5),
+    "`a * column`": (lambda xp, a, b: a * b, [SQUARE, (4096, 1)], 1.5),
+    "`a + a.T`": (lambda xp, a: a + a.T, [SQUARE], 2),
+    "`a.T.copy()`": (lambda xp, a: a.T.copy(), [SQUARE], 2),
+    "`std` of each row": (lambda xp, a: a.std(axis=1), [SQUARE], 2),
+    "`std` of each column": (lambda xp, a: a.std(axis=0), [SQUARE], 2),
+}
+
+
+@pytest.mark.parametrize("label", WORK)
+def test_bandwidth_bound(compare, gpu, label):
+    function, shapes, target = WORK[label]
+    arrays = [random(*shape, seed=i) for i, shape in enumerate(shapes)]
+    both(compare, gpu, label, function, arrays, target)
+
+
+def test_call_overhead(compare, gpu):
+    a, b = (ka.asarray(random(256), device=gpu) for _ in "ab")
+    queue = a.gpu_data.queue
+    pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+    x, y = (pyopencl.array.to_device(queue, random(256), pool) for _ in "xy")
+    peers = {"pyopencl.array": lambda: x + y}
+    compare("`a + b`, 256 elements", lambda: a + b, peers, {"pyopencl.array": 1}, calls=500)
+
+
+HOST_WORK = {
+    "`a + b`, 2^20": (lambda xp, a: a + a, 2**20, 1 / 1.1),
+    "`exp`, 2^20": (lambda xp, a: xp.exp(a), 2**20, 1 / 1.1),
+    "`sum`, 2^20": (lambda xp, a: a.sum(), 2**20, 1 / 1.1),
+    "`a + b`, 16 elements": (lambda xp, a: a + a, 16, None),
+    "`a[2:9]`": (lambda xp, a: a[2:9], 16, None),
+    "`a[3]`": (lambda xp, a: a[3], 16, None),
+}
+
+
+@pytest.mark.parametrize("label", HOST_WORK)
+def test_host_bank(compare, label):
+    function, size, target = HOST_WORK[label]
+    a = random(size)
+    wrapped, peers = ka.asarray(a, device="cpu"), {"NumPy": lambda: function(np, a)}
+    calls = 10 if size > 16 else 1000
+    compare(f"host bank: {label}", lambda: function(ka, wrapped), peers, {"NumPy": target}, calls)

@@ -1,0 +1,33 @@
+"""Finding the user's line, for warnings and errors that should point to it."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def is_ours(filename: str) -> bool:
+    """Whether a source file belongs to this library."""
+    return filename.startswith(_PACKAGE)
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back is not None and (
+        is_ours(frame.f_code.co_filename) or frame.f_globals.get("__name__") == "contextlib"
+    ):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def user_line() -> str:
+    """The innermost "file:line" on the stack that is outside the library."""
+    frame, _ = _user_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn(message: str) -> None:
+    """Give a RuntimeWarning, attributed to the user's line."""
+    warnings.warn(message, RuntimeWarning, stacklevel=_user_frame()[1])

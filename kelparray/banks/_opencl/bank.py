@@ -1,0 +1,281 @@
+"""The OpenCL bank: memory, reads, and the planner for each operation."""
+
+import contextlib
+import os
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ..._core.caller import warn
+from ..._core.dtypes import as_dtype
+from ..._core.errors import DeviceError
+from ..._core.expr import input_of
+from ..._core.layout import Layout, dense_layout, layout_like, make_layout
+from ..._core.operations import Map, Operation
+from ..._core.state import count
+from .._bank import Bank, Buffer
+from .._numpy.bank import view_of
+from .._plan import Plan
+from .launch import Builder, GroupTooLarge, Launch
+from .planners import PLANNERS
+from .programs import Programs
+from .queues import Queues
+from .tuning import default_tuning
+from .waiting import is_done, is_out_of_memory, wait
+
+
+class OpenCLBank(Bank):
+    """One OpenCL device, in a context of its own."""
+
+    _warned = False
+
+    def __init__(self, device: Any, family: str | None = None) -> None:
+        super().__init__(device.global_mem_size)
+        self.cl_device = device
+        driver = " ".join(device.platform.version.split(",")[0].split())
+        self.description = f"{device.name.strip()}, {device.platform.name} ({driver})"
+        self.has_float64 = "cl_khr_fp64" in device.extensions
+        self.max_buffer_bytes = device.max_mem_alloc_size
+        self.group_limit = min(device.max_work_group_size, device.max_work_item_sizes[0])
+        self.local_bytes = device.local_mem_size
+        self.units = device.max_compute_units
+        self.family = family or _family_for(device)
+        self.tuning = default_tuning(device, self.family)
+        self.pool.exact = device.platform.name == "Oclgrind"  # Padding would hide overruns.
+        self.unchecked: Any = None  # The last launch that may have written to `status`.
+        self._messages: dict[str, int] = {}
+        self._exports: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
+
+    @cached_property
+    def queues(self) -> Queues:
+        """The context and queues, made on first use."""
+        with self.driver_errors():
+            return Queues(self.cl_device)
+
+    @cached_property
+    def programs(self) -> Programs:
+        """The programs built so far."""
+        return Programs(self.queues.context, self.cl_device)
+
+    @property
+    def last_work(self) -> Any:
+        """The event of the command queued last."""
+        return self.queues.last
+
+    def probe(self) -> None:
+        """Raise DeviceError unless the driver can build a kernel."""
+        self.programs.get("kernel void probe(global int *p) { *p = 1; }")
+
+    def select(self) -> None:
+        """Warn, once, that "gpu" is a CPU."""
+        on_cpu = self.cl_device.type & cl.device_type.CPU
+        if on_cpu and not OpenCLBank._warned and not os.environ.get("KELPARRAY_PLATFORM"):
+            OpenCLBank._warned = True
+            warn(
+                f'No GPU was found, so "gpu" runs on the CPU: {self.description}. '
+                "`python -m kelparray devices` says more."
+            )
+
+    # Errors
+
+    def translated(self, error: Exception) -> Exception:
+        """The library's own error for one of pyopencl's."""
+        if is_out_of_memory(error):
+            return self.pool.out_of_memory(f"the driver refused work ({error})")
+        return DeviceError(f"The driver of {self.name or self.description} failed: {error}")
+
+    @contextlib.contextmanager
+    def driver_errors(self) -> Iterator[None]:
+        """Keep pyopencl's errors from reaching the user."""
+        try:
+            yield
+        except cl.Error as error:
+            raise self.translated(error) from None
+
+    @cached_property
+    def status(self) -> Any:
+        """One int, where a kernel leaves the number of the message for a bad index."""
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.queues.context, flags, hostbuf=np.zeros(1, np.int32))
+
+    def message_number(self, message: str) -> int:
+        """The number that a kernel reports `message` by."""
+        with self.queues.lock:
+            return self._messages.setdefault(message, len(self._messages) + 1)
+
+    def _raise_bad_index(self) -> None:
+        checking, queues = self.unchecked, self.queues
+        if checking is None:
+            return
+        finished, word = is_done(checking), np.zeros(1, np.int32)
+        queues.download(self.status, 0, word)
+        if word[0]:
+            self.drain()
+            with queues.lock:
+                queues.last = cl.enqueue_fill_buffer(queues.compute, self.status, np.int32(0), 0, 4)
+            self.drain()
+            raise IndexError(list(self._messages)[word[0] - 1])
+        if finished and self.unchecked is checking:
+            self.unchecked = None
+
+    # Memory
+
+    def allocate(self, nbytes: int) -> Any:
+        """A new cl.Buffer."""
+        self.queues.check_process()
+        try:
+            return cl.Buffer(self.queues.context, cl.mem_flags.READ_WRITE, nbytes)
+        except cl.Error as error:
+            raise (MemoryError if is_out_of_memory(error) else self.translated(error)) from None
+
+    def upload(self, buffer: Buffer, start: int, source: np.ndarray) -> None:
+        """Queue a copy. It overlaps with queued kernels that do not use this memory."""
+        queues = self.queues
+        with self.driver_errors():
+            fresh = buffer.block is not None and not buffer.version and not queues.shared
+            after = buffer.block.used if fresh and buffer.block else queues.everything()
+            try:
+                buffer.event = queues.upload(buffer.memory, start, source, after)
+            except cl.Error as error:
+                if not is_out_of_memory(error):
+                    raise
+                self.pool.make_room()
+                buffer.event = queues.upload(buffer.memory, start, source, None)
+
+    def _settle(self, buffer: Buffer) -> None:
+        event = self.queues.everything() if buffer.exported else buffer.event
+        self.queues.wait_for(event, f"{buffer.writer} on {self.name}")
+        self._raise_bad_index()
+
+    def download(self, buffer: Buffer, start: int, out: np.ndarray) -> None:
+        """Sleep until the buffer's last write is done, then copy."""
+        with self.driver_errors():
+            self._settle(buffer)
+            self.queues.download(buffer.memory, start, out)
+
+    def download_scattered(self, buffer: Buffer, layout: Layout, offset: int) -> np.ndarray:
+        """Pack a view on the download queue, where later kernels cannot hold it up."""
+        dense = layout_like(layout, layout.dtype)
+        launch = self._packer(layout, dense)
+        out = np.empty(dense.nbytes, np.uint8)
+        with self.driver_errors():
+            self._settle(buffer)
+            queues = self.queues
+            block = self.pool.take(dense.nbytes, None, lambda b: is_done(b.used))
+            packed = Buffer(self, block.memory, dense.nbytes, block)
+            with queues.lock:
+                launch.bind([buffer, packed], [offset, 0], ())
+                event = cl.enqueue_nd_range_kernel(
+                    queues.downloads, launch.kernel, launch.grid, launch.group
+                )
+            count("launches")
+            try:
+                queues.downloads.flush()
+                wait(event, "a download")
+                queues.download(packed.memory, 0, out)
+            except KeyboardInterrupt:
+                with queues.lock:  # The block goes back to the pool with work still on it.
+                    busy = [cl.enqueue_marker(queues.downloads)]
+                    queues.downloads.flush()
+                    queues.last = cl.enqueue_barrier(queues.compute, wait_for=busy)
+                raise
+        return view_of(out, dense, 0)
+
+    def _packer(self, layout: Layout, dense: Layout) -> Launch:
+        plan = self.plans.get((layout, dense))
+        if plan is None:
+            plan = self.prepare(Map((input_of(0, layout.dtype),)), [layout], [dense])
+            self.plans[layout, dense] = plan
+        assert isinstance(plan, Launch)
+        return plan
+
+    def drain(self) -> None:
+        """Sleep until the compute queue is empty."""
+        if "queues" in vars(self):
+            with self.driver_errors():
+                self.queues.wait_for(self.queues.everything(), f"queued work on {self.name}")
+
+    def synchronize(self) -> None:
+        """Sleep until the compute queue is empty, and raise for any bad index that it met."""
+        self.drain()
+        with self.driver_errors():
+            self._raise_bad_index()
+
+    def export(self, buffer: Buffer, layout: Layout, offset: int) -> Any:
+        """A pyopencl array over the same memory, which stays leased while that array lives."""
+        from pyopencl.array import Array
+
+        self.queues.check_process()
+        buffer.exported = self.queues.shared = True
+        buffer.version += 1 if not buffer.version else 0
+        # A second handle to the memory: pyopencl's views all hold it, and it holds the lease.
+        handle = cl.Buffer.from_int_ptr(buffer.memory.int_ptr)
+        weakref.finalize(handle, lambda lease: None, buffer).atexit = False
+        self._exports[handle.int_ptr] = buffer
+        width = layout.dtype.itemsize
+        strides = tuple(stride * width for stride in layout.strides)
+        return Array(
+            self.queues.compute, layout.shape, layout.dtype,
+            data=handle, offset=offset * width, strides=strides,
+        )  # fmt: skip
+
+    def adopt(self, foreign: Any) -> tuple[Buffer, Layout, int] | None:
+        """Wrap a pyopencl array of this bank's context."""
+        if type(foreign).__module__ != "pyopencl.array" or foreign.context != self.queues.context:
+            return None
+        dtype, memory, queues = as_dtype(foreign.dtype), foreign.base_data, self.queues
+        if not foreign.size:
+            block = self.pool.take(0)
+            return Buffer(self, block.memory, 0, block), dense_layout(dtype, foreign.shape), 0
+        steps = (foreign.offset, *foreign.strides)
+        if not hasattr(memory, "int_ptr") or any(step % dtype.itemsize for step in steps):
+            raise ValueError(
+                "Only a pyopencl array in a buffer, with its offset and strides in whole elements, "
+                f"can be wrapped; this one has offset {foreign.offset}, strides {foreign.strides}."
+            )
+        with self.driver_errors(), queues.lock:
+            before = list(foreign.events)
+            if foreign.queue is not None and foreign.queue != queues.compute:
+                before.append(cl.enqueue_marker(foreign.queue))
+                foreign.queue.flush()
+            if before:
+                queues.last = cl.enqueue_barrier(queues.compute, wait_for=before)
+        buffer = self._exports.get(memory.int_ptr) or Buffer(self, memory, memory.size)
+        buffer.exported = queues.shared = True
+        self._exports[memory.int_ptr] = buffer
+        offset, *strides = (int(step) // dtype.itemsize for step in steps)
+        layout = make_layout(dtype, tuple(map(int, foreign.shape)), tuple(strides), True)
+        return buffer, layout.at(offset), offset
+
+    # Work
+
+    def prepare(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
+        """Choose and build kernels, with smaller work-groups if the compiled ones need that."""
+        self.queues.check_process()
+        planner: Callable[..., Any] | None = PLANNERS.get(type(op))
+        limit = self.group_limit
+        while planner is not None:
+            plan = Builder(self, inputs, outputs, limit)
+            try:
+                with self.driver_errors():
+                    if planner(plan, op) is NotImplemented:
+                        break
+                return plan.simplest()
+            except GroupTooLarge:
+                if limit == 1:
+                    raise
+                limit = min(limit, 256) // 2
+        return super().prepare(op, inputs, outputs)
+
+
+def _family_for(device: Any) -> str:
+    chosen = os.environ.get("KELPARRAY_KERNELS")
+    if chosen and chosen not in ("cpu", "gpu"):
+        raise ValueError(f"KELPARRAY_KERNELS is {chosen!r}, but it must be cpu or gpu.")
+    # Mesa's CPU device runs work-items in lockstep, as a GPU does.
+    like_gpu = device.type & cl.device_type.GPU or not device.type & cl.device_type.CPU
+    return chosen or ("gpu" if like_gpu or "rusticl" in device.platform.name.lower() else "cpu")

@@ -1,0 +1,203 @@
+"""One kernel with its fixed arguments set, and building plans out of such launches."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyopencl as cl
+
+from ..._core.dtypes import BOOL, FLOAT16, DType
+from ..._core.errors import DeviceError
+from ..._core.layout import Layout
+from ..._core.state import state
+from .._bank import Buffer
+from .._plan import Composite, Operand, Plan
+from .programs import expand, new_kernel
+from .queues import FLUSH_EVERY
+from .waiting import is_out_of_memory
+
+if TYPE_CHECKING:
+    from .bank import OpenCLBank
+
+_pack_offset = struct.Struct("q").pack
+_enqueue = cl.enqueue_nd_range_kernel
+
+
+class GroupTooLarge(DeviceError):
+    """A compiled kernel cannot run with the work-group size or local memory that it asked for."""
+
+
+def _converter(dtype: DType) -> Callable[[Any], Any]:
+    """A scalar of this dtype as a kernel takes it: bool as int, and float16 as float."""
+    if dtype == BOOL:
+        return lambda value: np.int32(bool(value))
+    if dtype == FLOAT16:
+        return lambda value: np.float32(np.float16(value))
+    return dtype.type
+
+
+class Launch(Plan):
+    """A kernel whose parameters are a pointer and a long offset per operand, then `scalars`
+    (positions among the launch's scalars, with dtypes), then `fixed` values."""
+
+    def __init__(
+        self,
+        bank: "OpenCLBank",
+        program: Any,
+        name: str,
+        operands: tuple[int, int],
+        scalars: Sequence[tuple[int, DType]],
+        fixed: Sequence[Any],
+        grid: tuple[int, ...],
+        group: tuple[int, ...] | None,
+    ) -> None:
+        self._recipe = (bank, program, name, operands, scalars, fixed, grid, group)
+        self.bank, self.name, self.grid, self.group = bank, name, grid, group
+        self.reads = operands[0]
+        self.checks = any(value is bank.status for value in fixed)
+        self.kernel = kernel = new_kernel(program, name)
+        # set_arg finds out that a value is a number by failing casts, a hundred times slower.
+        self._set_number = getattr(kernel, "_set_arg_buf", kernel.set_arg)
+        first = 2 * sum(operands)
+        self._scalars = [(first + i, at, _converter(t)) for i, (at, t) in enumerate(scalars)]
+        self._offsets: Sequence[int] = ()
+        for index, value in enumerate(fixed, first + len(scalars)):
+            (self._set_number if isinstance(value, np.generic) else kernel.set_arg)(index, value)
+
+    def twin(self) -> "Launch":
+        """The same launch with a kernel object of its own, whose arguments can stay set."""
+        return Launch(*self._recipe)
+
+    def bind(
+        self, buffers: Sequence[Buffer], offsets: Sequence[int], scalars: Sequence[Any]
+    ) -> None:
+        """Set the arguments that vary."""
+        set_buffer, index = self.kernel.set_arg, 0
+        for buffer in buffers:
+            set_buffer(index, buffer.memory)
+            index += 2
+        if offsets != self._offsets:
+            self._offsets = ()
+            for index, offset in enumerate(offsets):
+                self._set_number(2 * index + 1, _pack_offset(offset))
+            self._offsets = offsets
+        for index, at, convert in self._scalars:
+            self._set_number(index, convert(scalars[at]))
+
+    def launch(
+        self, buffers: Sequence[Buffer], offsets: Sequence[int], scalars: Sequence[Any]
+    ) -> None:
+        """Set the arguments and enqueue."""
+        queues = self.bank.queues
+        if queues.forked:
+            queues.check_process()
+        try:
+            try:
+                with queues.lock:
+                    self.bind(buffers, offsets, scalars)
+                    event = self._enqueue(queues)
+            except cl.Error as error:
+                if not is_out_of_memory(error):
+                    raise
+                self.bank.pool.make_room()  # Drivers may place memory only at its first use.
+                with queues.lock:
+                    self.bind(buffers, offsets, scalars)
+                    event = self._enqueue(queues)
+            for buffer in buffers[self.reads :]:
+                buffer.event = event
+            if state.profiler is not None:
+                state.profiler.kernel(self.bank, self.name, event)
+            queues.unflushed += 1
+            if queues.unflushed >= FLUSH_EVERY:
+                queues.end_batch()
+        except cl.Error as error:
+            raise self.bank.translated(error) from None
+
+    def _enqueue(self, queues: Any) -> Any:
+        event = queues.last = _enqueue(queues.compute, self.kernel, self.grid, self.group)
+        if self.checks:
+            self.bank.unchecked = event
+        return event
+
+
+class Builder(Composite):
+    """A composite plan that can also hold kernels. No work-group may exceed `group_limit`."""
+
+    bank: "OpenCLBank"
+
+    def __init__(
+        self, bank: "OpenCLBank", inputs: Sequence[Layout], outputs: Sequence[Layout], limit: int
+    ) -> None:
+        super().__init__(bank, inputs, outputs)
+        self.group_limit = limit
+        self.family, self.tuning = bank.family, bank.tuning
+
+    def group_size(self, wanted: int, local_bytes_per_item: int = 0) -> int:
+        """The largest power of two up to `wanted` that the device can run."""
+        most = min(wanted, self.group_limit, self.bank.local_bytes // max(local_bytes_per_item, 1))
+        return 1 << (max(most, 1).bit_length() - 1)
+
+    def index_type(self, operands: Sequence[Operand], *counts: int) -> Any:
+        """np.int32 if it reaches every element and count with room for a grid, else np.int64."""
+        reach = max([*counts, *(x.layout.high - x.layout.low for x in operands)], default=0)
+        return np.int64 if self.tuning.wide_indices or reach >= 2**30 else np.int32
+
+    def kernel(
+        self,
+        file: str,
+        name: str,
+        reads: Sequence[Operand],
+        writes: Sequence[Operand],
+        fixed: Sequence[Any],
+        groups: Sequence[int],
+        *,
+        group: int = 1,
+        index: Any = np.int64,
+        defines: Mapping[str, Any] | None = None,
+        prelude: str = "",
+        snippets: Mapping[str, str] | None = None,
+        scalars: Sequence[tuple[int, DType]] = (),
+    ) -> None:
+        """Append kernel `name` of kernels/`file`, run as `groups` work-groups of `group` items.
+
+        Its parameters are as `Launch` says. Python integers in `fixed` are passed as `idx`.
+        The source is `defines`, common.cl, `prelude`, and the file with `snippets` included.
+        """
+        bits = np.dtype(index).itemsize * 8
+        macros = {"INDEX_BITS": bits, "GROUP": group, "WIDTH": 1, **(defines or {})}
+        lines = [f"#define {key} {int(v) if type(v) is bool else v}" for key, v in macros.items()]
+        text = "\n".join([*lines, '#include "common.cl"', prelude, f'#include "{file}"'])
+        launch = Launch(
+            self.bank,
+            self.bank.programs.get(expand(text, snippets)),
+            name,
+            (len(reads), len(writes)),
+            scalars,
+            [index(value) if type(value) is int else value for value in fixed],
+            (groups[0] * group, *groups[1:]),
+            (group, *[1] * (len(groups) - 1)),
+        )
+        info, device = cl.kernel_work_group_info, self.bank.cl_device
+        if (
+            launch.kernel.get_work_group_info(info.WORK_GROUP_SIZE, device) < group
+            or launch.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+            > self.bank.local_bytes
+        ):
+            raise GroupTooLarge(f"{self.bank.name} cannot run {file} in groups of {group}.")
+        self.add(launch, [*reads, *writes])
+
+
+def ceil_div(a: int, b: int) -> int:
+    """`a / b`, rounded up."""
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    """The least multiple of `multiple` that is `a` or more."""
+    return ceil_div(a, multiple) * multiple
+
+
+def power_of_two(at_least: int) -> int:
+    """The least power of two that is `at_least` or more."""
+    return 1 << max(at_least - 1, 0).bit_length()

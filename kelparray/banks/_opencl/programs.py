@@ -1,0 +1,115 @@
+"""Kernel source files, and programs cached in memory and on disk."""
+
+import contextlib
+import hashlib
+import re
+import threading
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from ..._core.errors import DeviceError
+from ..._core.files import cache_dir, replacing
+from ..._core.state import count
+
+_INCLUDE = re.compile(r'^#include (?:"(.+)"|<(.+)>)$', re.MULTILINE)
+_PROGRAMS_KEPT = 2048
+_DIGEST_BYTES = 32
+
+
+@cache
+def _read(name: str) -> str:
+    package = Path(__file__).parents[2]
+    # Inside the package when installed; beside it in a checkout.
+    folder = package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
+    return (folder / name).read_text(encoding="utf-8")
+
+
+def expand(text: str, snippets: Mapping[str, str] | None = None) -> str:
+    """Replace `#include "file"` from kernels/, and `#include <name>` from `snippets`."""
+    given = snippets or {}
+    return _INCLUDE.sub(lambda m: expand(_read(m[1]) if m[1] else given[m[2]], given), text)
+
+
+class BuildError(DeviceError):
+    """A program did not compile. `log` is the compiler's output."""
+
+    def __init__(self, device: Any, log: str) -> None:
+        super().__init__(f"A kernel did not compile on {device.name.strip()}:\n{log}")
+        self.log = log
+
+
+class Programs:
+    """The programs built for one device."""
+
+    def __init__(self, context: Any, device: Any) -> None:
+        self._context, self._device = context, device
+        self._built: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        self._options = ["-cl-std=CL1.2", "-w"]
+        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        facts = (device.platform.version, device.name, device.version, device.driver_version)
+        self._identity = repr((facts, device.max_work_group_size, self._options))
+        # Oclgrind compiles at once, and its reports need the source.
+        self._on_disk = device.platform.name != "Oclgrind"
+
+    def get(self, source: str) -> Any:
+        """The built program for this source text."""
+        with self._lock:
+            program = self._built.get(source)
+            if program is None:
+                count("compiles")
+                digest = hashlib.sha256((self._identity + source).encode()).hexdigest()
+                path = cache_dir() / "kernels" / f"{digest[:40]}.bin"
+                program = self._load(path) or self._compile(source, path)
+                if len(self._built) >= _PROGRAMS_KEPT:
+                    del self._built[next(iter(self._built))]
+                self._built[source] = program
+            return program
+
+    def _build(self, program: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # pyopencl warns of any compiler output.
+            return program.build(self._options, cache_dir=False)
+
+    def _load(self, path: Path) -> Any:
+        try:
+            stored = path.read_bytes()
+            binary = stored[_DIGEST_BYTES:]
+            # A driver may crash on a damaged binary, so it never sees one.
+            if hashlib.sha256(binary).digest() == stored[:_DIGEST_BYTES]:
+                return self._build(cl.Program(self._context, [self._device], [binary]))
+        except (OSError, cl.Error):
+            pass
+        return None
+
+    def _compile(self, source: str, path: Path) -> Any:
+        try:
+            program = self._build(cl.Program(self._context, source))
+        except cl.Error as error:
+            raise BuildError(self._device, str(error)) from None
+        if self._on_disk:
+            with contextlib.suppress(OSError, cl.Error):  # The cache only ever saves time.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                binary = program.binaries[0]
+                with replacing(path, durable=False) as temporary:
+                    temporary.write_bytes(hashlib.sha256(binary).digest() + binary)
+        return program
+
+
+def new_kernel(program: Any, name: str) -> Any:
+    """A kernel object with arguments of its own."""
+    try:
+        return cl.Kernel(program, name)
+    except cl.Error:
+        raise
+    except Exception:
+        # pyopencl keeps a database for a calling convention that we do not use, and raises if
+        # its folder is unusable. This is the switch that PYOPENCL_NO_CACHE sets.
+        cl._PYOPENCL_NO_CACHE = True
+        return cl.Kernel(program, name)

@@ -1,0 +1,176 @@
+"""A device's command queues, and the order between them.
+
+Kernels run on one in-order queue. Uploads and downloads have a queue each, so that a read never
+stands behind unrelated work, not even an upload that is waiting its turn.
+"""
+
+import atexit
+import contextlib
+import ctypes
+import os
+import threading
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ..._core.errors import DeviceError, OutOfMemoryError
+from .waiting import is_done, wait
+
+FLUSH_EVERY = 16
+BATCHES_QUEUED = 32  # So at most 512 launches are ever outstanding.
+STAGING_BYTES = 4 * 2**20
+STAGING_SLOTS = 4
+_COPIES_PER_SLOT = 64
+_EXIT_SECONDS = 20
+
+_open: "weakref.WeakSet[Queues]" = weakref.WeakSet()
+
+
+class _Slot:
+    """Pinned host memory that uploads leave from, and the copies that still read it."""
+
+    def __init__(self, context: Any, queue: Any) -> None:
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
+        self.memory = cl.Buffer(context, flags, STAGING_BYTES)
+        self.host, mapped = cl.enqueue_map_buffer(
+            queue, self.memory, cl.map_flags.WRITE, 0, STAGING_BYTES, np.uint8, is_blocking=False
+        )
+        queue.flush()
+        wait(mapped, "the mapping of staging memory")
+        self.used = 0
+        # Dropping an unfinished copy's event would block, holding the GIL.
+        self.copies: list[Any] = []
+
+
+class Queues:
+    """The context and queues of one device. Hold `lock` to set a kernel's arguments and enqueue."""
+
+    def __init__(self, device: Any) -> None:
+        self.context = cl.Context([device])
+        self.compute, self.uploads, self.downloads = (cl.CommandQueue(self.context) for _ in "123")
+        self.lock = threading.RLock()
+        self.last: Any = None
+        self.unflushed = 0
+        self.shared = False  # Whether a user has the compute queue, and may have added to it.
+        self.forked = False
+        self._batches: deque[Any] = deque()
+        self._slots: deque[_Slot] = deque()
+        self._staging_lock = threading.Lock()
+        self._abandoned: list[Any] = []
+        _open.add(self)
+
+    def check_process(self) -> None:
+        """Raise in a forked child, where the driver's threads are gone and any call could hang."""
+        if self.forked:
+            raise DeviceError(
+                "This process was forked after OpenCL had started, so it cannot use the device. "
+                'Start child processes with multiprocessing.get_context("spawn").'
+            )
+
+    def end_batch(self) -> None:
+        """Submit what was queued, and sleep if the host has run too far ahead."""
+        with self.lock:
+            self.unflushed = 0
+            self.compute.flush()
+            self._batches.append(self.last)
+            oldest = self._batches.popleft() if len(self._batches) > BATCHES_QUEUED else None
+        if oldest is not None:
+            wait(oldest, "queued work")
+
+    def wait_for(self, event: Any, what: str) -> None:
+        """Sleep until an event of any queue is done."""
+        self.check_process()
+        if event is not None:
+            if not is_done(event):
+                self.compute.flush()
+            wait(event, what)
+
+    def everything(self) -> Any:
+        """An event that is done when all work queued so far is."""
+        self.check_process()
+        return cl.enqueue_marker(self.compute) if self.shared else self.last
+
+    def upload(self, memory: Any, start: int, source: np.ndarray, after: Any) -> Any:
+        """Queue a copy that starts once `after` is done, and that later kernels wait for."""
+        self.check_process()
+        before = None if is_done(after) else [after]
+        if before:
+            self.compute.flush()
+        copy = None
+        try:
+            for done in range(0, len(source), STAGING_BYTES):
+                piece = source[done : done + STAGING_BYTES]
+                with self._staging_lock:
+                    slot = self._slot_for(len(piece))
+                    staged = slot.host[slot.used : slot.used + len(piece)]
+                    staged[:] = piece
+                    slot.used += -(-len(piece) // 64) * 64
+                    copy = cl.enqueue_copy(
+                        self.uploads, memory, staged, dst_offset=start + done,
+                        wait_for=before, is_blocking=False,
+                    )  # fmt: skip
+                    slot.copies.append(copy)
+                self.uploads.flush()
+        finally:
+            # Even if cut short: the block may be recycled while a piece is still on its way.
+            if copy is not None:
+                with self.lock:
+                    self.last = cl.enqueue_barrier(self.compute, wait_for=[copy])
+        return copy
+
+    def _slot_for(self, nbytes: int) -> _Slot:
+        slots = self._slots
+        if slots and slots[-1].used + nbytes <= STAGING_BYTES:
+            if len(slots[-1].copies) < _COPIES_PER_SLOT:
+                return slots[-1]
+        busy = slots and slots[0].copies and not is_done(slots[0].copies[-1])
+        if not slots or (busy and len(slots) < STAGING_SLOTS):
+            slots.append(_Slot(self.context, self.downloads))
+            return slots[-1]
+        slot = slots[0]
+        # A failed copy is reported by whoever reads the array that it was for.
+        with contextlib.suppress(DeviceError, OutOfMemoryError):
+            self.wait_for(slot.copies[-1] if slot.copies else None, "an upload")
+        slot.copies.clear()
+        slot.used = 0
+        slots.rotate(-1)
+        return slot
+
+    def download(self, memory: Any, start: int, out: np.ndarray) -> None:
+        """Copy from memory whose writes are known to be done."""
+        copy = cl.enqueue_copy(self.downloads, out, memory, src_offset=start, is_blocking=False)
+        try:
+            self.downloads.flush()
+            wait(copy, "a download")
+        except KeyboardInterrupt:
+            self._abandoned = [*(e for e in self._abandoned if not is_done(e)), copy]
+            raise
+
+
+def _leak(*objects: Any) -> None:
+    """Keep objects past the interpreter's end: releasing them would wait on the device."""
+    for item in objects:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))
+
+
+@atexit.register
+def _drain_at_exit() -> None:
+    for queues in list(_open):
+        _leak(queues)
+        if not queues.forked and queues.last is not None:
+            with contextlib.suppress(DeviceError, OutOfMemoryError, cl.Error, KeyboardInterrupt):
+                queues.compute.flush()
+                wait(queues.last, "queued work", _EXIT_SECONDS)
+
+
+def _after_fork() -> None:
+    for queues in list(_open):
+        queues.forked = True
+        queues.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

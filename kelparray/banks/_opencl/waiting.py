@@ -1,0 +1,82 @@
+"""Waiting for events asleep. Several drivers spin a core in their own blocking calls."""
+
+import math
+import os
+import time
+from typing import Any
+
+import pyopencl as cl
+
+from ..._core.errors import DeviceError, OutOfMemoryError
+from ..._core.state import count
+
+_SHORTEST, _LONGEST = 10e-6, 2e-3
+_OVERSHOOT = 1 / 32  # A nap is this share of the wait so far, which bounds the time lost.
+
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether a pyopencl error means that memory ran out."""
+    try:
+        return isinstance(error, cl.MemoryError) or error.code in _OUT_OF_MEMORY  # type: ignore
+    except AttributeError:
+        return False
+
+
+def is_done(event: Any) -> bool:
+    """Whether there is nothing to wait for."""
+    return event is None or event.command_execution_status <= 0
+
+
+def wait(event: Any, what: str, timeout: float = math.inf) -> None:
+    """Sleep until `event` is done. Its queue must have been flushed. Ctrl-C interrupts it."""
+    try:
+        status = event.command_execution_status
+        if status > 0:
+            count("waits")
+            status = _native(event) if _mode() == "native" else _poll(event, timeout)
+        if status == 0:
+            event.wait()  # It returns at once, but only this call makes the results visible.
+    except cl.Error as error:
+        raise DeviceError(f"The device failed during {what}: {error}") from None
+    if status > 0:
+        raise DeviceError(f"The device did not finish {what} within {timeout} s.")
+    if status == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE:
+        raise OutOfMemoryError(f"The driver ran out of memory during {what}. Use a smaller batch.")
+    if status < 0:
+        reason = cl.status_code.to_string(status, "status %d")
+        raise DeviceError(
+            f"The device failed during {what} ({reason}). If it was reset or lost, "
+            "restart the process; arrays on the host are unharmed."
+        )
+
+
+def _mode() -> str:
+    mode = os.environ.get("KELPARRAY_WAIT") or "sleep"
+    if mode not in ("sleep", "native"):
+        raise ValueError(f"KELPARRAY_WAIT is {mode!r}, but it must be sleep or native.")
+    return mode
+
+
+def _native(event: Any) -> int:
+    try:
+        event.wait()
+    except cl.Error:
+        if event.command_execution_status >= 0:
+            raise
+    return event.command_execution_status
+
+
+def _poll(event: Any, timeout: float) -> int:
+    started = time.perf_counter()
+    while (status := event.command_execution_status) > 0:
+        waited = time.perf_counter() - started
+        if waited > timeout:
+            break
+        time.sleep(min(_LONGEST, max(_SHORTEST, waited * _OVERSHOOT)))
+    return status

@@ -1,0 +1,48 @@
+// The start of every program. The host defines INDEX_BITS, WIDTH and GROUP.
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+// Positions within an array. An array's offset in its buffer is always a long.
+#if INDEX_BITS == 64
+typedef long idx;
+typedef ulong uidx;
+#else
+typedef int idx;
+typedef uint uidx;
+#endif
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+// Files of helpers are included once for each type, as ELEMENT: NAMED(load) is then load_float.
+#define NAMED(name) PASTE(name##_, ELEMENT)
+
+#if WIDTH == 1
+#define VECTOR(type) type
+#define CONVERT(value, type) ((type)(value))
+#define LANES 0
+#else
+#define VECTOR(type) PASTE(type, WIDTH)
+#if WIDTH == 16 && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+// CPU runtimes' own conversions and vload work lane by lane, and are not always put back together.
+#define NATIVE_VECTORS
+#define CONVERT(value, type) __builtin_convertvector(value, VECTOR(type))
+#else
+#define CONVERT(value, type) PASTE(convert_, VECTOR(type))(value)
+#endif
+#if WIDTH == 4
+#define LANES ((int4)(0, 1, 2, 3))
+#else
+#define LANES ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
+#endif
+#endif
+
+#if defined(NATIVE_VECTORS) && defined(__AVX512BW__) && defined(__AVX512VL__)
+#define MASKED_ACCESS
+#endif

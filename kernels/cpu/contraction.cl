@@ -1,0 +1,102 @@
+// Matrix products and convolutions. Each task packs a panel of B that is VECTORS vectors wide,
+// and sweeps its rows of A past it with ROWS x VECTORS accumulators in registers. A is read in
+// place, one element at a time, so any strides suit it.
+
+#include "contraction.cl"
+
+#define Vector VECTOR(REAL)
+#define PANEL (VECTORS * 16)
+
+// Steps through nested axes without dividing.
+typedef struct { idx offset, middle, inner; } Walker;
+
+INLINE Walker walker_at(Axes axes, uidx flat) {
+    const uidx above = flat / (uidx)axes.inner;
+    return (Walker){offset_in(axes, flat), above % (uidx)axes.middle, flat - above * axes.inner};
+}
+
+INLINE void advance(Walker *walker, Axes axes) {
+    walker->offset += axes.inner_stride;
+    if (++walker->inner < axes.inner) return;
+    walker->inner = 0;
+    walker->offset += axes.middle_stride - axes.inner * axes.inner_stride;
+    if (++walker->middle < axes.middle) return;
+    walker->middle = 0;
+    walker->offset += axes.outer_stride - axes.middle * axes.middle_stride;
+}
+
+INLINE void pack(Vector panel[][VECTORS], global const REAL *b, Axes b_depth, idx b_col,
+                 idx k_start, int count, int width) {
+#if B_ALONG_K
+    ROLLED for (int j = 0; j < VECTORS; j++)
+        ROLLED for (int k = 0; k < count; k += 16)
+            PASTE(transpose_, REAL)(b + j * 16 * b_col + k_start + k, b_col, count - k,
+                                    width - j * 16, &panel[k][j], VECTORS);
+#else
+    Walker at = walker_at(b_depth, k_start);
+    ROLLED for (int k = 0; k < count; k++, advance(&at, b_depth))
+        UNROLLED for (int j = 0; j < VECTORS; j++)
+            panel[k][j] = PASTE(load_, REAL)(b + at.offset + j * 16, 1, 0,
+                                             clamp(width - j * 16, 0, 16));
+#endif
+}
+
+KERNEL contract(
+#include <parameters>
+    AXES(a_rows), AXES(a_depth), AXES(b_depth), idx b_col, idx rows, idx cols, idx depth,
+    idx parts, idx part_depth, idx part_stride, idx task_rows, idx block_depth) {
+    const idx col_start = get_group_id(0) * PANEL, width = min(cols - col_start, (idx)PANEL);
+    const idx row_start = get_group_id(1) * task_rows, row_stop = min(rows, row_start + task_rows);
+    const idx plane = get_group_id(2) / parts, part = get_group_id(2) % parts;
+    const idx k_first = part * part_depth, k_stop = min(depth, k_first + part_depth);
+    Vector panel[BLOCK_DEPTH][VECTORS], sums[TASK_ROWS][VECTORS];
+    idx a_steps[BLOCK_DEPTH];
+#include <start>
+#include <plane>
+
+    for (idx k_start = k_first; k_start == k_first || k_start < k_stop; k_start += block_depth) {
+        const int count = min(k_stop - k_start, block_depth);
+        const bool first = k_start == k_first, last = k_start + block_depth >= k_stop;
+        pack(panel, B + col_start * b_col, AXES_OF(b_depth), b_col, k_start, count, width);
+        Walker at = walker_at(AXES_OF(a_depth), k_start);
+        ROLLED for (int k = 0; k < count; k++, advance(&at, AXES_OF(a_depth)))
+            a_steps[k] = at.offset;
+
+        at = walker_at(AXES_OF(a_rows), row_start);
+        ROLLED for (idx top = row_start; top < row_stop; top += ROWS) {
+            global const REAL *a[ROWS];
+            UNROLLED for (int i = 0; i < ROWS; i++) {
+                a[i] = A + at.offset;
+                if (top + i + 1 < row_stop) advance(&at, AXES_OF(a_rows));  // Else repeat a row.
+            }
+            Vector block[ROWS][VECTORS];
+            UNROLLED for (int i = 0; i < ROWS; i++)
+                UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] = 0;
+            ROLLED for (int k = 0; k < count; k++) {
+                const idx step = a_steps[k];
+                UNROLLED for (int i = 0; i < ROWS; i++) {
+                    const Vector factor = a[i][step];
+                    UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] += factor * panel[k][j];
+                }
+            }
+
+            // Sums wait here between blocks of k. With a single block, one tile's room will do.
+            Vector(*tile)[VECTORS] = sums + (first && last ? 0 : top - row_start);
+            if (!first)
+                UNROLLED for (int i = 0; i < ROWS; i++)
+                    UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] += tile[i][j];
+            UNROLLED for (int i = 0; i < ROWS; i++)
+                UNROLLED for (int j = 0; j < VECTORS; j++) tile[i][j] = block[i][j];
+            if (!last) continue;
+            ROLLED for (idx row = top; row < min(row_stop, top + ROWS); row++) {
+#include <row>
+                ROLLED for (int j = 0; j < width; j += 16) {
+                    const idx col = col_start + j;
+                    const int lanes = min(width - j, (idx)16);
+                    const Vector product = tile[row - top][j / 16];
+#include <element>
+                }
+            }
+        }
+    }
+}
