@@ -62,7 +62,7 @@ class Methods:
     ) -> "RealArray":
         """A copy along one axis, as in NumPy; given axes, those merged, as in PyTorch."""
         if isinstance(start_dim, str):
-            start_dim, order = 0, start_dim
+            return self.flatten(order=start_dim)
         if (start_dim, end_dim) == (0, -1):
             return xp.reshape(self, self.size, order, copy=True)
         shape = self.shape or (1,)
@@ -179,12 +179,12 @@ class Methods:
     @accepts_dim
     def argmax(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "RealArray":
         """The position of the first largest element."""
-        return xp.argmax(self, axis, out, keepdims=keepdims)
+        return xp.searching.argmax(self, axis, out, keepdims=keepdims)
 
     @accepts_dim
     def argmin(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "RealArray":
         """The position of the first smallest element."""
-        return xp.argmin(self, axis, out, keepdims=keepdims)
+        return xp.searching.argmin(self, axis, out, keepdims=keepdims)
 
     def cumsum(self, *args: Any, **options: Any) -> "RealArray":
         """The running sum. It takes the arguments of `kelparray.cumsum`."""
@@ -206,11 +206,11 @@ class Methods:
 
     def searchsorted(self, *args: Any, **options: Any) -> "RealArray":
         """Where values belong in this sorted array, as `kelparray.searchsorted` finds it."""
-        return xp.searchsorted(self, *args, **options)
+        return xp.searching.searchsorted(self, *args, **options)
 
     def nonzero(self) -> tuple["RealArray", ...]:
         """The coordinates of the nonzero elements, one array for each axis."""
-        return xp.nonzero(self)
+        return xp.searching.nonzero(self)
 
     def take(self, *args: Any, **options: Any) -> "RealArray":
         """The elements at some positions. It takes the arguments of `kelparray.take`."""

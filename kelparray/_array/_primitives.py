@@ -89,13 +89,9 @@ def _comparable(value: Any, other: Any) -> Any:
 
 @Fused
 def _clip(x: Any, low: Any, high: Any) -> Any:
-    # Not maximum() and minimum(): they would halve the gradient of a value on a bound.
     x = x.astype(common_dtype(*(value for value in (x, low, high) if value is not None)))
-    if low is not None:
-        x = fn.where((x < low) | fn.isnan(low), low, x)
-    if high is not None:
-        x = fn.where((x > high) | fn.isnan(high), high, x)
-    return x
+    x = x if low is None else fn.at_least(x, low)
+    return x if high is None else fn.at_most(x, high)
 
 
 def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:

@@ -60,7 +60,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> RealArray:
     ends = xp.cumulative_sum(counts.astype(INT64, copy=False))
     if not counts.is_gpu:
         ends = ends.to_device(x.device)  # Like an index, counts on the host are uploaded.
-    source = xp.searchsorted(ends, arange(total, device=ends.device), side="right")
+    source = xp.searching.searchsorted(ends, arange(total, device=ends.device), side="right")
     return xp.take(x, source, axis=axis)
 
 

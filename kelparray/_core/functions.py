@@ -5,7 +5,6 @@ kernels/real.cl and kernels/complex.cl.
 """
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -50,15 +49,20 @@ def _complex_expm1(z: Any) -> Any:
     return np.where(z.imag == 0, special.make_complex(np.expm1(z.real) + 0, z.imag), value)
 
 
-def _extreme(name: str, sign: str, either: str, wins: Callable[..., Symbol]) -> Function:
+def _extreme(name: str, largest: bool, gradient: Callable[..., Any]) -> Function:
     """A maximum or minimum. OpenCL's fmax and fmin would drop a NaN."""
-    first = f"{{0}} {sign} {{1}}"
+    first = "{0} > {1}" if largest else "{0} < {1}"
     code = {
-        "b": f"{{0}} {either} {{1}}",
-        "iu": f"{first} ? {{0}} : {{1}}",
-        "f": f"(({first}) | ({{0}} != {{0}})) ? {{0}} : {{1}}",
+        "b": "{0} | {1}" if largest else "{0} & {1}",
+        "iu": first + " ? {0} : {1}",
+        "f": "((" + first + ") | ({0} != {0})) ? {0} : {1}",
+        "c": ("maximum" if largest else "minimum") + "_{S}({0}, {1})",
     }
-    return Function(name, getattr(np, name), code, lambda g, y, a, b: _share(g, wins(a, b), a == b))
+    return Function(name, np.maximum if largest else np.minimum, code, gradient)
+
+
+def _choose(grad: Symbol, first: Symbol) -> tuple[Symbol, Symbol]:
+    return where(first, grad, 0), where(first, 0, grad)
 
 
 def _share(grad: Symbol, wins: Symbol, ties: Symbol) -> tuple[Symbol, Symbol]:
@@ -105,7 +109,7 @@ abs = Function(
     "abs", np.absolute, {"bu": "{0}", "i": "{T}_of(abs({0}))", "f": "fabs({0})"},
     lambda g, y, x: g * sign(x),
 )  # fmt: skip
-sign = Function(
+sign: Function = Function(
     "sign", np.sign,
     {
         "i": "clamp({0}, ({T})-1, ({T})1)",
@@ -117,8 +121,11 @@ reciprocal = Function(
     "reciprocal", np.reciprocal, {"iu": "reciprocal_{S}({0})", "f": "({T})1 / {0}"},
     lambda g, y, x: -g * y * y,
 )  # fmt: skip
-maximum = _extreme("maximum", ">", "|", operator.gt)
-minimum = _extreme("minimum", "<", "&", operator.lt)
+maximum = _extreme("maximum", True, lambda g, y, a, b: _share(g, a > b, a == b))
+minimum = _extreme("minimum", False, lambda g, y, a, b: _share(g, a < b, a == b))
+# The halves of a clip. A value that equals its bound keeps all of the gradient, as in PyTorch.
+at_least = _extreme("at_least", True, lambda g, y, x, bound: _choose(g, x >= bound))
+at_most = _extreme("at_most", False, lambda g, y, x, bound: _choose(g, x <= bound))
 # Its gradient needs only the result, so a network keeps no input for it.
 relu = Function(
     "relu", lambda x: np.maximum(x, x.dtype.type(0)),
@@ -134,7 +141,7 @@ hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * (a / y), g * (b / y)))
 floor = Function("floor", np.floor, {"biu": "{0}", "f": "floor({0})"}, types=_keeps_dtype)
 ceil = Function("ceil", np.ceil, {"biu": "{0}", "f": "ceil({0})"}, types=_keeps_dtype)
 trunc = Function("trunc", np.trunc, {"biu": "{0}", "f": "trunc({0})"}, types=_keeps_dtype)
-rint = Function("rint", np.rint, {"fc": "rint({0})"})
+rint: Function = Function("rint", np.rint, {"fc": "rint({0})"})
 
 # Powers and logarithms
 
@@ -144,7 +151,7 @@ exp2 = _libm("exp2", np.exp2, lambda g, y, x: g * y * math.log(2))
 exp = _libm("exp", np.exp, lambda g, y, x: g * y)
 expm1 = _libm("expm1", np.expm1, lambda g, y, x: g * exp(x))
 complex_expm1 = Function("complex_expm1", _complex_expm1, {"c": "expm1_{S}({0})"}, types=np.expm1)
-log = _libm("log", np.log, lambda g, y, x: g / x)
+log: Function = _libm("log", np.log, lambda g, y, x: g / x)
 log1p = _libm("log1p", np.log1p, lambda g, y, x: g / (x + 1))
 log2 = _libm("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
 log10 = _libm("log10", np.log10, lambda g, y, x: g / (x * math.log(10)))
@@ -161,7 +168,7 @@ logaddexp = Function(
 # Trigonometry
 
 sin = _libm("sin", np.sin, lambda g, y, x: g * cos(x))
-cos = _libm("cos", np.cos, lambda g, y, x: -g * sin(x))
+cos: Function = _libm("cos", np.cos, lambda g, y, x: -g * sin(x))
 tan = _libm("tan", np.tan, lambda g, y, x: g * (1 + y * y))
 asin = _libm("asin", np.arcsin, lambda g, y, x: g / sqrt(1 - x * x))
 acos = _libm("acos", np.arccos, lambda g, y, x: -g / sqrt(1 - x * x))
@@ -170,7 +177,7 @@ atan2 = _libm(
     "atan2", np.arctan2, lambda g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b))
 )
 sinh = _libm("sinh", np.sinh, lambda g, y, x: g * cosh(x))
-cosh = _libm("cosh", np.cosh, lambda g, y, x: g * sinh(x))
+cosh: Function = _libm("cosh", np.cosh, lambda g, y, x: g * sinh(x))
 # Some runtimes stop one step short of 1.
 tanh = Function(
     "tanh", np.tanh, {"f": "fabs({0}) > ({T})20 ? copysign(({T})1, {0}) : tanh({0})"},

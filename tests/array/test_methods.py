@@ -13,7 +13,10 @@ from hypothesis.extra import numpy as arrays
 
 import kelparray as ka
 
-OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()
+OPERATORS = [
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or",
+    "xor",
+]  # fmt: skip
 METHODS = {
     "cumsum": lambda x: x.cumsum(1),
     "cumprod": lambda x: x.cumprod(axis=0),

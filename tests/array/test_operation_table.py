@@ -45,10 +45,10 @@ for _names, _count, _range, _smooth in [
 ]:
     TABLE.update({name: (named(name), _count, _range, _smooth) for name in _names.split()})
 
-REDUCTIONS = (
-    "sum prod mean var std max min ptp average all any "
-    "nansum nanprod nanmean nanvar nanstd nanmax nanmin"
-).split()
+REDUCTIONS = [
+    "sum", "prod", "mean", "var", "std", "max", "min", "ptp", "average", "all", "any", "nansum",
+    "nanprod", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin",
+]  # fmt: skip
 for _name in REDUCTIONS:
     for _options in ({}, {"axis": 0}, {"axis": -1, "keepdims": True}, {"axis": (1, 0)}):
         _label = f"{_name}({', '.join(f'{k}={v}' for k, v in _options.items())})"

@@ -13,16 +13,17 @@ from kelparray._array._primitives import KERNELS
 from kelparray._core import expr
 from kelparray._core.symbols import symbol
 
-BINARY = (
-    "add subtract multiply divide floor_divide remainder fmod pow maximum minimum copysign "
-    "nextafter hypot atan2 logaddexp equal not_equal less less_equal bitwise_and bitwise_or "
-    "bitwise_xor left_shift right_shift"
-).split()
-UNARY = (
-    "negative abs sign reciprocal floor ceil trunc rint sqrt cbrt exp exp2 expm1 log log1p log2 "
-    "log10 erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh isnan isinf isfinite "
-    "signbit invert conj"
-).split()
+BINARY = [
+    "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "pow", "maximum",
+    "minimum", "copysign", "nextafter", "hypot", "atan2", "logaddexp", "equal", "not_equal", "less",
+    "less_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift",
+]  # fmt: skip
+UNARY = [
+    "negative", "abs", "sign", "reciprocal", "floor", "ceil", "trunc", "rint", "sqrt", "cbrt",
+    "exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "erf", "sin", "cos", "tan", "asin",
+    "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "isnan", "isinf", "isfinite",
+    "signbit", "invert", "conj",
+]  # fmt: skip
 # Functions whose sign of zero C leaves open.
 EITHER_ZERO = {"maximum", "minimum", "logaddexp"}
 
@@ -228,7 +229,19 @@ def test_clip_passes_nan_on_and_a_bound_keeps_the_whole_gradient(bank):
 
 
 @pytest.mark.parametrize(
-    "name", "fmax fmin fmod heaviside isclose nan_to_num isposinf isneginf angle round".split()
+    "name",
+    [
+        "fmax",
+        "fmin",
+        "fmod",
+        "heaviside",
+        "isclose",
+        "nan_to_num",
+        "isposinf",
+        "isneginf",
+        "angle",
+        "round",
+    ],
 )
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
 def test_composed_functions_at_the_edges(name, dtype):

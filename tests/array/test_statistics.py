@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 import kelparray as ka
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-NAN_FUNCTIONS = "nansum nanprod nanmean nanvar nanstd nanmax nanmin".split()
+NAN_FUNCTIONS = ["nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin"]
 
 
 def test_small_integers_widen(device):
