@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from .._core.npy import Header
 from ._arrays import block_rows
 from ._errors import DataError, PathLike, bad_file
 from ._source import Failures, Field, Sample, Source
-from ._stored import Header, InFile
+from ._stored import InFile
 from ._text import numbered_lines
 
 _IMAGE = (3, 32, 32)

@@ -2,6 +2,8 @@
 
 import os
 
+from .._core.npy import Malformed as Malformed
+
 PathLike = str | os.PathLike[str]
 
 
@@ -16,10 +18,6 @@ class DataError(ValueError):
         super().__init__(message)
         self.path = path
         self.record = record
-
-
-class Malformed(Exception):
-    """Raised by a parser that sees only bytes; its caller adds the file and the record."""
 
 
 def bad_file(path: PathLike, problem: object, record: int | None = None) -> DataError:

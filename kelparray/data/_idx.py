@@ -7,9 +7,10 @@ from typing import IO
 
 import numpy as np
 
+from .._core.npy import STREAM_ERRORS, Header
 from ._arrays import ArrayRows
 from ._errors import DataError, Malformed, PathLike, bad_file
-from ._stored import STREAM_ERRORS, Header, InFile, Stored, inflate
+from ._stored import InFile, Stored, inflate
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from .._core.npy import Header, members, open_member
 from ._arrays import block_rows, gather
 from ._cache import cached_file
 from ._errors import Malformed, PathLike
-from ._npy import members, open_member, open_npz
+from ._npy import open_npz
 from ._source import Failures, Field, Sample, Source
 from ._sparse_packing import Packer
-from ._stored import Header, InFile
+from ._stored import InFile
 
 _MAX_SAMPLE_CELLS = 2**31
 

@@ -14,8 +14,8 @@ from typing import IO
 
 import numpy as np
 
+from .._core.npy import Header
 from ._errors import Malformed
-from ._stored import Header
 
 _CHUNK_CELLS = 2**17
 #: True cells within this span, as sorted ones are, are set by packing a dense window.

@@ -1,63 +1,21 @@
 """Arrays that lie in files: mapped where they can be, else inflated first."""
 
 import gzip
-import math
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import numpy as np
 
+from .._core.npy import MAX_INFLATION, Header
 from ._cache import cached_file
 from ._errors import Malformed, bad_file
 
-#: Deflate cannot expand by more than this, so a header that claims more is false.
-MAX_INFLATION = 1032
-#: What a damaged gzip or zip stream raises.
-STREAM_ERRORS = (Malformed, EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile)
 #: Compressed arrays up to this size are inflated into memory, and larger ones to the disk cache.
 MAX_INFLATED_IN_MEMORY = 64 * 2**20
 _PIECE_BYTES = 2**20
-
-
-@dataclass(frozen=True)
-class Header:
-    """How an array's bytes are to be read."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    order: Literal["C", "F"] = "C"
-
-    def __post_init__(self) -> None:
-        # Zero lengths are left out: NumPy refuses such a shape even if it holds nothing.
-        extent = math.prod(length or 1 for length in self.shape) * max(self.dtype.itemsize, 8)
-        if len(self.shape) > 32 or extent >= 2**62:
-            raise Malformed(f"the header claims an absurd shape, {self.shape}.")
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-    def over(self, buffer: Any) -> np.ndarray:
-        return np.ndarray(self.shape, self.dtype, buffer, order=self.order)
-
-    def check_size(self, available: int) -> None:
-        """Refuse data of another length than the header gives."""
-        if available == self.nbytes:
-            return
-        problem = (
-            f"the header gives {self.dtype} data of shape {self.shape}, {self.nbytes:,} bytes, "
-            f"but {available:,} bytes follow it."
-        )
-        if 0 <= available < self.nbytes and self.shape and self.order == "C":
-            record = available // (self.nbytes // self.shape[0])
-            raise Malformed(f"{problem} The file is truncated at record {record}, or corrupt.")
-        raise Malformed(f"{problem} The file is truncated or corrupt.")
 
 
 class InMemory:
