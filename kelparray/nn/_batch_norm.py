@@ -5,12 +5,13 @@ from typing import Any
 from .._array._fused import fused, fused_reduce
 from .._array._graph import needs_grad, record
 from .._array._realarray import RealArray
-from .._array.creation import empty
+from .._array.creation import empty, zeros
 from .._core import functions as fn
 from .._core.dtypes import FLOAT32, INT64
 from . import init
 from ._module import Module, new_parameter
 from ._shared import (
+    bare,
     bare_reshaped,
     check_matching,
     check_shape,
@@ -25,15 +26,28 @@ from ._shared import (
 
 
 @fused_reduce
-def _batch_mean(x: Any, count: Any) -> Any:
+def _rough_mean(x: Any, count: Any) -> Any:
     return fn.over("sum", wide(x)) / count
 
 
 @fused_reduce
-def _batch_variance(x: Any, mean: Any, count: Any, eps: Any) -> Any:
-    # A pass of its own: mean(x * x) - mean(x) ** 2 cancels when the mean is far from zero.
-    variance = fn.over("sum", (x - mean) * (x - mean)) / count
-    return variance, 1 / fn.sqrt(variance + eps)
+def _batch_statistics(x: Any, rough: Any, count: Any, eps: Any) -> Any:
+    drift = fn.over("sum", x - rough) / count
+    variance = fn.relu(fn.over("sum", (x - rough) * (x - rough)) / count - drift * drift)
+    # The maximum of a constant is how `rough` reaches the part after the reduction.
+    return fn.over("max", rough) + drift, variance, 1 / fn.sqrt(variance + eps)
+
+
+def _statistics(x: RealArray, axes: tuple[int, ...], count: int, eps: float) -> Any:
+    """Each channel's mean, variance and inverse deviation.
+
+    mean(x * x) - mean(x) ** 2 cancels unless x is measured from near its mean. The mean of an
+    eighth of the batch is always within three deviations of it, and saves most of a pass.
+    """
+    layout, samples = x._layout, -(-x.shape[0] // 8)
+    part = bare(x, layout.with_axes((samples, *layout.shape[1:]), layout.strides))
+    rough = _rough_mean.raw(part, count * samples / x.shape[0], axes=axes, keepdims=True)
+    return _batch_statistics.raw(x, rough, float(count), eps, axes=axes, keepdims=True)
 
 
 @fused
@@ -131,13 +145,12 @@ def _normalise(
     needs = needs_grad(x, *arrays[2:])
     if batches is not None:
         batches += 1
-    if training:
+    if not x.size:
+        mean = inverse = zeros(column, x.dtype, device=x.device)
+    elif training:
         running = mean, variance
-        mean = _batch_mean.raw(x, float(count or 1), axes=axes, keepdims=True)
-        variance, inverse = _batch_variance.raw(
-            x, mean, float(count or 1), eps, axes=axes, keepdims=True
-        )
-        if running[0] is not None and count:
+        mean, variance, inverse = _statistics(x, axes, count, eps)
+        if running[0] is not None:
             step = batches if momentum is None else momentum
             _track_statistics.raw(*running, mean, variance, count / (count - 1), step, out=running)
     elif needs:
@@ -149,7 +162,8 @@ def _normalise(
     if needs:
 
         def backward(grad: RealArray, x: Any, mean: Any, inverse: Any, weight: Any) -> list[Any]:
-            grad, grads = in_order(grad, order), [None, None, None]
+            grad = in_order(grad, order)
+            grads: list[Any] = [None, None, None]
             through: tuple[Any, ...] = (None,) * 5
             if x is not None:
                 sums = affine_gradients.raw(grad, x, mean, inverse, axes=axes, keepdims=True)

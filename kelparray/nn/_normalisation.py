@@ -68,7 +68,8 @@ def layer_norm(
     if needs := needs_grad(x, weight, bias):
 
         def backward(grad: RealArray, *saved: Any) -> list[Any]:
-            grad, grads = bare_reshaped(grad, matrix), list[Any]((None, None, None))
+            grad = bare_reshaped(grad, matrix)
+            grads: list[Any] = [None, None, None]
             if needs[0]:
                 grads[0] = bare_reshaped(
                     _layer_norm_backward.raw(grad, *saved, float(width)), shape

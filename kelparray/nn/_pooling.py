@@ -51,7 +51,7 @@ def _slide(
 
 
 def _settings(
-    name: str, axes: int, size: Any, stride: Any, padding: Any, dilation: Any
+    name: str, axes: int, size: Any, stride: Any, padding: Any, dilation: Any = 1
 ) -> tuple[Shape, ...]:
     size = per_axis(name, "kernel_size", size, axes)
     return (
@@ -123,7 +123,7 @@ def _avg_pool(
     x = _checked_input(name, input, axes)
     if divisor == 0:
         raise ValueError(f"{name}: divisor_override must not be zero.")
-    settings = _settings(name, axes, *settings, 1)
+    settings = _settings(name, axes, *settings)
     windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), bool(counts_padding))
     return _average(name, x, windows, size, None if divisor is None else float(divisor))
 
@@ -261,7 +261,7 @@ class _AvgPool(Module):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        _settings(type(self).__name__, self._axes, kernel_size, stride, padding, 1)
+        _settings(type(self).__name__, self._axes, kernel_size, stride, padding)
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
         self.padding, self.ceil_mode = padding, ceil_mode
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override

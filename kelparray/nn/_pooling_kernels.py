@@ -49,7 +49,7 @@ class Window(NamedTuple):
     def holds(self, window: Any, offset: Any, length: Any, windows: Any) -> Any:
         return offset < self.size
 
-    def count(self, window: Any, length: Any, windows: Any) -> Any:
+    def elements(self, window: Any, length: Any, windows: Any) -> Any:
         """The number of elements that an average divides by."""
         if not self.overhangs:
             return self.size
@@ -70,9 +70,9 @@ class _AdaptiveWindow(NamedTuple):
         return ((element + 1) * windows - 1) // length
 
     def holds(self, window: Any, offset: Any, length: Any, windows: Any) -> Any:
-        return offset < self.count(window, length, windows)
+        return offset < self.elements(window, length, windows)
 
-    def count(self, window: Any, length: Any, windows: Any) -> Any:
+    def elements(self, window: Any, length: Any, windows: Any) -> Any:
         return ((window + 1) * length + windows - 1) // windows - self.start(
             window, length, windows
         )
@@ -193,7 +193,7 @@ def winner_positions(winners: Any, width: Any, *, windows: Any) -> Any:
 def _divisor(windows: Any, row: Any, column: Any, sizes: Any, override: Any, dtype: Any) -> Any:
     if override is not None:
         return override
-    count = windows[0].count(row, *sizes[:2]) * windows[1].count(column, *sizes[2:])
+    count = windows[0].elements(row, *sizes[:2]) * windows[1].elements(column, *sizes[2:])
     return fn.symbol(count).astype(dtype)
 
 

@@ -117,7 +117,7 @@ def test_adaptive_avg_pool2d(agree, size, wanted, last):
     "options",
     [{}, {"momentum": None}, {"affine": False, "eps": 0.1}, {"track_running_stats": False}],
 )
-@pytest.mark.parametrize("shape", [(7, 3), (2, 3, 5), (1, 3, 4, 5)])
+@pytest.mark.parametrize("shape", [(7, 3), (20, 3, 5), (1, 3, 4, 5)])
 def test_batch_norm(agree, shape, options, training):
     def make(nn):
         return (nn.BatchNorm2d if len(shape) == 4 else nn.BatchNorm1d)(3, **options).train(training)
