@@ -65,7 +65,7 @@ class FusedOptimizer(Optimizer):
             self._guard()
         batches = self._gather()
         arguments = live(lambda: self._advance(batches))
-        rule = self._rule
+        rule: Callable[..., Any] = self._rule
         width = len(arguments) // max(1, sum(len(members) for _, members in batches))
         start = 0
         for group, members in batches:
@@ -162,7 +162,7 @@ class FusedOptimizer(Optimizer):
         problems = []
         for name, value in values.items():
             if name == "step":
-                if not isinstance(value, (numbers.Real, np.ndarray, RealArray)) or np.ndim(value):
+                if not isinstance(value, numbers.Real) and getattr(value, "shape", None) != ():
                     problems.append(f"step is {value!r}, not a number")
             elif name not in self._STATE:
                 problems.append(f"unexpected key {name!r}")

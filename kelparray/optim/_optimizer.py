@@ -160,9 +160,9 @@ class Optimizer:
         """Allocate all that loading needs, changing nothing. The result does the loading."""
         copies, states = [], []
         for _, parameter, saved in self._saved_states(state_dict):
-            values = {}
+            values: dict[str, Any] = {}
             for name, value in saved.items():
-                if name == "step" and np.ndim(value) == 0:
+                if name == "step" and _is_count(value):
                     values[name] = int(value)
                 elif isinstance(value, (RealArray, np.ndarray)):
                     form = value.shape, self._state_dtype(parameter, value), parameter.device
@@ -206,6 +206,11 @@ class Optimizer:
             for group in self.param_groups
         ]
         return "\n".join([f"{self._name}(", *lines, ")"])
+
+
+def _is_count(value: Any) -> bool:
+    """Whether a saved step is an array, as PyTorch's are. Here the count stays on the host."""
+    return getattr(value, "shape", None) == ()
 
 
 def _replace(target: dict[str, Any], values: Mapping[str, Any]) -> None:

@@ -68,6 +68,8 @@ class LRScheduler:
 
     def _scaled(self, factor: float) -> list[float]:
         """The present rates times `factor`. Schedules written this way can be combined."""
+        if self.last_epoch > 0 and not hasattr(self, "_last_lr"):
+            factor = 1  # Made with `last_epoch`: the optimizer's state has this step's rates.
         return [group["lr"] * factor for group in self.optimizer.param_groups]
 
     def state_dict(self) -> dict[str, Any]:
@@ -170,10 +172,10 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         step, floor = self.last_epoch, self.eta_min
         rates, height = self._scaled(1), self._height(step)
-        if step == 0:
+        if not hasattr(self, "_last_lr"):
             return rates
-        # A ratio to the last rate is of no use on resuming, or on rising from the floor.
-        if not hasattr(self, "_last_lr") or (step - 1) % (2 * self.T_max) == self.T_max:
+        # A ratio to the last rate is of no use on rising from the floor.
+        if (step - 1) % (2 * self.T_max) == self.T_max:
             return [floor + (base - floor) * height for base in self.base_lrs]
         return [floor + (rate - floor) * height / self._height(step - 1) for rate in rates]
 

@@ -11,6 +11,7 @@ from .. import _array as xp
 from .._array import RealArray
 from .._array._fused import NUMBER_TYPES
 from .._array.creation import dtype_on
+from .._array.searching import searchsorted
 from .._core.dtypes import INT64, DType, as_dtype, computed_as
 from .._core.errors import ResidencyError
 from .._core.layout import Shape, as_axes, as_shape, broadcast_shape
@@ -249,7 +250,7 @@ class Generator:
             times = self._draw(kernels.arrival_times, bank, None, weights)
             return xp.argsort(times)[: math.prod(shape)].reshape(shape).copy()
         edges = xp.cumulative_sum(weights)
-        return xp.searchsorted(edges, self._below(edges[-1], shape, bank), side="right")
+        return searchsorted(edges, self._below(edges[-1], shape, bank), side="right")
 
 
 def default_rng(seed: Any = None, device: Any = None) -> Generator:
@@ -328,10 +329,7 @@ def _of(*values: Any) -> str:
 
 def _weights(p: Any, length: int, needed: int, bank: Bank) -> RealArray:
     """Checked probabilities as integers on `bank`. Those given on the host are converted there."""
-    if isinstance(p, RealArray):
-        p = values = p.detach()
-    else:
-        values = np.asarray(p)
+    values: Any = p.detach() if isinstance(p, RealArray) else np.asarray(p)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"choice: p must be real numbers, not {values.dtype}.")
     if values.shape != (length,):
@@ -344,6 +342,6 @@ def _weights(p: Any, length: int, needed: int, bank: Bank) -> RealArray:
     if needed and not _holds((values > 0).sum() >= needed):
         raise ValueError(f"choice: p has fewer than {needed} entries above 0 to draw once each.")
     if isinstance(p, RealArray):
-        return kernels.whole_weights(p)
+        return kernels.whole_weights(values)
     whole = np.ceil(values.astype(np.float64) * 2.0**60).astype(INT64)
     return xp.asarray(whole, device=bank.device)
