@@ -47,7 +47,17 @@ from .random._stream import manual_seed as manual_seed
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_LOADED_ON_USE = ("autograd", "data", "fft", "linalg", "nn", "optim", "parallel", "random")
+_LOADED_ON_USE = (
+    "autograd",
+    "data",
+    "fft",
+    "linalg",
+    "nn",
+    "optim",
+    "parallel",
+    "random",
+    "special",
+)
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -22,7 +22,7 @@ _MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft
 # Our names for NumPy's parameters, where we lack NumPy's.
 _SYNONYMS = {"a_min": "min", "a_max": "max", "newshape": "shape", "M": "n_cols"}
 _NOT_THE_SAME = {"save", "load"}
-_REDUCING_UFUNCS = {
+_REDUCING_UFUNCS: dict[Any, Any] = {
     np.sum: np.add,
     np.prod: np.multiply,
     np.max: np.maximum,
@@ -134,7 +134,7 @@ def _eig(a: Any) -> Any:
     from ..linalg import eig
 
     result = eig(a)
-    return result._make(_real_if_possible(a, result))
+    return type(result)(*_real_if_possible(a, result))
 
 
 def _eigvals(a: Any) -> RealArray:

@@ -34,6 +34,19 @@ _REDUCTIONS = {
 _ACCUMULATIONS = {"add": "cumulative_sum", "multiply": "cumulative_prod"}
 
 
+def _matvec(matrix: Any, vector: Any, out: Any = None) -> RealArray:
+    if operand(matrix).ndim < 2:
+        raise ValueError(f"A matrix needs two axes, but the shape is {operand(matrix).shape}.")
+    return deliver(xp.matmul(matrix, xp.expand_dims(vector, -1)).squeeze(-1), out, "matvec")
+
+
+def _vecmat(vector: Any, matrix: Any, out: Any = None) -> RealArray:
+    return _matvec(xp.matrix_transpose(matrix), xp.conj(vector), out)
+
+
+_DERIVED: dict[str, Callable[..., RealArray]] = {"matvec": _matvec, "vecmat": _vecmat}
+
+
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
     """The body of `RealArray.__array_ufunc__`."""
     if any(map(_has_own_override, (*inputs, *kwargs.get("out", ())))):
@@ -56,7 +69,7 @@ def _has_own_override(value: Any) -> bool:
 
 
 def _ours(name: str | None) -> Callable[..., Any]:
-    function = getattr(xp, name or "", None)
+    function = getattr(xp, name or "", None) or _DERIVED.get(name or "")
     if function is None:
         raise Unsupported
     return function
@@ -138,7 +151,7 @@ def _reduce(
     name, x = ufunc.__name__, operand(x)
     function = _ours(_REDUCTIONS.get(name))
     axes = as_axes(axis, x.ndim) if x.ndim or axis != 0 else ()
-    initial = None if initial is np._NoValue else plain(initial)  # type: ignore[attr-defined]
+    initial = plain(initial)
     options = {"dtype": dtype} if name in _ACCUMULATIONS else {}
     if dtype is not None and not options:
         x = x.astype(dtype, copy=False)

@@ -17,8 +17,17 @@ from .linear_algebra import matmul
 from .statistical import deliver
 
 __all__ = [
-    *("diag", "diagonal", "dot", "einsum", "inner", "kron", "outer", "tensordot", "trace"),
-    *("vdot", "vecdot"),
+    "diag",
+    "diagonal",
+    "dot",
+    "einsum",
+    "inner",
+    "kron",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
 ]
 
 

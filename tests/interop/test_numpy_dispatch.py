@@ -116,6 +116,12 @@ def test_every_ufunc(name):
                 check("cpu", ufunc, ufunc, *values)
 
 
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="added in NumPy 2.2")
+def test_matrix_vector_ufuncs():
+    check("cpu", np.matvec, np.matvec, sample((2, 4, 3), "c8"), sample((2, 3), "c8"))
+    check("cpu", np.vecmat, np.vecmat, sample((2, 4), "c8"), sample((4, 3), "c8"))
+
+
 @pytest.mark.parametrize("call", EVERYWHERE, ids=source)
 def test_results_stay_on_the_device(bank, call):
     check(bank, call, call, sample((4, 3)))

@@ -1,0 +1,39 @@
+"""Special functions on the device, under SciPy's names.
+
+With its array API dispatch on, `scipy.special` finds these by name, and through them the tests
+of `scipy.stats` get their p-values without leaving the device.
+"""
+
+from .._array import erf
+from ._bessel import i0, i0e, i1, i1e
+from ._elementary import entr, expit, logit, xlog1py
+from ._gamma import gammaln, multigammaln, polygamma, psi, zeta
+from ._incomplete import betainc, fdtr, fdtrc, gammainc, gammaincc
+from ._normal import erfc, erfinv, log_ndtr, ndtr, ndtri
+
+__all__ = [
+    "betainc",
+    "entr",
+    "erf",
+    "erfc",
+    "erfinv",
+    "expit",
+    "fdtr",
+    "fdtrc",
+    "gammainc",
+    "gammaincc",
+    "gammaln",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
+    "log_ndtr",
+    "logit",
+    "multigammaln",
+    "ndtr",
+    "ndtri",
+    "polygamma",
+    "psi",
+    "xlog1py",
+    "zeta",
+]

@@ -1,0 +1,77 @@
+"""Modified Bessel functions of the first kind, of orders 0 and 1."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .. import _array as xp
+from .._array import RealArray
+from .._core import functions as fn
+from ._tools import evaluate, fitted, in_double
+
+_SPLIT = 8.0  # One fit is for smaller arguments, and one for larger.
+
+
+@cache
+def _references(order: int) -> tuple[Callable[[float], float], Callable[[float], float]]:
+    def near(t: float) -> float:
+        """The power series, over `x ** order * exp(x)`."""
+        x = _SPLIT * (t + 1) / 2
+        terms = (
+            (x / 2) ** (2 * k) / (math.factorial(k) * math.factorial(k + order)) for k in range(40)
+        )
+        return math.fsum(terms) * math.exp(-x) / 2**order
+
+    def far(t: float) -> float:
+        """The integral form, over `exp(x) / sqrt(x)`. The midpoint rule is exact to rounding."""
+        x = 2 * _SPLIT / (t + 1)
+        angles = (np.arange(2048) + 0.5) * (math.pi / 2048)
+        values = np.exp(-2 * x * np.sin(angles / 2) ** 2) * np.cos(order * angles)
+        return float(values.mean()) * math.sqrt(x)
+
+    return near, far
+
+
+@in_double
+def _bessel(x: Any, *, degree: int, scaled: bool) -> Any:
+    size, (near, far) = abs(x), _references(degree)
+    small = fitted(near, 32, size * (2 / _SPLIT) - 1)
+    large = fitted(far, 26, 2 * _SPLIT / size - 1) / fn.sqrt(size)
+    if degree:
+        small, large = small * x, fn.copysign(large, x)
+    value = fn.where(size <= _SPLIT, small, large)
+    value = fn.where(x == 0, 1.0 - degree, value)
+    return value if scaled else value * fn.exp(size)
+
+
+def _evaluate(name: str, x: Any, order: int, scaled: bool) -> RealArray:
+    def slope(y: RealArray, x: RealArray) -> RealArray:
+        result = _bessel(x, degree=1 - order, scaled=scaled)
+        if order:
+            result = result - xp.where(x == 0, 0.5, y / x)
+        return result - xp.sign(x) * y if scaled else result
+
+    return evaluate(name, lambda x: _bessel(x, degree=order, scaled=scaled), (x,), slope)
+
+
+def i0(x: Any, /) -> RealArray:
+    """The modified Bessel function of order 0."""
+    return _evaluate("i0", x, 0, scaled=False)
+
+
+def i0e(x: Any, /) -> RealArray:
+    """`i0(x) * exp(-abs(x))`, which does not overflow."""
+    return _evaluate("i0e", x, 0, scaled=True)
+
+
+def i1(x: Any, /) -> RealArray:
+    """The modified Bessel function of order 1."""
+    return _evaluate("i1", x, 1, scaled=False)
+
+
+def i1e(x: Any, /) -> RealArray:
+    """`i1(x) * exp(-abs(x))`, which does not overflow."""
+    return _evaluate("i1e", x, 1, scaled=True)

@@ -1,0 +1,49 @@
+"""Special functions that are a few elementary ones, arranged to keep their accuracy."""
+
+import math
+from typing import Any
+
+from .. import _array as xp
+from .._array import RealArray
+from .._core import functions as fn
+from ._tools import evaluate, in_double
+
+
+@in_double
+def _entr(x: Any) -> Any:
+    return fn.where(x < 0, -math.inf, fn.where(x == 0, 0.0, -x * fn.log(x)))
+
+
+def entr(x: Any, /) -> RealArray:
+    """`-x * log(x)`, which is 0 at 0 and -inf below it."""
+    return evaluate("entr", _entr, (x,), lambda y, x: -1 - xp.log(x))
+
+
+@in_double
+def _expit(x: Any) -> Any:
+    return 1 / (1 + fn.exp(-x))
+
+
+def expit(x: Any, /) -> RealArray:
+    """The logistic function, `1 / (1 + exp(-x))`."""
+    return evaluate("expit", _expit, (x,), lambda y, x: y * _expit(-x))
+
+
+@in_double
+def _logit(x: Any) -> Any:
+    return fn.where(abs(x - 0.5) < 0.25, 2 * fn.atanh(2 * x - 1), fn.log(x / (1 - x)))
+
+
+def logit(x: Any, /) -> RealArray:
+    """`log(x / (1 - x))`, the inverse of `expit`."""
+    return evaluate("logit", _logit, (x,), lambda y, x: 1 / (x * (1 - x)))
+
+
+@in_double
+def _xlog1py(x: Any, y: Any) -> Any:
+    return x * fn.log1p(fn.where((x == 0) & ((y <= -1) | fn.isinf(y)), 0.0, y))
+
+
+def xlog1py(x: Any, y: Any, /) -> RealArray:
+    """`x * log1p(y)`, which is 0 wherever `x` is 0 and `y` is not NaN."""
+    return _xlog1py(x, y)

@@ -1,0 +1,146 @@
+"""The gamma function's logarithm and derivatives, and the zeta function.
+
+Each shifts its argument up by a recurrence until an asymptotic series is accurate.
+"""
+
+import math
+import operator
+from typing import Any
+
+from .. import _array as xp
+from .._array import RealArray
+from .._array.creation import operand
+from .._core import functions as fn
+from ._tools import evaluate, in_double
+
+_SHIFT = 9
+# The Bernoulli numbers B2, B4 and so on.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_LOG_ROOT_TAU = math.log(math.tau) / 2
+
+
+def _polynomial(coefficients: list[float], x: Any) -> Any:
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def _stirling(x: Any) -> Any:
+    return (x - 0.5) * (fn.log(x) - 1) + (_LOG_ROOT_TAU - 0.5)
+
+
+def _stirling_series(x: Any) -> Any:
+    terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
+    return _polynomial(terms, 1 / (x * x)) / x
+
+
+def _log_gamma(x: Any) -> Any:
+    """For x > 0."""
+    small = x < _SHIFT
+    shifted, skipped = fn.where(small, x + _SHIFT, x), math.prod(x + k for k in range(_SHIFT))
+    value = _stirling(shifted) - fn.log(fn.where(small, skipped, 1.0)) + _stirling_series(shifted)
+    return fn.where((x == 1) | (x == 2), 0.0, value)
+
+
+def stirling_error(x: Any) -> Any:
+    """What Stirling's formula lacks of `gammaln(x)`, for a Symbol x > 0."""
+    return fn.where(x < _SHIFT, _log_gamma(x) - _stirling(x), _stirling_series(x))
+
+
+def _half_turns(x: Any) -> Any:
+    """`pi * x`, less a whole multiple of pi."""
+    return math.pi * (x - fn.rint(x))
+
+
+@in_double
+def _gammaln(x: Any) -> Any:
+    value = _log_gamma(fn.where(x > 0, x, 1 - x))
+    reflected = math.log(math.pi) - fn.log(abs(fn.sin(_half_turns(x)))) - value
+    return fn.where(fn.isinf(x), x, fn.where(x > 0, value, reflected))
+
+
+def gammaln(x: Any, /) -> RealArray:
+    """The logarithm of the size of the gamma function."""
+    return evaluate("gammaln", _gammaln, (x,), lambda y, x: psi(x))
+
+
+def multigammaln(a: Any, d: int, /) -> RealArray:
+    """The logarithm of the multivariate gamma function of dimension `d`; NaN if 2a <= d - 1."""
+    a, d = operand(a), operator.index(d)
+    if d < 1:
+        raise ValueError(f"multigammaln: the dimension must be at least 1, but it is {d}.")
+    total = sum(gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * math.log(math.pi)
+    return xp.where(a > (d - 1) / 2, total, math.nan)
+
+
+@in_double
+def _psi(x: Any) -> Any:
+    positive = fn.where(x < 0, 1 - x, x)
+    shifted = positive + _SHIFT
+    inverse_square = 1 / (shifted * shifted)
+    series = _polynomial([b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)], inverse_square)
+    value = fn.log(shifted) - 0.5 / shifted - series * inverse_square
+    value = value - sum(1 / (positive + k) for k in reversed(range(_SHIFT)))
+    reflected = fn.where(x == fn.rint(x), math.nan, value - math.pi / fn.tan(_half_turns(x)))
+    return fn.where(x < 0, reflected, value)
+
+
+def psi(x: Any, /) -> RealArray:
+    """The digamma function: the derivative of `gammaln`."""
+    return evaluate("psi", _psi, (x,), lambda y, x: _hurwitz(2, x))
+
+
+def _power_sum(s: Any, q: Any) -> Any:
+    """The sum of `(q + k) ** -s` over k >= 0, for q > 0, by the Euler-Maclaurin formula."""
+    end = q + _SHIFT
+    rest, factor = end / (s - 1) + 0.5, s / end
+    for k, bernoulli in enumerate(_BERNOULLI, 1):
+        rest = rest + factor * (bernoulli / math.factorial(2 * k))
+        factor = factor * ((s + 2 * k - 1) / end) * ((s + 2 * k) / end)
+    last = end**-s
+    return sum(
+        ((q + k) ** -s for k in reversed(range(_SHIFT))), fn.where(last == 0, 0, last * rest)
+    )
+
+
+def _zeta_of(s: Any, q: Any) -> Any:
+    fraction = q - fn.floor(q)
+    value = _power_sum(s, fn.where(q > 0, q, fraction))
+    # The terms with a negative base are those of one sum less those of another.
+    negative = (1 - 2 * (s % 2)) * (_power_sum(s, 1 - fraction) - _power_sum(s, 1 - q))
+    reflected = fn.where(fraction == 0, math.inf, fn.where(s % 1 == 0, value + negative, math.nan))
+    value = fn.where(q > 0, value, reflected)
+    return fn.where(s == 1, math.inf, fn.where((s > 1) & ~fn.isnan(q), value, math.nan))
+
+
+@in_double
+def _hurwitz(s: Any, q: Any) -> Any:
+    return _zeta_of(s, q)
+
+
+@in_double
+def _riemann(s: Any) -> Any:
+    mirrored = s < -0.01  # Nearer zero the mirror image is too close to the pole.
+    value = _power_sum(fn.where(mirrored, 1 - s, s), 1.0)
+    sine = fn.sin(_half_turns(s / 2)) * (1 - 2 * (fn.rint(s / 2) % 2))
+    factor = fn.exp(s * math.log(math.tau) + _log_gamma(1 - s)) / math.pi
+    return fn.where(mirrored, fn.where(sine == 0, 0.0, sine * factor * value), value)
+
+
+def zeta(x: Any, q: Any = None) -> RealArray:
+    """Riemann's zeta function, or with `q` Hurwitz's: the sum of `(q + k) ** -x` over k >= 0."""
+    if q is None:
+        return evaluate("zeta", lambda x, _: _riemann(x), (x, 1), lambda *_: 0)
+    return evaluate("zeta", _hurwitz, (x, q), lambda y, x, q: -x * _hurwitz(x + 1, q))
+
+
+@in_double
+def _polygamma(n: Any, x: Any) -> Any:
+    value = (2 * (n % 2) - 1) * fn.exp(_log_gamma(n + 1)) * _zeta_of(n + 1, x)
+    return fn.where(n == 0, _psi.body(x), value)
+
+
+def polygamma(n: Any, x: Any, /) -> RealArray:
+    """The `n`th derivative of `psi`."""
+    return evaluate("polygamma", _polygamma, (n, x), lambda y, n, x: _polygamma(n + 1, x))

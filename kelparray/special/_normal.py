@@ -1,0 +1,104 @@
+"""The error function's relatives, and the normal distribution."""
+
+import math
+from typing import Any
+
+from .. import _array as xp
+from .._array import RealArray
+from .._core import functions as fn
+from ._tools import evaluate, fitted, in_double
+
+_ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
+_MIDDLE = 4.0  # The x that the fit of the tail maps to 0.
+
+
+def _tail_reference(t: float) -> float:
+    x = _MIDDLE * (1 + t) / (1 - t)
+    if x < 1:
+        return (1 + x) * math.exp(x * x) * math.erfc(x)
+    fraction = x
+    for n in range(600, 0, -1):
+        fraction = x + n / 2 / fraction
+    return (1 + x) / (fraction * _ROOT_PI)
+
+
+def _scaled_tail(x: Any) -> Any:
+    """`exp(x * x) * erfc(x)` for x >= 0, which neither overflows nor underflows."""
+    return fitted(_tail_reference, 26, 1 - 2 * _MIDDLE / (x + _MIDDLE)) / (1 + x)
+
+
+def _complement(x: Any) -> Any:
+    tail = fn.exp(-x * x) * _scaled_tail(abs(x))
+    return fn.where(abs(x) < 0.5, 1 - fn.erf(x), fn.where(x < 0, 2 - tail, tail))
+
+
+def _inverse(size: Any, rest: Any) -> Any:
+    """The z >= 0 with `erf(z) == size`. `rest` is `1 - size`, known more exactly in the tail."""
+    # Winitzki's approximation has three digits, and each of Newton's steps doubles them.
+    logarithm = fn.log(rest * (1 + size))
+    half = 2 / (math.pi * 0.147) + logarithm / 2
+    tail = fn.sqrt(fn.sqrt(half * half - logarithm / 0.147) - half)
+    centre = size * (1 + math.pi / 12 * size * size) * (_ROOT_PI / 2)
+    for _ in range(3):
+        scaled = _scaled_tail(tail)
+        tail = tail + (fn.log(scaled) - tail * tail - fn.log(rest)) * scaled * (_ROOT_PI / 2)
+        centre = centre - (fn.erf(centre) - size) * fn.exp(centre * centre) * (_ROOT_PI / 2)
+    return fn.where(rest == 0, math.inf, fn.where(size < 0.5, centre, tail))
+
+
+@in_double
+def _erfc(x: Any) -> Any:
+    return _complement(x)
+
+
+def erfc(x: Any, /) -> RealArray:
+    """`1 - erf(x)`, accurate for large `x`."""
+    return evaluate("erfc", _erfc, (x,), lambda y, x: xp.exp(-x * x) * (-2 / _ROOT_PI))
+
+
+@in_double
+def _erfinv(y: Any) -> Any:
+    return fn.copysign(_inverse(abs(y), 1 - abs(y)), y)
+
+
+def erfinv(y: Any, /) -> RealArray:
+    """The inverse of `erf`."""
+    return evaluate("erfinv", _erfinv, (y,), lambda x, y: xp.exp(x * x) * (_ROOT_PI / 2))
+
+
+@in_double
+def _ndtr(x: Any) -> Any:
+    return _complement(-x / _ROOT_TWO) / 2
+
+
+def ndtr(x: Any, /) -> RealArray:
+    """The standard normal distribution's probability below `x`."""
+    return evaluate("ndtr", _ndtr, (x,), lambda y, x: xp.exp(-x * x / 2) / (_ROOT_PI * _ROOT_TWO))
+
+
+@in_double
+def _log_ndtr(x: Any) -> Any:
+    scaled, exponent = _scaled_tail(abs(x) / _ROOT_TWO) / 2, -x * x / 2
+    return fn.where(x < 0, fn.log(scaled) + exponent, fn.log1p(-scaled * fn.exp(exponent)))
+
+
+@in_double
+def _log_ndtr_slope(x: Any) -> Any:
+    scaled = _scaled_tail(abs(x) / _ROOT_TWO) / 2
+    return 1 / (fn.where(x < 0, scaled, fn.exp(x * x / 2) - scaled) * (_ROOT_PI * _ROOT_TWO))
+
+
+def log_ndtr(x: Any, /) -> RealArray:
+    """`log(ndtr(x))`, accurate far into both tails."""
+    return evaluate("log_ndtr", _log_ndtr, (x,), lambda y, x: _log_ndtr_slope(x))
+
+
+@in_double
+def _ndtri(p: Any) -> Any:
+    size = _inverse(abs(2 * p - 1), 2 * fn.minimum(p, 1 - p))
+    return fn.copysign(size * _ROOT_TWO, p - 0.5)
+
+
+def ndtri(p: Any, /) -> RealArray:
+    """The inverse of `ndtr`."""
+    return evaluate("ndtri", _ndtri, (p,), lambda x, p: xp.exp(x * x / 2) * (_ROOT_PI * _ROOT_TWO))

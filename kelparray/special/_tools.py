@@ -1,0 +1,72 @@
+"""What the special functions share: working precision, gradients and polynomial fits."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._array import RealArray
+from .._array._fused import NUMBER_TYPES, Fused
+from .._array._graph import needs_grad, record
+from .._array.creation import operand
+from .._core.dtypes import FLOAT64
+from .._core.symbols import common_dtype
+
+
+def in_double(body: Callable[..., Any]) -> Fused:
+    """A fused function that works in the device's widest float, and rounds once at the end."""
+
+    @functools.wraps(body)
+    def widened(*args: Any, **options: Any) -> Any:
+        dtype = common_dtype(*args)
+        if dtype.kind == "c":
+            raise TypeError(f"{body.__name__.lstrip('_')} takes real numbers, not {dtype}.")
+        result = body(*(arg.astype(FLOAT64) for arg in args), **options)
+        return result.astype(dtype if dtype.kind == "f" else FLOAT64)
+
+    return Fused(widened)
+
+
+def evaluate(
+    name: str, compute: Callable[..., RealArray], args: Sequence[Any], slope: Callable[..., Any]
+) -> RealArray:
+    """`compute(*args)`, whose derivative by the last argument is `slope(result, *args)`.
+
+    Differentiating an approximation, through branches that are not taken, would give NaN.
+    """
+    args = [arg if type(arg) in NUMBER_TYPES else operand(arg) for arg in args]
+    needs = needs_grad(*args)
+    if needs and any(needs[:-1]):
+        raise NotImplementedError(
+            f"{name} has a gradient for its last argument only. Use detach() on the others."
+        )
+    result = compute(*(arg.detach() if isinstance(arg, RealArray) else arg for arg in args))
+    if needs:
+        numbers = [None if isinstance(arg, RealArray) else arg for arg in args]
+
+        def backward(grad: RealArray, result: RealArray, *arrays: Any) -> tuple[RealArray]:
+            given = [n if x is None else x for n, x in zip(numbers, arrays, strict=True)]
+            return (grad * slope(result, *given),)
+
+        arrays = [arg if isinstance(arg, RealArray) else None for arg in args]
+        record(name, result, args[-1:], backward, (result, *arrays))
+    return result
+
+
+@functools.cache
+def _coefficients(function: Callable[[float], float], count: int) -> list[float]:
+    # Whole turns are taken off each angle exactly, or the high coefficients would be noise.
+    odd = 2 * np.arange(count) + 1
+    values = np.array([function(float(t)) for t in np.cos(np.pi * odd / (2 * count))])
+    angles = np.pi * (np.outer(np.arange(count), odd) % (4 * count)) / (2 * count)
+    return (np.cos(angles) @ values * 2 / count).tolist()
+
+
+def fitted(function: Callable[[float], float], count: int, t: Any) -> Any:
+    """A smooth Python function on [-1, 1] at the Symbol `t`, as a Chebyshev series."""
+    first, *rest = _coefficients(function, count)
+    twice, current, previous = 2 * t, rest[-1], 0.0
+    for coefficient in reversed(rest[:-1]):
+        current, previous = twice * current - previous + coefficient, current
+    return t * current - previous + first / 2

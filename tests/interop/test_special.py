@@ -1,0 +1,82 @@
+"""ka.special against scipy.special."""
+
+import numpy as np
+import pytest
+
+import kelparray as ka
+from kelparray.banks._registry import find_bank
+
+scipy_special = pytest.importorskip("scipy.special")
+
+EDGES = [0, 1, 2, -1, np.inf, -np.inf, np.nan]
+POSITIVE = np.geomspace(1e-6, 1e4, 37)
+REAL = np.concatenate([POSITIVE, -POSITIVE[:30], np.linspace(-30.3, 30, 41), EDGES])
+UNIT = np.concatenate([np.geomspace(1e-30, 0.4, 15), np.linspace(0.01, 0.999, 21), EDGES])
+SHAPES = np.array([0.03, 0.5, 1, 2.5, 9, 40, 3000, 0, -1, np.nan])
+DEGREES = np.array([1, 2, 7, 300, -1, np.nan])
+ARGUMENTS = {
+    **dict.fromkeys(["entr", "erfc", "expit", "gammaln", "psi", "ndtr", "log_ndtr"], [REAL]),
+    **dict.fromkeys(["i0", "i0e", "i1", "i1e"], [REAL]),
+    **dict.fromkeys(["logit", "ndtri"], [UNIT]),
+    **dict.fromkeys(["gammainc", "gammaincc"], [SHAPES, np.r_[POSITIVE, 2950, 3001.5, EDGES]]),
+    **dict.fromkeys(["fdtr", "fdtrc"], [DEGREES, DEGREES, np.r_[POSITIVE, EDGES]]),
+    "betainc": [SHAPES, SHAPES, UNIT],
+    "erfinv": [np.r_[UNIT, -UNIT]],
+    "xlog1py": [np.array([0, 2.5]), REAL],
+    "polygamma": [np.array([0, 1, 2, 5]), np.r_[POSITIVE, -0.3, -7.6, -120.2]],
+    "zeta": [np.array([0.5, 1, 1.1, 2, 3, 7.5, 30]), np.r_[POSITIVE[9:], 0, -2, -0.3, -20.7]],
+}
+# Relative accuracy cannot be had where these cross zero.
+CROSS_ZERO = {"gammaln", "psi", "polygamma"}
+
+
+def compare(name, device, dtype, tolerance):
+    values = [grid.astype(dtype) for grid in np.meshgrid(*ARGUMENTS[name], indexing="ij")]
+    arrays = [ka.asarray(value, device=device) for value in values]
+    with ka.no_transfers():
+        got = getattr(ka.special, name)(*arrays)
+    with np.errstate(all="ignore"):
+        want = getattr(scipy_special, name)(*(v.astype(float) for v in values)).astype(dtype)
+    floor = tolerance if name in CROSS_ZERO else 1e4 * np.finfo(dtype).tiny
+    np.testing.assert_allclose(got.numpy(), want, tolerance, floor, strict=True)
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_double_precision(name):
+    compare(name, "cpu", np.float64, 1e-11)
+
+
+@pytest.mark.parametrize("name", ["ndtri", "log_ndtr", "gammaln", "i1e", "gammaincc", "betainc"])
+def test_on_the_device(gpu, name):
+    compare(name, gpu, np.float32, 1e-6 if find_bank(gpu).has_float64 else 2e-3)
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_single_precision_arithmetic(name, monkeypatch):
+    monkeypatch.setattr(find_bank("cpu"), "has_float64", False)
+    compare(name, "cpu", np.float32, 2e-3)
+
+
+def test_riemann_zeta_and_multigammaln():
+    s = np.array([-21.5, -4, -3, -0.5, -1e-9, 0, 0.5, 1, 2, 50, 1e4, np.inf, np.nan])
+    got = ka.special.zeta(ka.asarray(s, device="cpu")).numpy()
+    np.testing.assert_allclose(got, scipy_special.zeta(s), 1e-12)
+    got = ka.special.multigammaln(ka.asarray([1, 1.2, 40], device="cpu"), 3).numpy()
+    np.testing.assert_allclose(got, [np.nan, *scipy_special.multigammaln([1.2, 40], 3)], 1e-12)
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_gradients(name):
+    others, values = [2, 3][: len(ARGUMENTS[name]) - 1], np.array([0.05, 0.3, 0.8])
+    x = ka.asarray(values, device="cpu", requires_grad=True)
+    getattr(ka.special, name)(*others, x).sum().backward()
+    above, below = (getattr(scipy_special, name)(*others, values + h) for h in (1e-6, -1e-6))
+    np.testing.assert_allclose(x.grad.numpy(), (above - below) / 2e-6, 1e-6)
+
+
+def test_what_has_no_answer_raises():
+    x = ka.asarray([2.0], device="cpu", requires_grad=True)
+    with pytest.raises(NotImplementedError, match="last argument"):
+        ka.special.gammainc(x, 1.0)
+    with pytest.raises(TypeError, match="complex128"):
+        ka.special.erfc(x.detach() * 1j)
