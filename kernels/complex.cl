@@ -211,7 +211,10 @@ static inline C NAME(asinh)(C z) {
 static inline C NAME(atanh)(C z) {
     if (NAME(isinf)(z)) return (C)(copysign((R)0, z.x), isnan(z.y) ? z.y : copysign(HALF_PI, z.y));
     if (NAME(isnan)(z)) return (C)(z.x == 0 ? z.x : (R)NAN, (R)NAN);
-    if (NAME(is_far)(z)) return (C)(NAME(reciprocal)(z / 2).x / 2, copysign(HALF_PI, z.y));
+    if (NAME(is_far)(z)) {
+        C inverse = NAME(reciprocal)(z / 2) / 2;
+        return (C)(inverse.x, copysign(HALF_PI, z.y) + inverse.y);
+    }
     R x = fabs(z.x), y = z.y;
     R width = x == 1 && fabs(y) < (R)1e-9f ? (LN2 - log(fabs(y))) / 2
                                            : log1p(4 * x / ((1 - x) * (1 - x) + y * y)) / 4;

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import functions as fn
-from .._core.dtypes import BOOL, FLOAT64
+from .._core.dtypes import BOOL, FLOAT16, FLOAT64
 from .._core.layout import make_layout
 from .._core.symbols import FUNCTIONS, Symbol, common_dtype
 from ._fused import Fused
@@ -30,6 +30,11 @@ def _conj(x: Symbol) -> Symbol:
     return x.astype(np.int8) if x.dtype == BOOL else x
 
 
+def _nextafter(a: Symbol, b: Symbol) -> Symbol:
+    result = fn.nextafter(a, b)
+    return fn.half_nextafter(a, b) if result.dtype == FLOAT16 else result
+
+
 def _positive(x: Symbol) -> Symbol:
     return x.astype((-x).dtype)  # Like negation, it refuses bool.
 
@@ -47,6 +52,7 @@ _BODIES: dict[str, Callable[..., Symbol]] = {
     "logical_not": _logical(fn.invert),
     "logical_or": _logical(fn.bitwise_or),
     "logical_xor": _logical(fn.bitwise_xor),
+    "nextafter": _nextafter,
     "positive": _positive,
     "square": _square,
 }

@@ -134,6 +134,17 @@ relu = Function(
 )  # fmt: skip
 copysign = _libm("copysign", np.copysign, lambda g, y, a, b: (g * sign(a) * sign(y), None))
 nextafter = _libm("nextafter", np.nextafter, lambda g, y, a, b: (g, None))
+# float16 is computed in float32. This step is just over half of its spacing, so it rounds onward.
+half_nextafter = Function(
+    "half_nextafter", np.nextafter,
+    {
+        "f": "(({0} != {0}) | ({1} != {1})) ? {0} + {1} : {0} == {1} ? {0} : "
+             "fabs({0}) > ({T})65504 ? copysign(({T})65504, {0}) : copysign("
+             "{0} + copysign(fmax(fabs({0}) * 0x1.004p-11f, ({T})0x1p-24f), {1} - {0}), "
+             "{0} == ({T})0 ? {1} : {0})"
+    },
+    nextafter.gradient,
+)  # fmt: skip
 hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * (a / y), g * (b / y)))
 
 # Rounding

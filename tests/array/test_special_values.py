@@ -102,7 +102,9 @@ def check_real_edges(dtype, device):
     unary, binary = defined(UNARY, dtype, 1), defined(BINARY, dtype, 2)
     for name, actual, expected in on_both(a, b, unary, binary, device):
         steps = 0 if name == "nextafter" else 2 if dtype == "float16" else 16
-        if name == "nextafter":  # A device may flush subnormal numbers to zero.
+        # From zero, nextafter is subnormal, which a device may flush, and NumPy's integer
+        # reciprocal is an infinity cast to an integer, which is undefined.
+        if name == "nextafter" or (name == "reciprocal" and expected.dtype.kind != "f"):
             kept = np.flatnonzero(a != 0)
             actual, expected = ka.asarray(actual.numpy()[kept]), expected[kept]
         assert_matches(actual, expected, steps, absolute=name == "logaddexp", note=name)
@@ -148,8 +150,9 @@ def test_complex_functions(dtype, gpu):
     b[::3], b[1::7] = np.round(2 * b[::3].real), a[1::7].real
     finite = np.isfinite(a) & np.isfinite(b)
     moderate = finite & (np.abs(a) < 1e3) & ((np.abs(a) > 1e-4) | (a == 0)) & (np.abs(b) < 5)
-    # NumPy's own formulas for these lose digits or overflow where the kernels' do not.
+    # Elsewhere NumPy loses digits, overflows or leaves the standard, and the kernels do not.
     trusted = {
+        "sign": ~(np.isnan(a) & np.isinf(a)),
         "pow": moderate,
         "exp2": ~np.isfinite(a) | (np.abs(a) < 1e3),
         "log1p": ~(np.abs(a) < 0.1),
@@ -180,6 +183,14 @@ def test_complex_functions(dtype, gpu):
 def test_complex_expm1_has_the_standards_special_cases(z, expected, bank):
     result = ka.expm1(ka.asarray([z], "complex64", device=bank)).numpy()[0]
     np.testing.assert_allclose([result.real, result.imag], [expected.real, expected.imag], 1e-6)
+
+
+def test_nextafter_of_every_float16(gpu):
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    for target in (np.inf, -np.inf, 0.0):
+        with np.errstate(all="ignore"):
+            expected = np.nextafter(values, target)
+        assert_matches(ka.nextafter(ka.asarray(values, device=gpu), target), expected, 0)
 
 
 @Fused
