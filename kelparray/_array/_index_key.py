@@ -70,9 +70,9 @@ def as_entry(item: Any) -> Any:
         return item
     array = item
     if not isinstance(item, (RealArray, np.ndarray)):
-        if not hasattr(item, "__len__") and not isinstance(item, (bool, np.bool_)):
-            if hasattr(item, "__index__"):
-                return operator.index(item)
+        sequence = hasattr(item, "__len__")
+        if hasattr(item, "__index__") and not sequence and not isinstance(item, (bool, np.bool_)):
+            return operator.index(item)
         array = np.asarray(item)
         array = array if array.size else array.astype(INT64)
     if array.dtype.kind not in "biu":

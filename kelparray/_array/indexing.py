@@ -80,10 +80,9 @@ def get_item(x: RealArray, key: Any) -> RealArray:
 
 
 def _read(key: Key, name: str) -> RealArray:
-    mask = key.mask
-    if isinstance(mask, RealArray) and mask.ndim == key.view.ndim:
-        if not _graph.needs_grad(key.view):
-            return compact(beside(key.view, mask, name), key.view)
+    view, mask = key.view, key.mask
+    if isinstance(mask, RealArray) and mask.ndim == view.ndim and not _graph.needs_grad(view):
+        return compact(beside(view, mask, name), view)
     return gather(*integer_indices(key, name), name)
 
 

@@ -12,6 +12,9 @@ from .map import plan_map
 from .matmul import plan_matmul
 from .reduce import plan_reduce
 from .rowwise import plan_rowwise
+from .scan import plan_compact, plan_scan
+from .scatter import plan_scatter
+from .sort import plan_sort
 
 PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Map: plan_map,
@@ -19,4 +22,8 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Rowwise: plan_rowwise,
     operations.Matmul: plan_matmul,
     operations.Convolution: plan_convolution,
+    operations.Scatter: plan_scatter,
+    operations.Scan: plan_scan,
+    operations.Sort: plan_sort,
+    operations.Compact: plan_compact,
 }

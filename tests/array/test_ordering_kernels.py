@@ -1,0 +1,189 @@
+"""The scatter, scan, sort and compaction kernels of both families, across their size thresholds."""
+
+import numpy as np
+import pytest
+
+import kelparray as ka
+from kelparray._core.expr import input_of
+from kelparray._core.operations import Scan, Term
+from kelparray._core.symbols import position, symbol
+from kelparray._runtime.dispatch import dispatch
+
+
+def same(ours, expected):
+    np.testing.assert_array_equal(ours.numpy(), expected, strict=True)
+
+
+def same_bits(ours, expected):
+    assert ours.numpy().tobytes() == expected.tobytes()
+
+
+def small_integers(shape, dtype):
+    """Sums of these are exact in any order."""
+    return np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
+
+
+def awkward(shape, dtype):
+    """Every bit pattern, and many ties."""
+    rng, dtype = np.random.default_rng(1), np.dtype(dtype)
+    pool = rng.integers(0, 256, 700 * dtype.itemsize, np.uint8).view(dtype)
+    if dtype.kind in "fc":
+        parts = pool.view(np.finfo(dtype).dtype)
+        parts[:300] = rng.choice([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1], 300)
+    return rng.choice(pool, shape)
+
+
+def stable_order(values, descending):
+    if not descending:
+        return np.argsort(values, stable=True)
+    return (values.shape[-1] - 1 - np.argsort(values[..., ::-1], stable=True))[..., ::-1]
+
+
+SORT_SHAPES = [(1,), (70, 3), (5, 64), (3, 65), (3, 200), (2, 1024), (2, 1025), (5000,)]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "float16", "uint8", "complex64"])
+def test_argsort(family, dtype):
+    for shape in SORT_SHAPES:
+        values = awkward(shape, dtype)
+        x = ka.asarray(values, device=family)
+        for descending in (False, True):
+            same(ka.argsort(x, descending=descending), stable_order(values, descending))
+
+
+def test_sorted_values_keep_their_bits(family):
+    for shape in SORT_SHAPES:
+        values = awkward(shape, "float32")
+        expected = np.take_along_axis(values, stable_order(values, False), -1)
+        same_bits(ka.sort(ka.asarray(values, device=family)), expected)
+
+
+def test_sorting_views(family):
+    values = awkward((40, 30), "float32")
+    x = ka.asarray(values, device=family)
+    same(ka.argsort(x, 0), np.argsort(values, 0, stable=True))
+    same(ka.argsort(x[3:], None), np.argsort(values[3:], None, stable=True))
+    same(ka.argsort(x[::-2, 1:]), np.argsort(values[::-2, 1:], stable=True))
+
+
+@pytest.mark.parametrize(
+    "shape", [(1,), (33,), (9000,), (70, 5), (3, 700), (700, 3), (2, 1100), (4, 5, 6)]
+)
+def test_cumsum(family, shape):
+    values = small_integers(shape, "float32")
+    x = ka.asarray(values, device=family)
+    for axis in range(len(shape)):
+        same(ka.cumsum(x, axis), np.cumsum(values, axis))
+        same(ka.cumsum(x[::-1].T, axis), np.cumsum(values[::-1].T, axis))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result"), [("int8", None), ("float16", None), ("complex64", None), ("int8", bool)]
+)
+def test_cumsum_dtypes(family, dtype, result):
+    values = small_integers(9000, dtype)
+    values[:7500] *= result is None
+    same(ka.cumsum(ka.asarray(values, device=family), 0, result), np.cumsum(values, 0, result))
+
+
+def test_scanning_a_view_with_many_uneven_axes(family):
+    values = small_integers((3, 4, 5, 6), "float32")
+    x = ka.asarray(values, device=family)
+    same(ka.cumsum(x[:, :3, :4], 3), np.cumsum(values[:, :3, :4], 3))
+
+
+def test_scanning_an_expression(family):
+    values = small_integers(500, "int64")
+    x, out = ka.asarray(values, device=family), ka.empty(500, ka.int64, device=family)
+    value = symbol(input_of(0, x.dtype)) * 9 - position(0)
+    dispatch(Scan(0, Term("min", value.expr)), [x], [out])
+    same(out, np.minimum.accumulate(values * 9 - np.arange(500)))
+
+
+def test_special_values_in_running_totals(family):
+    factors = np.full(9000, 1e30, np.float32)
+    factors[0] = 0
+    same(ka.cumprod(ka.asarray(factors, device=family)), np.zeros(9000, np.float32))
+    zeros = np.full(50, -0.0, np.float32)
+    same_bits(ka.cumsum(ka.asarray(zeros, device=family)), zeros)
+
+
+@pytest.mark.parametrize("density", [0, 0.002, 0.5, 1])
+def test_masks(family, density):
+    for length in (1, 100, 20001):
+        values = np.arange(length, dtype=np.float32)
+        chosen = np.random.default_rng(0).random(length) < density
+        x, mask = ka.asarray(values, device=family), ka.asarray(chosen, device=family)
+        same(x[mask], values[chosen])
+        same(x[::-1][mask], values[::-1][chosen])
+        same(ka.flatnonzero(mask), np.flatnonzero(chosen))
+
+
+def check_scatter(device, shape, entries, view=lambda x: x, dtype="float32"):
+    expected = small_integers(shape, dtype)
+    x = ka.asarray(expected, device=device)
+    rows, *rest = view(expected).shape
+    # Half of the entries go to one row, in a run that crosses many chunks.
+    index = np.random.default_rng(2).integers(-rows, rows, entries) * (np.arange(entries) % 2)
+    values = small_integers((entries, *rest), dtype)
+    np.add.at(view(expected), index, values)
+    ka.add_at(view(x), index, ka.asarray(values, device=device))
+    same(x, expected)
+    view(expected)[index], view(x)[index] = values, ka.asarray(values, device=device)
+    same(x, expected)
+    view(expected)[index], view(x)[index] = 1, 1
+    same(x, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "entries"), [((5,), 1), ((5,), 32), ((900,), 2100), ((50, 3), 33), ((40, 70), 500)]
+)
+def test_scatter_with_repeats(family, shape, entries):
+    check_scatter(family, shape, entries)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x.T, lambda x: x[::-1, 1:, ::-2], lambda x: x[1].T, lambda x: x[:, 2, 3]],
+    ids=["transposed", "reversed", "columns", "strided"],
+)
+def test_scatter_into_views(family, view):
+    check_scatter(family, (4, 5, 6), 40, view)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "complex64"])
+def test_scatter_dtypes(family, dtype):
+    check_scatter(family, (30, 2), 100, dtype=dtype)
+
+
+def test_long_rows_are_shared_out(family):
+    values = small_integers(300_001, "float32")
+    x = ka.asarray(values, device=family)
+    same(ka.cumsum(x), np.cumsum(values))
+    same(ka.cumsum(x[1:].reshape(-1, 3), 0), np.cumsum(values[1:].reshape(-1, 3), 0))
+    same(x[x > 1], values[values > 1])
+    same(ka.argsort(x[:70_001]), np.argsort(values[:70_001], stable=True))
+
+
+def test_a_long_sum_stays_accurate(family):
+    total = ka.cumsum(ka.full(10**6, 1 / 255, ka.float32, device=family))[-1].item()
+    assert total == pytest.approx(3921.57, rel=2e-5)
+
+
+def test_scatter_add_gives_the_same_bits_every_time(family):
+    rng = np.random.default_rng(0)
+    index = ka.asarray(rng.integers(0, 9, 1500), device=family)
+    values = ka.asarray(rng.standard_normal((1500, 40), np.float32), device=family)
+    totals = [ka.zeros((9, 40), ka.float32, device=family) for _ in range(3)]
+    for total in totals:
+        ka.add_at(total, index, values)
+    assert len({total.numpy().tobytes() for total in totals}) == 1
+
+
+def test_twenty_lengths_compile_few_kernels(family):
+    x = ka.asarray(small_integers(4000, "float32"), device=family)
+    with ka.track() as seen:
+        for length in range(50, 4000, 199):
+            ka.argsort(x[:length])
+            ka.cumsum(x[:length])
+    assert seen.compiles <= 6
