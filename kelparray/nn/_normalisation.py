@@ -61,14 +61,14 @@ def layer_norm(
     check_matching(name, x, weight, bias)
     width = math.prod(last)
     matrix = (math.prod(shape[: -len(last)]), width)
-    rows = bare_reshaped(x, matrix)
+    rows = in_order(bare_reshaped(x, matrix), (0, 1))  # The kernels pass over a row many times.
     scale, shift = (p if p is None else bare_reshaped(p, (width,)) for p in (weight, bias))
     result, mean, inverse = _layer_norm.raw(rows, scale, shift, float(width), float(eps))
     result = bare_reshaped(result, shape)
     if needs := needs_grad(x, weight, bias):
 
         def backward(grad: RealArray, *saved: Any) -> list[Any]:
-            grad = bare_reshaped(grad, matrix)
+            grad = in_order(bare_reshaped(grad, matrix), (0, 1))
             grads: list[Any] = [None, None, None]
             if needs[0]:
                 grads[0] = bare_reshaped(
