@@ -133,5 +133,6 @@ def test_language_models_reach_pytorchs_loss(example, bank, kind, twin):
         schedule.step()
     expected = torch_loss(theirs, torch.tensor(held_out).reshape(-1, context + 1)).item()
     print(f"{kind}: {found:.4f}, PyTorch {expected:.4f}")
-    assert expected < 0.65 * np.log(len(characters))
+    shares = (np.bincount(training, minlength=len(characters)) + 1) / len(training)
+    assert expected < -np.log(shares[held_out]).mean()  # It learned more than letter counts.
     assert found == pytest.approx(expected, rel=0.05)
