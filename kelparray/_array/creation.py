@@ -304,6 +304,10 @@ def arange(
         return full(length, start if length else 0, dtype, device=bank.device)
     # As in NumPy, the step is the difference between the first two values once converted.
     ends = dtype.type(start), dtype.type(start + step)
+    if dtype.kind == "b":
+        if length > 2:
+            raise TypeError(f"arange: a bool range has at most two values, not {length}.")
+        return _arange(*map(np.int8, ends), shape=(length,), bank=bank).astype(dtype)
     if dtype == np.float16:
         return _arange(*map(np.float32, ends), shape=(length,), bank=bank).astype(dtype)
     return _arange(*ends, shape=(length,), bank=bank)

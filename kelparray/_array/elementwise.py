@@ -97,9 +97,25 @@ def ceil(x: Any, /, out: Any = None) -> RealArray:
     return KERNELS["ceil"](x, out=out)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> RealArray:
-    """Each element raised to `min` and then lowered to `max`. A bound of None is left out."""
-    return clipped(x, min, max, out)
+def clip(
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+) -> RealArray:
+    """Each element raised to `min` and then lowered to `max`, which NumPy calls a_min and a_max.
+
+    A bound of None is left out.
+    """
+    if a_min is None and a_max is None:
+        return clipped(x, min, max, out)
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("clip: a bound was given twice. a_min is min, and a_max is max.")
+    return clipped(x, min if a_min is None else a_min, max if a_max is None else a_max, out)
 
 
 def conj(x: Any, /, out: Any = None) -> RealArray:

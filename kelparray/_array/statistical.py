@@ -105,6 +105,8 @@ def deliver(result: RealArray, out: Any, name: str) -> RealArray:
     """`result`, or `out` after copying it there."""
     if out is None:
         return result
+    if not isinstance(out, (RealArray, np.ndarray)):
+        raise TypeError(f"{name}: out must be an array, not {type(out).__name__}.")
     if out.shape != result.shape:
         raise ValueError(f"{name}: out has shape {out.shape}, not {result.shape}.")
     return _deliver(result, out=out)

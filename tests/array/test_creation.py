@@ -28,6 +28,7 @@ CALLS = {
     "arange": lambda xp: xp.arange(5),
     "arange down": lambda xp: xp.arange(5, -4, -2, "int8"),
     "arange float": lambda xp: xp.arange(0.5, 2, 0.1),
+    "arange bool": lambda xp: xp.arange(2, dtype="bool"),
     "arange empty": lambda xp: xp.arange(3, 1),
     "arange to an array": lambda xp: xp.arange(xp.ones(3, "int8").sum()),
     "linspace": lambda xp: xp.linspace(-1, 2, 7),

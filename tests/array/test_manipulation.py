@@ -168,6 +168,7 @@ def test_pad_by_axis():
         (lambda x: ka.concat(v for v in x), TypeError, "list or tuple"),
         (lambda x: ka.concat([x], dtype="int8"), TypeError, "float64 into int8"),
         (lambda x: ka.concat([x], axis=2), np.exceptions.AxisError, "axis 2"),
+        (lambda x: ka.concat([x], out=3), TypeError, "out must be an array"),
         (lambda x: ka.stack([x, x[0]]), ValueError, r"array 1 has shape \(3,\)"),
         (lambda x: ka.split(x, 2, axis=1), ValueError, "array_split"),
         (lambda x: ka.split(x, 0), ValueError, "positive"),

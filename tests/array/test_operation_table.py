@@ -67,6 +67,7 @@ for _label, _function in {
     "2.5 ** x": lambda xp, x: 2.5**x,
     "1 - x / 3": lambda xp, x: 1 - x / 3,
     "clip(numbers)": lambda xp, x: x.clip(-1, 1),
+    "clip(a_min)": lambda xp, x: xp.clip(x, a_min=0, a_max=None),
     "clip(max)": lambda xp, x: x.clip(max=0.5),
 }.items():
     TABLE[_label] = (_function, 1, ANYWHERE, True)
