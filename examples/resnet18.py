@@ -96,7 +96,7 @@ def read_image(path):
 
 
 def sample_photograph():
-    return Path(require("sklearn.datasets.images", "demo").__file__).with_name("flower.jpg")
+    return Path(require("sklearn.datasets.images", "demo").__file__).with_name("china.jpg")
 
 
 def main(argv=None):

@@ -14,6 +14,9 @@ from ._state import State
 
 Group = dict[str, Any]
 
+# Older versions of PyTorch saved no such settings, and behaved as with these.
+_LATER_SETTINGS = {"maximize": False, "decoupled_weight_decay": False}
+
 
 class Optimizer:
     """The base of all optimizers. A subclass passes its `defaults` here and defines `step`.
@@ -117,7 +120,7 @@ class Optimizer:
                 f"{self._name}: the state does not fit, so nothing was loaded:\n  "
                 + "\n  ".join(problems)
             )
-        self._stage(state_dict)()
+        self._load(state_dict)
 
     def _saved_states(self, state_dict: Mapping[str, Any]) -> list[tuple[Any, RealArray, Any]]:
         numbers = [number for group in state_dict["param_groups"] for number in group["params"]]
@@ -125,6 +128,10 @@ class Optimizer:
             (number, parameter, state_dict["state"].get(number, {}))
             for number, parameter in zip(numbers, self._parameters(), strict=True)
         ]
+
+    def _completed(self, group: Mapping[str, Any]) -> Group:
+        absent = (_LATER_SETTINGS.keys() & self.defaults.keys()) - group.keys()
+        return {**group, **{key: _LATER_SETTINGS[key] for key in sorted(absent)}}
 
     def _mismatches(self, state_dict: Mapping[str, Any]) -> list[str]:
         if missing := [key for key in ("state", "param_groups") if key not in state_dict]:
@@ -134,12 +141,12 @@ class Optimizer:
         if saved != own:
             return [f"it has groups of {saved} parameters, and this optimizer has {own}"]
         problems = []
-        for index, group in enumerate(groups):
+        for index, group in enumerate(map(self._completed, groups)):
             if missing := [key for key in self.defaults if key not in group]:
                 problems.append(f"group {index} lacks {missing}: is it another optimizer's?")
                 continue
             try:
-                self._check_group(dict(group))
+                self._check_group(group)
             except (TypeError, ValueError) as error:
                 problems.append(f"group {index}: {error}")
         for number, parameter, values in self._saved_states(state_dict):
@@ -156,8 +163,8 @@ class Optimizer:
     def _state_dtype(self, parameter: RealArray, saved: Any) -> Any:
         return parameter.dtype if saved.dtype.kind == "f" else saved.dtype
 
-    def _stage(self, state_dict: Mapping[str, Any]) -> Callable[[], None]:
-        """Allocate all that loading needs, changing nothing. The result does the loading."""
+    def _load(self, state_dict: Mapping[str, Any]) -> None:
+        """Copy in a state that fits. All memory is taken before the first write."""
         copies, states = [], []
         for _, parameter, saved in self._saved_states(state_dict):
             values: dict[str, Any] = {}
@@ -182,22 +189,19 @@ class Optimizer:
             states.append((parameter, values))
         settings = [
             copy.deepcopy({key: value for key, value in group.items() if key != "params"})
-            for group in state_dict["param_groups"]
+            for group in map(self._completed, state_dict["param_groups"])
         ]
 
-        def load() -> None:
-            for source, target in copies:
-                transfer.transfer(source.detach().astype(target.dtype, copy=False), target)
-            # The same dictionaries stay in use: a captured step refers to them.
-            for parameter, values in states:
-                if values:
-                    _replace(self.state[parameter], values)
-                elif parameter in self.state:
-                    del self.state[parameter]
-            for group, values in zip(self.param_groups, settings, strict=True):
-                _replace(group, {"params": group["params"], **values})
-
-        return load
+        for source, target in copies:
+            transfer.transfer(source.detach().astype(target.dtype, copy=False), target)
+        # The same dictionaries stay in use: a captured step refers to them.
+        for parameter, values in states:
+            if values:
+                _replace(self.state[parameter], values)
+            elif parameter in self.state:
+                del self.state[parameter]
+        for group, values in zip(self.param_groups, settings, strict=True):
+            _replace(group, {"params": group["params"], **values})
 
     def __repr__(self) -> str:
         lines = [

@@ -231,6 +231,17 @@ def test_a_state_that_does_not_fit_changes_nothing(other, message):
     assert repr(optimizer.state_dict()) == before
 
 
+def test_a_state_from_before_a_setting_existed_loads():
+    old, new = parameter(), parameter()
+    optimizer = optim.AdamW([old])
+    state = optimizer.state_dict()
+    del state["param_groups"][0]["decoupled_weight_decay"], state["param_groups"][0]["maximize"]
+    optimizer.load_state_dict(state)
+    feed(optimizer)
+    feed(optim.AdamW([new]))
+    assert_array_equal(old.numpy(), new.numpy())
+
+
 def test_half_precision_parameters_keep_single_precision_state():
     p = parameter("cpu", START.astype(np.float16))
     optimizer = optim.Adam([p], lr=0.01)
