@@ -26,7 +26,8 @@ KERNEL scan_rows(SCAN_PARAMETERS, idx segments) {
             scan_group(totals, own[ITEMS - 1]);
             const Total before = item ? combine(carry, totals[item - 1]) : carry;
             carry = combine(carry, totals[GROUP - 1]);
-            UNROLLED for (int i = 0; i < ITEMS; i++) tile[item * ITEMS + i] = combine(before, own[i]);
+            UNROLLED for (int i = 0; i < ITEMS; i++)
+                tile[item * ITEMS + i] = combine(before, own[i]);
             barrier(CLK_LOCAL_MEM_FENCE);
             for (int i = item; i < TILE && start + i < count; i += GROUP)
                 to[(start + i) * out_step] = result_of(tile[i]);

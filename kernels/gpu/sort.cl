@@ -20,7 +20,8 @@ KERNEL sort_runs(PASS_OPERANDS, idx length, idx descending, idx row_runs, idx ru
         const int used = min(runs - first, (idx)tile_runs) << bits;
         EACH(i, used) {
             const int within = i & (slots - 1);
-            if (within < count) elements[i] = source[source_offset + start + (i >> bits) * length + within];
+            if (within < count)
+                elements[i] = source[source_offset + start + (i >> bits) * length + within];
             origins[i] = within;
         }
         for (int size = 2; size <= slots; size *= 2) {
@@ -65,7 +66,8 @@ KERNEL merge_runs(PASS_OPERANDS, idx length, idx descending, idx run, idx row_ti
         global const Element *row = source + source_offset + base;
         const Pair pair = pair_around(at, run, length);
         const int count = min(length - at, (idx)TILE);
-        EACH(end, 2) ends[end] = taken_from_first(row, pair, at - pair.start + end * count, descending);
+        EACH(end, 2)
+            ends[end] = taken_from_first(row, pair, at - pair.start + end * count, descending);
         barrier(CLK_LOCAL_MEM_FENCE);
         // Slots below `split` hold row[first + slot], and the others row[second + slot].
         const int split = ends[1] - ends[0];
@@ -89,7 +91,8 @@ KERNEL merge_runs(PASS_OPERANDS, idx length, idx descending, idx run, idx row_ti
         EACH(i, count) {
             const int from = origins[i];
             target[target_offset + base + at + i] = elements[from];
-            MOVE_POSITION(base + at + i, POSITION_AT(base + (from < split ? first : second) + from));
+            MOVE_POSITION(base + at + i,
+                          POSITION_AT(base + (from < split ? first : second) + from));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -187,3 +187,20 @@ def test_twenty_lengths_compile_few_kernels(family):
             ka.argsort(x[:length])
             ka.cumsum(x[:length])
     assert seen.compiles <= 6
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_argmax_of_long_rows(gpu, dtype):
+    length = 140_003
+    marks = [0, 511, 512, 777, 70_143, 70_144, length - 2]
+    values = np.full((len(marks), length), 5, dtype)
+    for extreme in (9, 1, np.nan)[: 3 if dtype == "float32" else 2]:
+        for row, mark in enumerate(marks):
+            values[row, [mark, (mark + length) // 2, -1]] = extreme
+        x = ka.asarray(values, device=gpu)
+        for name in ("argmax", "argmin"):
+            same(getattr(ka, name)(x, 1), getattr(np, name)(values, 1))
+            for row in range(len(marks)):
+                same(getattr(ka, name)(x[row, 1:]), getattr(np, name)(values[row, 1:]))
+    noise = np.random.default_rng(0).uniform(0, 255, (40, 20_000)).astype(dtype)
+    same(ka.argmax(ka.asarray(noise, device=gpu), 1), noise.argmax(1))

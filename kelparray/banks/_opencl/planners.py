@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core import operations
+from .argmax import plan_long_argmax
 from .convolution import plan_convolution
+from .launch import Builder
 from .map import plan_map
 from .matmul import plan_matmul
 from .reduce import plan_reduce
@@ -16,9 +18,15 @@ from .scan import plan_compact, plan_scan
 from .scatter import plan_scatter
 from .sort import plan_sort
 
+
+def _plan_any_reduce(plan: Builder, op: operations.Reduce) -> None:
+    if not plan_long_argmax(plan, op):
+        plan_reduce(plan, op)
+
+
 PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Map: plan_map,
-    operations.Reduce: plan_reduce,
+    operations.Reduce: _plan_any_reduce,
     operations.Rowwise: plan_rowwise,
     operations.Matmul: plan_matmul,
     operations.Convolution: plan_convolution,
