@@ -10,7 +10,6 @@ import sys
 os.environ["SCIPY_ARRAY_API"] = "1"
 
 import numpy as np
-import pytest
 
 import kelparray as ka
 from kelparray.banks import register_bank

@@ -6,13 +6,17 @@ of `scipy.stats` get their p-values without leaving the device.
 
 from .._array import erf
 from ._bessel import i0, i0e, i1, i1e
+from ._distributions import chdtr, chdtrc, fdtr, fdtrc, stdtr
 from ._elementary import entr, expit, logit, xlog1py
 from ._gamma import gammaln, multigammaln, polygamma, psi, zeta
-from ._incomplete import betainc, fdtr, fdtrc, gammainc, gammaincc
+from ._incomplete import betainc, betaincc, gammainc, gammaincc
 from ._normal import erfc, erfinv, log_ndtr, ndtr, ndtri
 
 __all__ = [
     "betainc",
+    "betaincc",
+    "chdtr",
+    "chdtrc",
     "entr",
     "erf",
     "erfc",
@@ -34,6 +38,7 @@ __all__ = [
     "ndtri",
     "polygamma",
     "psi",
+    "stdtr",
     "xlog1py",
     "zeta",
 ]

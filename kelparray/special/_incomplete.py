@@ -60,7 +60,7 @@ def _continued_fraction(first: RealArray, terms: Callable[..., Any], *args: Real
     return xp.where(c == 0, value, math.nan)
 
 
-def _widened(name: str, *values: Any) -> tuple[Any, list[RealArray]]:
+def widened(name: str, *values: Any) -> tuple[Any, list[RealArray]]:
     """The result's dtype, and the arguments as arrays of the device's widest float."""
     arrays = operands(*values)
     dtype = np.result_type(*(getattr(value, "dtype", value) for value in values))
@@ -116,7 +116,7 @@ def _gamma_density(a: Any, x: Any) -> Any:
 
 def _incomplete_gamma(name: str, a: Any, x: Any, upper: bool) -> RealArray:
     def compute(*args: Any) -> RealArray:
-        dtype, (a, x) = _widened(name, *args)
+        dtype, (a, x) = widened(name, *args)
         fraction = _continued_fraction(_gamma_first(a, x), _gamma_terms, a, x)
         return _gamma_result(a, x, fraction, upper, dtype=dtype)
 
@@ -170,14 +170,16 @@ def _beta_result(a: Any, b: Any, x: Any, y: Any, fraction: Any, *, dtype: Any) -
     return fn.where(valid, value, math.nan).astype(dtype)
 
 
-def _incomplete_beta(a: RealArray, b: RealArray, x: RealArray, y: RealArray, dtype: Any) -> Any:
+def incomplete_beta(a: RealArray, b: RealArray, x: RealArray, y: RealArray, dtype: Any) -> Any:
+    """`betainc` of widened arguments. `y` is `1 - x`, which the caller may know more exactly."""
     first, *problem = _beta_problem(a, b, x, y)
     fraction = _continued_fraction(first, _beta_terms, *problem)
     return _beta_result(a, b, x, y, fraction, dtype=dtype)
 
 
 @in_double
-def _beta_density(a: Any, b: Any, x: Any) -> Any:
+def beta_density(a: Any, b: Any, x: Any) -> Any:
+    """The derivative of `betainc` by `x`."""
     near, far = fn.where(x == 0, a, b), fn.where(x == 0, b, a)
     at_end = fn.where(near < 1, math.inf, fn.where(near == 1, far, 0.0))
     return fn.where((x == 0) | (x == 1), at_end, _beta_weight(a, b, x, 1 - x) / (x * (1 - x)))
@@ -187,38 +189,17 @@ def betainc(a: Any, b: Any, x: Any, /) -> RealArray:
     """The regularised incomplete beta function: the beta distribution below `x`."""
 
     def compute(*args: Any) -> RealArray:
-        dtype, (a, b, x) = _widened("betainc", *args)
-        return _incomplete_beta(a, b, x, 1 - x, dtype)
+        dtype, (a, b, x) = widened("betainc", *args)
+        return incomplete_beta(a, b, x, 1 - x, dtype)
 
-    return evaluate("betainc", compute, (a, b, x), lambda y, *args: _beta_density(*args))
-
-
-@fused
-def _f_as_beta(dfn: Any, dfd: Any, x: Any) -> Any:
-    ratio = fn.where((dfn > 0) & (dfd > 0) & (x >= 0), dfn * x / dfd, math.nan)
-    return dfn / 2, dfd / 2, 1 / (1 + 1 / ratio), 1 / (1 + ratio)
+    return evaluate("betainc", compute, (a, b, x), lambda y, *args: beta_density(*args))
 
 
-@in_double
-def _f_density(dfn: Any, dfd: Any, x: Any) -> Any:
-    a, b, below, above = _f_as_beta.body(dfn, dfd, x)
-    return _beta_density.body(a, b, below) * above * above * dfn / dfd
+def betaincc(a: Any, b: Any, x: Any, /) -> RealArray:
+    """`1 - betainc(a, b, x)`, accurate where that is small."""
 
-
-def _f_distribution(name: str, args: tuple[Any, ...], upper: bool) -> RealArray:
     def compute(*args: Any) -> RealArray:
-        dtype, arrays = _widened(name, *args)
-        a, b, x, y = _f_as_beta(*arrays)
-        return _incomplete_beta(b, a, y, x, dtype) if upper else _incomplete_beta(a, b, x, y, dtype)
+        dtype, (a, b, x) = widened("betaincc", *args)
+        return incomplete_beta(b, a, 1 - x, x, dtype)
 
-    return evaluate(name, compute, args, lambda y, *args: (1 - 2 * upper) * _f_density(*args))
-
-
-def fdtr(dfn: Any, dfd: Any, x: Any, /) -> RealArray:
-    """The F distribution's probability below `x`, for these degrees of freedom."""
-    return _f_distribution("fdtr", (dfn, dfd, x), upper=False)
-
-
-def fdtrc(dfn: Any, dfd: Any, x: Any, /) -> RealArray:
-    """`1 - fdtr(dfn, dfd, x)`, accurate for large `x`."""
-    return _f_distribution("fdtrc", (dfn, dfd, x), upper=True)
+    return evaluate("betaincc", compute, (a, b, x), lambda y, *args: -beta_density(*args))

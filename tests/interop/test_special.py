@@ -20,7 +20,10 @@ ARGUMENTS = {
     **dict.fromkeys(["logit", "ndtri"], [UNIT]),
     **dict.fromkeys(["gammainc", "gammaincc"], [SHAPES, np.r_[POSITIVE, 2950, 3001.5, EDGES]]),
     **dict.fromkeys(["fdtr", "fdtrc"], [DEGREES, DEGREES, np.r_[POSITIVE, EDGES]]),
+    **dict.fromkeys(["chdtr", "chdtrc"], [DEGREES, np.r_[POSITIVE, EDGES]]),
+    "stdtr": [np.r_[DEGREES[1:], np.inf], REAL],
     "betainc": [SHAPES, SHAPES, UNIT],
+    "betaincc": [SHAPES, SHAPES + 0.25, UNIT],
     "erfinv": [np.r_[UNIT, -UNIT]],
     "xlog1py": [np.array([0, 2.5]), REAL],
     "polygamma": [np.array([0, 1, 2, 5]), np.r_[POSITIVE, -0.3, -7.6, -120.2]],
@@ -55,6 +58,14 @@ def test_on_the_device(gpu, name):
 def test_single_precision_arithmetic(name, monkeypatch):
     monkeypatch.setattr(find_bank("cpu"), "has_float64", False)
     compare(name, "cpu", np.float32, 2e-3)
+
+
+def test_closed_forms_where_scipy_has_only_ten_digits():
+    t, x = REAL, UNIT[:15]
+    got = ka.special.stdtr(1, ka.asarray(t, device="cpu")).numpy()
+    np.testing.assert_allclose(got, np.arctan2(1, -t) / np.pi, 1e-13, 1e-300)
+    got = ka.special.betaincc(0.5, 0.5, ka.asarray(x, device="cpu")).numpy()
+    np.testing.assert_allclose(got, 1 - 2 / np.pi * np.arcsin(np.sqrt(x)), 1e-13)
 
 
 def test_riemann_zeta_and_multigammaln():

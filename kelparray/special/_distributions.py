@@ -1,0 +1,78 @@
+"""The chi-squared, F and Student distributions, which statistical tests end in."""
+
+import math
+from typing import Any
+
+from .. import _array as xp
+from .._array import RealArray
+from .._array._fused import NUMBER_TYPES, fused
+from .._array.creation import operand
+from .._core import functions as fn
+from ._gamma import stirling_error
+from ._incomplete import beta_density, gammainc, gammaincc, incomplete_beta, widened
+from ._normal import ndtr
+from ._tools import evaluate, in_double
+
+
+def _half(value: Any) -> Any:
+    return (value if type(value) in NUMBER_TYPES else operand(value)) / 2
+
+
+def chdtr(v: Any, x: Any, /) -> RealArray:
+    """The chi-squared distribution's probability below `x`, for `v` degrees of freedom."""
+    return gammainc(_half(v), _half(x))
+
+
+def chdtrc(v: Any, x: Any, /) -> RealArray:
+    """`1 - chdtr(v, x)`, accurate for large `x`."""
+    return gammaincc(_half(v), _half(x))
+
+
+@fused
+def _f_as_beta(dfn: Any, dfd: Any, x: Any) -> Any:
+    ratio = fn.where((dfn > 0) & (dfd > 0) & (x >= 0), dfn * x / dfd, math.nan)
+    return dfn / 2, dfd / 2, 1 / (1 + 1 / ratio), 1 / (1 + ratio)
+
+
+@in_double
+def _f_density(dfn: Any, dfd: Any, x: Any) -> Any:
+    a, b, below, above = _f_as_beta.body(dfn, dfd, x)
+    return beta_density.body(a, b, below) * above * above * dfn / dfd
+
+
+def _f_distribution(name: str, args: tuple[Any, ...], upper: bool) -> RealArray:
+    def compute(*args: Any) -> RealArray:
+        dtype, arrays = widened(name, *args)
+        a, b, x, y = _f_as_beta(*arrays)
+        return incomplete_beta(b, a, y, x, dtype) if upper else incomplete_beta(a, b, x, y, dtype)
+
+    return evaluate(name, compute, args, lambda y, *args: (1 - 2 * upper) * _f_density(*args))
+
+
+def fdtr(dfn: Any, dfd: Any, x: Any, /) -> RealArray:
+    """The F distribution's probability below `x`, for these degrees of freedom."""
+    return _f_distribution("fdtr", (dfn, dfd, x), upper=False)
+
+
+def fdtrc(dfn: Any, dfd: Any, x: Any, /) -> RealArray:
+    """`1 - fdtr(dfn, dfd, x)`, accurate for large `x`."""
+    return _f_distribution("fdtrc", (dfn, dfd, x), upper=True)
+
+
+@in_double
+def _student_density(df: Any, t: Any) -> Any:
+    errors = stirling_error((df + 1) / 2) - stirling_error(df / 2)
+    exponent = df / 2 * fn.log1p(1 / df) - 0.5 + errors - (df + 1) / 2 * fn.log1p(t * t / df)
+    return fn.exp(fn.where(fn.isinf(df), -t * t / 2, exponent)) / math.sqrt(math.tau)
+
+
+def stdtr(df: Any, t: Any, /) -> RealArray:
+    """Student's distribution's probability below `t`, for `df` degrees of freedom."""
+
+    def compute(*args: Any) -> RealArray:
+        dtype, (df, t) = widened("stdtr", *args)
+        tail = fdtrc(1.0, df, t * t) / 2
+        value = xp.where(df == math.inf, ndtr(t), xp.where(t < 0, tail, 1 - tail))
+        return value.astype(dtype, copy=False)
+
+    return evaluate("stdtr", compute, (df, t), lambda y, *args: _student_density(*args))
