@@ -8,6 +8,7 @@ The last tenth is held out.
 """
 
 import math
+import re
 import sys
 from pathlib import Path
 
@@ -72,7 +73,8 @@ def read_text(path):
     if path is None:
         from pydoc_data.topics import topics
 
-        return " ".join(" ".join(topics.values()).split())
+        # Without the rules under headings and round tables, in which a model gets stuck.
+        return " ".join(re.sub(r"[-=*~+]{4,}", "", " ".join(topics.values())).split())
     try:
         raw = path.read_bytes()
         return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
