@@ -1,6 +1,6 @@
 """Element-wise activations: one kernel forward and one backward.
 
-`inplace=True` overwrites the input, as in PyTorch. While a gradient is recorded that costs a copy.
+`inplace=True` overwrites the input, as in PyTorch. If the gradient needs it, it is copied.
 """
 
 import math
@@ -12,8 +12,9 @@ from .._array._graph import needs_grad, record
 from .._array._realarray import RealArray
 from .._array.creation import operand
 from .._core import functions as fn
+from .._core.dtypes import BOOL, FLOAT64
 from ._module import Module
-from ._shared import copied, float_input, wide
+from ._shared import copied, float_input, may_overwrite, wide, written_back
 
 
 class _Activation:
@@ -29,7 +30,7 @@ class _Activation:
         self._name, self._of_result = name, of_result
         self._forward = Fused(lambda x, *rest: value(wide(x), *rest).astype(x.dtype), name)
         self._backward = Fused(
-            lambda grad, x, *rest: (grad * slope(wide(x), *rest)).astype(x.dtype),
+            lambda grad, x, *rest: _times(grad, slope(wide(x), *rest)).astype(x.dtype),
             f"{name} backward",
         )
 
@@ -37,21 +38,21 @@ class _Activation:
         x = float_input(self._name, input)
         if not needs_grad(x):
             return self._forward.raw(x, *numbers, out=x if inplace else None)
-        result, backward = self._forward.raw(x, *numbers), self._backward
-        saved = result if self._of_result else copied.raw(x) if inplace else x
+        source = x if self._of_result or not inplace else copied.raw(x)
+        out, backward = x if inplace and may_overwrite(x) else None, self._backward
+        result = self._forward.raw(source, *numbers, out=out)
         record(
             self._name,
             result,
             (x,),
             lambda grad, saved: (backward.raw(grad, saved, *numbers),),
-            (saved,),
+            (result if self._of_result else source,),
         )
-        return _written_back(x, result) if inplace else result
+        return written_back(x, result) if inplace else result
 
 
-def _written_back(x: RealArray, result: RealArray) -> RealArray:
-    x[...] = result
-    return x
+def _times(grad: Any, slope: Any) -> Any:
+    return fn.where(slope, grad, 0) if slope.dtype == BOOL else grad * slope
 
 
 def logistic(x: Any) -> Any:
@@ -64,8 +65,24 @@ def log1p_exp(x: Any) -> Any:
     return fn.relu(x) + fn.log1p(fn.exp(-abs(x)))
 
 
+# Abramowitz and Stegun, 26.2.17: the normal distribution's tail, to within 7.5e-8.
+_TAIL_SCALE = 0.2316419
+_TAIL_COEFFICIENTS = (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
+
+
+def _normal_density(x: Any) -> Any:
+    return fn.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
 def _normal_share(x: Any) -> Any:
-    return 0.5 + 0.5 * fn.erf(x * math.sqrt(0.5))
+    if x.dtype == FLOAT64:
+        return 0.5 + 0.5 * fn.erf(x * math.sqrt(0.5))
+    # Enough for single precision, far cheaper than erf, and the slope needs the density anyway.
+    step, series = 1 / (1 + _TAIL_SCALE * abs(x)), _TAIL_COEFFICIENTS[0]
+    for coefficient in _TAIL_COEFFICIENTS[1:]:
+        series = series * step + coefficient
+    tail = _normal_density(x) * series * step
+    return fn.where(x < 0, tail, 1 - tail)
 
 
 # (1 + tanh(u)) / 2 is the sigmoid of 2u, and an exponential is cheaper than a tanh.
@@ -93,6 +110,7 @@ def _mish_slope(x: Any) -> Any:
     return gate + x * logistic(x) * (1 - gate * gate)
 
 
+_relu_in_place = _Activation("relu", fn.relu, lambda y: y > 0, of_result=True)
 _relu6 = _Activation(
     "relu6", lambda x: fn.minimum(fn.relu(x), 6), lambda y: (y > 0) & (y < 6), of_result=True
 )
@@ -110,7 +128,7 @@ _GELU = {
     "none": _Activation(
         "gelu",
         lambda x: x * _normal_share(x),
-        lambda x: _normal_share(x) + x * fn.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi)),
+        lambda x: _normal_share(x) + x * _normal_density(x),
     ),
     "tanh": _Activation("gelu", lambda x: x * _tanh_share(x), _gelu_tanh_slope),
 }
@@ -137,7 +155,7 @@ def relu(input: Any, inplace: bool = False) -> RealArray:
     x = operand(input)
     if not inplace:
         return _relu(x)
-    return _written_back(x, _relu(x)) if needs_grad(x) else _relu.raw(x, out=x)
+    return _relu_in_place(x, inplace=True) if needs_grad(x) else _relu.raw(x, out=x)
 
 
 def relu6(input: Any, inplace: bool = False) -> RealArray:

@@ -9,7 +9,7 @@ from .._array.creation import operand
 from .._core import functions as fn
 from ..random._stream import default_stream, fraction, words
 from ._module import Module
-from ._shared import float_input, probability, wide
+from ._shared import float_input, may_overwrite, probability, wide, written_back
 
 
 def drawn(p: float) -> tuple[Any, ...]:
@@ -32,11 +32,9 @@ def _drop(name: str, x: RealArray, p: float, inplace: bool, channels: int | None
     numbers = (channels, *drawn(p))
     if not needs_grad(float_input(name, x)):
         return _dropout.raw(x, *numbers, out=x if inplace else None)
-    result = _dropout.raw(x, *numbers)
+    result = _dropout.raw(x, *numbers, out=x if inplace and may_overwrite(x) else None)
     record(name, result, (x,), lambda grad: (_dropout.raw(grad, *numbers),))
-    if inplace:
-        x[...] = result
-    return x if inplace else result
+    return written_back(x, result) if inplace else result
 
 
 def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> RealArray:

@@ -75,6 +75,19 @@ def _max_pool(
     x = _checked_input(name, input, axes)
     settings = _settings(name, axes, *settings)
     windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), True)
+    if return_indices or not _is_separated(windows):
+        return _maximum(name, x, windows, size, return_indices)
+    across = _maximum(name, x, (Window(1), windows[1]), (x.shape[-2], size[1]), False)
+    return _maximum(name, across, (windows[0], Window(1)), size, False)
+
+
+def _is_separated(windows: tuple[Window, ...]) -> bool:
+    """Whether to pool across and then down: big windows that overlap share most of that work."""
+    return windows[0].size * windows[1].size > 16 and min(w.overlap for w in windows) > 1
+
+
+def _maximum(name: str, x: RealArray, windows: Any, size: Shape, return_indices: bool) -> Any:
+    axes = len(size)
     images = as_images(x, axes)
     whole, given, order = images.shape, x.shape, memory_order(images._layout)
     shape, final = (*whole[:2], *(1, *size)[-2:]), (*given[:-axes], *size)
@@ -125,7 +138,10 @@ def _avg_pool(
         raise ValueError(f"{name}: divisor_override must not be zero.")
     settings = _settings(name, axes, *settings)
     windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), bool(counts_padding))
-    return _average(name, x, windows, size, None if divisor is None else float(divisor))
+    if divisor is not None or not _is_separated(windows):
+        return _average(name, x, windows, size, None if divisor is None else float(divisor))
+    across = _average(name, x, (Window(1), windows[1]), (x.shape[-2], size[1]), None)
+    return _average(name, across, (windows[0], Window(1)), size, None)
 
 
 @fused_reduce

@@ -99,6 +99,18 @@ def wide(x: Any) -> Any:
     return x.astype(computed_as(x.dtype))
 
 
+def may_overwrite(x: RealArray) -> bool:
+    """Whether an in-place operation can make `x` its own result: it is neither view nor leaf."""
+    return x._base is None and not x.is_leaf
+
+
+def written_back(x: RealArray, result: RealArray) -> RealArray:
+    """`x` holding the result. Assignment keeps a view's base right, and refuses a leaf."""
+    if result is not x:
+        x[...] = result
+    return x
+
+
 # An operation with a hand-written gradient records one node. These views add none of their own.
 
 

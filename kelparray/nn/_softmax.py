@@ -1,76 +1,89 @@
-"""Softmax and its logarithm: one launch forward and one backward."""
+"""Softmax and its logarithm: along a contiguous axis, one launch forward and one backward."""
 
 from typing import Any
 
-from .._array._fused import Fused, fused_rows
+from .._array._fused import Fused, FusedReduce, FusedRows
 from .._array._graph import needs_grad, record
 from .._array._realarray import RealArray
-from .._array.creation import empty_like
+from .._array.creation import empty_like, operand
 from .._core import functions as fn
 from .._core.layout import as_axis
 from ._module import Module
-from ._shared import bare_permuted, bare_reshaped, float_input, wide
+from ._shared import bare_permuted, bare_reshaped, float_input, in_order, memory_order, wide
+
+# Each body takes its totals ready-made, or else finds them itself along the row.
 
 
-@fused_rows
-def _softmax(x: Any) -> Any:
-    power = fn.exp(wide(x) - fn.over("max", wide(x)))
-    return (power * (1 / fn.over("sum", power))).astype(x.dtype)
+def _forward(x: Any, top: Any = None, total: Any = None, *, log: bool) -> Any:
+    shifted = wide(x) - (fn.over("max", wide(x)) if top is None else top)
+    total = fn.over("sum", fn.exp(shifted)) if total is None else total
+    return (shifted - fn.log(total) if log else fn.exp(shifted) * (1 / total)).astype(x.dtype)
 
 
-@fused_rows
-def _softmax_backward(grad: Any, y: Any) -> Any:
-    return (y * (grad - fn.over("sum", wide(grad) * y))).astype(y.dtype)
+def _pull(grad: Any, y: Any, *, log: bool) -> Any:
+    return fn.over("sum", wide(grad) if log else wide(grad) * y)
 
 
-@fused_rows
-def _log_softmax(x: Any) -> Any:
-    shifted = wide(x) - fn.over("max", wide(x))
-    return (shifted - fn.log(fn.over("sum", fn.exp(shifted)))).astype(x.dtype)
+def _backward(grad: Any, y: Any, pull: Any = None, *, log: bool) -> Any:
+    pull = _pull(grad, y, log=log) if pull is None else pull
+    return (grad - fn.exp(wide(y)) * pull if log else y * (grad - pull)).astype(y.dtype)
 
 
-@fused_rows
-def _log_softmax_backward(grad: Any, y: Any) -> Any:
-    return (grad - fn.exp(wide(y)) * fn.over("sum", wide(grad))).astype(y.dtype)
+_rows, _rows_backward = FusedRows(_forward, "softmax"), FusedRows(_backward, "softmax backward")
+_finish, _finish_backward = Fused(_forward, "softmax"), Fused(_backward, "softmax backward")
+_tops = FusedReduce(lambda x: fn.over("max", wide(x)), "softmax")
+_totals = FusedReduce(lambda x, top: fn.over("sum", fn.exp(wide(x) - top)), "softmax")
+_pulls = FusedReduce(_pull, "softmax backward")
 
 
-def _along(kernel: Fused, axis: int, *arrays: RealArray) -> RealArray:
+def _along(kernel: FusedRows, axis: int, log: bool, *arrays: RealArray) -> RealArray:
     """Run a row kernel along any axis."""
     first = arrays[0]
     if axis == first.ndim - 1:
-        return kernel.raw(*arrays)
+        return kernel.raw(*arrays, log=log)
     if not first.ndim:
-        return bare_reshaped(kernel.raw(*(bare_reshaped(x, (1,)) for x in arrays)), ())
+        return bare_reshaped(kernel.raw(*(bare_reshaped(x, (1,)) for x in arrays), log=log), ())
     order = (*range(axis), *range(axis + 1, first.ndim), axis)
-    result = kernel.raw(*(bare_permuted(x, order) for x in arrays))
+    result = kernel.raw(*(bare_permuted(x, order) for x in arrays), log=log)
     return bare_permuted(result, tuple(map(order.index, range(first.ndim))))
 
 
-def _apply(forward: Fused, backward: Fused, input: Any, dim: int | None, dtype: Any) -> RealArray:
-    x = float_input(forward.name, input if dtype is None else input.astype(dtype, copy=False))
+def _apply(name: str, input: Any, dim: int | None, dtype: Any) -> RealArray:
+    x = float_input(name, input if dtype is None else operand(input).astype(dtype, copy=False))
     if dim is None:  # PyTorch's choice: the class axis, if there seems to be a batch.
         dim = 0 if x.ndim in (0, 1, 3) else 1
-    axis = as_axis(dim, max(x.ndim, 1))
-    result = _along(forward, axis, x) if x.size else empty_like(x)
+    axis, log = as_axis(dim, max(x.ndim, 1)), name == "log_softmax"
+    # Across memory, three passes that read in order beat one that jumps.
+    across = x.ndim > 1 and abs(x._layout.strides[axis]) > 1
+    options: dict[str, Any] = {"axes": (axis,), "keepdims": True}
+    if not x.size:
+        result = empty_like(x)
+    elif across:
+        top = _tops.raw(x, **options)
+        result = _finish.raw(x, top, _totals.raw(x, top, **options), log=log)
+    else:
+        result = _along(_rows, axis, log, x)
     if needs_grad(x):
-        record(
-            forward.name,
-            result,
-            (x,),
-            lambda grad, y: (_along(backward, axis, grad, y) if y.size else grad,),
-            (result,),
-        )
+
+        def backward(grad: RealArray, y: RealArray) -> tuple[RealArray]:
+            grad = in_order(grad, memory_order(y._layout))
+            if across:
+                pull = _pulls.raw(grad, y, log=log, **options)
+                return (_finish_backward.raw(grad, y, pull, log=log),)
+            return (_along(_rows_backward, axis, log, grad, y),)
+
+        record(name, result, (x,), backward, (result,))
     return result
 
 
 def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> RealArray:
     """`exp(input)`, scaled to sum to one along `dim`."""
-    return _apply(_softmax, _softmax_backward, input, dim, dtype)
+    return _apply("softmax", input, dim, dtype)
 
 
 def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> RealArray:
     """The logarithm of `softmax`, computed without overflow."""
-    return _apply(_log_softmax, _log_softmax_backward, input, dim, dtype)
+    return _apply("log_softmax", input, dim, dtype)
 
 
 class Softmax(Module):

@@ -5,6 +5,7 @@ import pytest
 
 import kelparray as ka
 from kelparray import nn
+from kelparray._core.expr import walk
 from kelparray.nn import functional as F
 
 LABELS = np.array([2, 0, 1, 2])
@@ -186,3 +187,47 @@ def test_dropout(bank):
     assert not F.dropout(x, 1).numpy().any()
     planes = F.dropout2d(x, 0.5).numpy()
     assert (planes == planes[..., :1]).all() and abs(planes.mean() - 1) < 0.1
+
+
+def test_single_precision_gelu_is_accurate(device):
+    values = np.linspace(-12, 12, 4801, dtype=np.float32)
+    x, exact = (
+        floats(values, device, requires_grad=True),
+        ka.asarray(values, ka.float64, requires_grad=True),
+    )
+    results = [F.gelu(leaf) for leaf in (x, exact)]
+    for result in results:
+        result.backward(ka.ones_like(result))
+    np.testing.assert_allclose(results[0].numpy(), results[1].numpy(), rtol=3e-7, atol=4e-7)
+    np.testing.assert_allclose(x.grad.numpy(), exact.grad.numpy(), rtol=0, atol=5e-7)
+
+
+@pytest.mark.parametrize("layer", [nn.ReLU(True), nn.ELU(inplace=True), nn.Dropout(inplace=True)])
+def test_in_place(layer):
+    x = floats(np.linspace(-2, 2, 20), "cpu", requires_grad=True)
+    with pytest.raises(RuntimeError, match="leaf"):
+        layer(x)
+    found = []
+    for current in (layer, type(layer)()):
+        ka.manual_seed(0)
+        x.grad, given = None, x * 3
+        result = current(given)
+        assert (result is given) == current.inplace
+        result.sum().backward()
+        found.append((result.tolist(), x.grad.tolist()))
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_single_precision_layers_never_compute_in_double(name):
+    """Most GPUs run double precision tens of times slower."""
+    make, *shapes = CASES[name]
+    layer = make()
+    args = [
+        floats(np.ones(s), "cpu", requires_grad=True) if isinstance(s, tuple) else s for s in shapes
+    ]
+    _first(layer(*args)).sum().backward()
+    ops = [key[2] for key in layer._layer_cache.plans]
+    roots = [root for op in ops for root in getattr(op, "outputs", ())]
+    roots += [term.value for op in ops for term in getattr(op, "terms", ())]
+    assert roots and all(node.dtype != ka.float64 for node in walk(roots))

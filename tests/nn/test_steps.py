@@ -161,13 +161,12 @@ def test_varying_batch_sizes_keep_the_caches_bounded(gpu):
     assert max(layer.cache_stats().plans for layer in model) <= 256
 
 
-def test_launches(gpu):
-    """One launch for each of these, forward; a reduction may take a second."""
+def test_these_layers_are_one_launch_each(gpu):
     x = batch(looker, gpu)[0]
     with ka.no_grad():
         model = looker().to(gpu).eval()
         features = model[0](x)
-        for layer in (model[1], model[2], model[3], nn.Dropout(), nn.GELU(), nn.Softmax(-1)):
+        for layer in (model[1], model[2], model[3], nn.Dropout(), nn.GELU(), nn.Softmax(1)):
             with ka.track() as counts:
                 layer(features)
             assert counts.launches == 1, layer

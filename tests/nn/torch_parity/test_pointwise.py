@@ -28,12 +28,14 @@ def test_activations(agree, name, args):
 
 
 @pytest.mark.parametrize("name", ["ReLU", "ReLU6", "LeakyReLU", "ELU", "SiLU", "Mish"])
-def test_activations_in_place(agree, name):
+@pytest.mark.parametrize("rows", [None, slice(1, 3)])
+def test_activations_in_place(agree, name, rows):
     def make(nn):
         def run(x):
             y = x * 2
-            getattr(nn, name)(inplace=True)(y)
-            return y
+            earlier_view = y.T
+            getattr(nn, name)(inplace=True)(y if rows is None else y[rows])
+            return y, earlier_view
 
         return run
 
@@ -51,12 +53,15 @@ def test_activations_in_place(agree, name):
         ((4, 1), 1),
         ((3, 5, 7), 0),
         ((3, 5, 7), -2),
+        ((3, 0, 7), 1),
         ((3, 5, 7), -1),
         ((2, 0), 1),
     ],
 )
 def test_softmax(agree, name, shape, dim):
-    agree(lambda nn: getattr(nn, name)(dim), np.asarray(agree.randn(*shape) * 30 + 1000))
+    x = np.asarray(agree.randn(*shape) * 3 + 1000)
+    for last in (False, True):
+        agree(lambda nn: getattr(nn, name)(dim), x, channels_last=last)
 
 
 def test_flatten(agree):
@@ -134,3 +139,13 @@ def test_weighted_binary_cross_entropy(agree):
         pos_weight=positive,
         constant=[weight, positive],
     )
+
+
+def test_the_comparison_notices_a_difference(agree):
+    def slope(nn):
+        return 1.0 if nn.__name__ == "torch.nn" else 1.000001
+
+    with pytest.raises(AssertionError, match="result 0"):
+        agree(lambda nn: nn.LeakyReLU(slope(nn)), agree.randn(9))
+    with pytest.raises(AssertionError, match="gradient 0"):
+        agree(lambda nn: nn.LeakyReLU(slope(nn)), np.zeros(9))

@@ -70,7 +70,9 @@ def test_pool2d(agree, size, kernel, stride, padding, dilation, flags):
     x = agree.randn(2, 3, *size)
     for make in (
         lambda nn: nn.MaxPool2d(kernel, stride, padding, dilation, True, ceil_mode),
+        lambda nn: nn.MaxPool2d(kernel, stride, padding, dilation, False, ceil_mode),
         lambda nn: nn.AvgPool2d(kernel, stride, padding, ceil_mode, counted),
+        lambda nn: nn.AvgPool2d(kernel, stride, padding, ceil_mode, counted, 3),
     ):
         agree(make, x, channels_last=last)
 
@@ -103,6 +105,7 @@ def test_max_pool_ties_and_nan(agree, kernel):
     x = agree.rng.integers(0, 2, (1, 2, 9, 9)).astype(float)
     x[0, 1, 4, 4] = np.nan
     agree(lambda nn: nn.MaxPool2d(kernel, 2, 1, return_indices=True), x)
+    agree(lambda nn: nn.MaxPool2d(kernel, 2, 1), x)
     agree(lambda nn: nn.MaxPool2d(kernel, 2, 1), x, constant=[x])
 
 
