@@ -1,0 +1,254 @@
+"""Making one field of a batch on a device: gather, unpack and transform in a single kernel."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._array._fused import Fused, fused
+from .._array._realarray import RealArray, new_array
+from .._core import functions as fn
+from .._core.dtypes import BOOL, NARROWED, SUPPORTED
+from .._core.layout import Shape, dense_layout
+from .._core.symbols import Symbol
+from .._runtime import transfer
+from ..banks._bank import Bank
+from . import _steps
+from ._source import Field
+from ._steps import At, Step
+
+_CHUNKS_PER_KERNEL = 4
+
+
+def check_fields(fields: Sequence[Field], bank: Bank) -> None:
+    """Raise unless `bank` can hold every field."""
+    for number, field in enumerate(fields):
+        if field.dtype not in SUPPORTED:
+            raise TypeError(
+                f"Field {number} of the samples is {field.dtype}, but arrays hold only numbers "
+                "and booleans. Convert it or leave it out with map()."
+            )
+        if field.dtype in NARROWED and not bank.has_float64:
+            raise TypeError(
+                f"Field {number} of the samples is {field.dtype}, which {bank.name} does not "
+                f"have. Convert it to {NARROWED[field.dtype]} with map()."
+            )
+
+
+def new_rows(bank: Bank, field: Field, count: int) -> RealArray:
+    """An uninitialised array of `count` samples."""
+    return new_array(bank, dense_layout(field.dtype, (count, *field.shape)))
+
+
+def uploaded(bank: Bank, values: np.ndarray) -> RealArray:
+    """A copy in a newly leased block, so that the upload need not wait for queued kernels."""
+    array = new_array(bank, dense_layout(values.dtype, values.shape))
+    transfer.write(array, values)
+    return array
+
+
+def recast(array: RealArray, shape: Shape) -> RealArray:
+    """The start of a dense array's memory in another shape, as an array that is not a view."""
+    return RealArray(array._storage, dense_layout(array.dtype, shape))
+
+
+class Selection(NamedTuple):
+    """The stored rows that make a batch: `order[start : start + size]`, or the first `size`.
+
+    `indices` lies beside `order`, and numbers those samples in the dataset. None: the rows do.
+    """
+
+    size: int
+    order: RealArray | None = None
+    indices: RealArray | None = None
+    start: int = 0
+
+
+def _mixed(word: Symbol) -> Symbol:
+    """A bijection of uint32 in which each bit of the result depends on all of the input."""
+    word = (word ^ (word >> 16)) * 0x7FEB352D
+    word = (word ^ (word >> 15)) * 0x846CA68B
+    return word ^ (word >> 16)
+
+
+def _from_chunks(chunks: Sequence[Symbol], chunk_rows: Any, row: Symbol, at: At) -> Symbol:
+    value = chunks[0].at(row, *at)
+    for chunk in chunks[1:]:
+        row = row - chunk_rows
+        value = fn.where(row >= 0, chunk.at(row, *at), value)
+    return value
+
+
+def _batch(
+    order: Any, indices: Any, start: Any, key0: Any, key1: Any, chunk_rows: Any, *rest: Any,
+    form: tuple[int, int, bool, int, tuple[Any, ...]],
+) -> Symbol:  # fmt: skip
+    """`rest` is the chunks, a sample's lengths if it is packed, and each step's numbers."""
+    chunk_count, rank, packed, first_draw, steps = form
+    remaining = iter(rest)
+    chunks = list(itertools.islice(remaining, chunk_count))
+    lengths = list(itertools.islice(remaining, rank if packed else 0))
+    place = fn.position(0) + start
+    row = place if order is None else order.at(place).astype(np.int64)
+    index = row.astype(np.uint32) if indices is None else indices.at(place)
+
+    def stored(at: At) -> Symbol:
+        if not packed:
+            return _from_chunks(chunks, chunk_rows, row, at)
+        cell = at[0] if at else fn.symbol(np.int64(0))
+        for coordinate, length in zip(at[1:], lengths[1:], strict=True):
+            cell = cell * length + coordinate
+        byte = _from_chunks(chunks, chunk_rows, row, (cell >> 3,))
+        return ((byte >> (cell & 7).astype(np.uint8)) & 1) != 0
+
+    def draw(before: int, number: int) -> Symbol:
+        return _mixed(_mixed(index ^ key0) + (key1 + (before + number) * 0x9E3779B9 % 2**32))
+
+    def through(read: Any, expression: Any, random: Any, numbers: Any, options: Any) -> Any:
+        return lambda at: expression(read, at, random, *numbers, **dict(options))
+
+    read = stored
+    for expression, count, options, draws in steps:
+        numbers = list(itertools.islice(remaining, count))
+        read = through(read, expression, functools.partial(draw, first_draw), numbers, options)
+        first_draw += draws
+    return read(tuple(fn.position(axis + 1) for axis in range(rank)))
+
+
+_BATCH = Fused(_batch, "batch")
+
+
+@fused
+def _gather_more(
+    so_far: Any, order: Any, start: Any, first_row: Any, chunk_rows: Any, *chunks: Any
+) -> Symbol:
+    row = order.at(fn.position(0) + start).astype(np.int64) - first_row
+    value = _from_chunks(chunks, chunk_rows, row, (fn.position(1),))
+    return value if so_far is None else fn.where(row >= 0, value, so_far)
+
+
+class Kernel:
+    """Steps that run as one kernel, on samples of `field` that may be packed."""
+
+    def __init__(
+        self, field: Field, steps: Sequence[Step], packed: bool = False, first_draw: int = 0
+    ) -> None:
+        self.result = steps[-1].result if steps else field
+        self.packed = packed and field.dtype == BOOL
+        self.idle = not steps and not self.packed
+        self.random = any(step.draws for step in steps)
+        # Axes that no step tells apart are merged: rows get longer, and kernels are shared.
+        needs = max((step.needs for step in steps), default=_steps.CELLS)
+        self._shape, self._result_shape = field.shape, self.result.shape
+        if needs != _steps.IMAGE and len(field.shape) > needs + 1:
+            kept = field.shape[:needs]
+            self._shape = self._result_shape = (*kept, math.prod(field.shape[needs:]))
+        self._stored_shape = field.packed().shape if self.packed else self._shape
+        forms = tuple((s.expression, len(s.numbers), s.options, s.draws) for s in steps)
+        self._form = (len(self._shape), self.packed, first_draw, forms)
+        self._numbers = [*(self._shape if self.packed else ())]
+        self._numbers += [number for step in steps for number in step.numbers]
+        self._numbers_on: dict[Bank, list[Any]] = {}
+        self._axes = tuple(range(len(self._shape) + 1))
+
+    def shaped(self, chunks: Sequence[RealArray]) -> list[RealArray]:
+        """Stored rows in the shape that `__call__` takes them in."""
+        return [chunk.reshape(len(chunk), *self._stored_shape) for chunk in chunks]
+
+    def numbers_on(self, bank: Bank) -> list[Any]:
+        """The kernel's arguments. The first call uploads any tables."""
+        if bank not in self._numbers_on:
+            self._numbers_on[bank] = [
+                uploaded(bank, n) if isinstance(n, np.ndarray) else n for n in self._numbers
+            ]
+        return self._numbers_on[bank]
+
+    def __call__(self, chunks: list[RealArray], rows: Selection, key: Sequence[Any]) -> RealArray:
+        if len(chunks) > _CHUNKS_PER_KERNEL:
+            chunks, rows = self.shaped([_gathered(chunks, rows)]), after_gather(rows)
+        first = chunks[0]
+        batch = _BATCH(
+            rows.order, rows.indices if self.random else None, rows.start, *key, first.shape[0],
+            *chunks, *self.numbers_on(first._bank),
+            form=(len(chunks), *self._form), shape=(rows.size, *self._result_shape),
+            order=self._axes,
+        )  # fmt: skip
+        if self._result_shape == self.result.shape:
+            return batch
+        shape = (rows.size, *self.result.shape)
+        return batch.reshape(shape) if batch._edge is not None else recast(batch, shape)
+
+
+def after_gather(rows: Selection) -> Selection:
+    """The same samples, once they are the rows of a batch."""
+    indices = rows.order if rows.indices is None else rows.indices
+    return Selection(rows.size, None, None if indices is None else indices[rows.start :])
+
+
+def _gathered(chunks: list[RealArray], rows: Selection) -> RealArray:
+    """The stored form of a batch, from more chunks than one kernel takes."""
+    chunk_rows, width = len(chunks[0]), math.prod(chunks[0].shape[1:])
+    batch: Any = None
+    for first in range(0, len(chunks), _CHUNKS_PER_KERNEL):
+        group = [recast(c, (len(c), width)) for c in chunks[first : first + _CHUNKS_PER_KERNEL]]
+        batch = _gather_more(
+            batch, rows.order, rows.start, first * chunk_rows, chunk_rows, *group,
+            shape=(rows.size, width), order=(0, 1),
+        )  # fmt: skip
+    return batch
+
+
+class Pipeline:
+    """All that happens to one field, from its stored rows to the batch that the user gets.
+
+    `transforms` are built-in ones, which have `_steps(field)`, and functions of a batch.
+    """
+
+    def __init__(self, field: Field, transforms: Sequence[Any], packed: bool, draws: int = 0):
+        self._draws = draws
+        steps: list[Step] = []
+        result, rest = field, list(transforms)
+        while rest and hasattr(rest[0], "_steps"):
+            more = rest[0]._steps(result)
+            # A resize reads four places of all that comes before it, so a second starts afresh.
+            if sum(step.expression is _steps.resize for step in (*steps, *more)) > 1:
+                break
+            steps += more
+            result = steps[-1].result if steps else field
+            del rest[0]
+        self.kernel = Kernel(field, steps, packed, draws)
+        self._draws += sum(step.draws for step in steps)
+        self._function: Callable[[RealArray], Any] | None = None
+        if rest and not hasattr(rest[0], "_steps"):
+            self._function = rest.pop(0)
+        self._rest = rest
+        self._tails: dict[Field, Pipeline] = {}
+        self.random = self.kernel.random or any(getattr(t, "_random", False) for t in rest)
+
+    def __call__(self, chunks: list[RealArray], rows: Selection, key: Sequence[Any]) -> Any:
+        """The batch, from chunks that `kernel.shaped` gave."""
+        return self._finish(self.kernel(chunks, rows, key), rows, key)
+
+    def of_batch(self, batch: RealArray, rows: Selection, key: Sequence[Any]) -> Any:
+        """The same, for stored rows that are a batch already."""
+        if self.kernel.idle:
+            return self._finish(batch, rows, key)
+        return self(self.kernel.shaped([batch]), rows, key)
+
+    def _finish(self, batch: Any, rows: Selection, key: Sequence[Any]) -> Any:
+        if self._function is not None:
+            batch = self._function(batch)
+        if not self._rest:
+            return batch
+        if not isinstance(batch, RealArray) or batch.shape[:1] != (rows.size,):
+            raise TypeError(
+                f"{self._function!r} comes before another transform, so it must return an array "
+                f"with a row for each of the {rows.size} samples."
+            )
+        field = Field(batch.shape[1:], batch.dtype)
+        if field not in self._tails:
+            self._tails[field] = Pipeline(field, self._rest, False, self._draws)
+        return self._tails[field].of_batch(batch, after_gather(rows), key)

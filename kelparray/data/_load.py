@@ -1,0 +1,109 @@
+"""Putting a whole dataset, or the parts of one array, on devices."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from .._array._realarray import RealArray
+from .._array._residency import gpu_for
+from .._array.creation import operand
+from .._core.errors import OutOfMemoryError, format_bytes
+from .._core.layout import as_axis
+from .._runtime import transfer
+from ..banks._bank import Bank, Device
+from ..banks._registry import find_bank
+from ._adapt import as_source
+from ._batches import check_fields, new_rows, recast
+from ._order import share
+from ._reader import DEFAULT_HOST_MEMORY, Reader, Reading
+
+Devices = str | Device | Iterable[str | Device] | None
+
+
+def banks_for(devices: Devices) -> list[Bank]:
+    """The banks for one device or several. None is where `to_gpu()` goes."""
+    if devices is None:
+        return [gpu_for((), None)]
+    several = isinstance(devices, Iterable) and not isinstance(devices, str)
+    banks = [find_bank(device) for device in (devices if several else [devices])]  # type: ignore[union-attr]
+    if not banks:
+        raise ValueError('devices is empty. Name at least one, such as "gpu".')
+    return banks
+
+
+def load(
+    dataset: Any,
+    device: str | Device | None = None,
+    *,
+    host_memory: int = DEFAULT_HOST_MEMORY,
+    num_threads: int | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+    progress: bool | None = None,
+) -> tuple[RealArray, ...]:
+    """Read a whole dataset onto a device, through a small host buffer: one array for each field.
+
+    Args:
+        dataset: A source, or any object with `len` and indexing.
+        device: By default, where `to_gpu()` goes.
+        host_memory: The most bytes to use on the host.
+        num_threads: Decode threads; by default one for each core, up to 8. With 0, the caller's.
+        on_error: "skip" leaves out samples that raise `DataError`, and warns of them.
+        progress: Show a bar; by default, during a long load on a terminal.
+    """
+    source = as_source(dataset)
+    bank = gpu_for((), None) if device is None else find_bank(device)
+    reading = Reading(
+        source, packed=False, devices=1, host_memory=host_memory, num_threads=num_threads,
+        on_error=on_error, progress=progress,
+    )  # fmt: skip
+    check_fields(reading.fields, bank)
+    count = len(source)
+    _check_room(reading, bank, count)
+    rows, slots = reading.block_size(count)
+    arrays = [new_rows(bank, field, count) for field in reading.fields]
+    jobs = (np.arange(start, min(start + rows, count)) for start in range(0, count, rows))
+    done = 0
+    with Reader(reading, jobs, rows, slots, ahead=True) as reader, reading.bar(count) as bar:
+        for block in reader:
+            bar.update(len(block.indices))
+            block.close_gaps()
+            for array, values in zip(arrays, block.arrays, strict=True):
+                transfer.write(array[done : done + len(values)], values)
+            done += len(block.indices)
+    reading.report()
+    return tuple(recast(array, (done, *array.shape[1:])) for array in arrays)
+
+
+def _check_room(reading: Reading, bank: Bank, count: int) -> None:
+    for number, field in enumerate(reading.fields):
+        if count * field.nbytes > bank.max_buffer_bytes:
+            raise OutOfMemoryError(
+                f"load: field {number} of {count} samples takes "
+                f"{format_bytes(count * field.nbytes)}, but one array on {bank.name} holds at most "
+                f"{format_bytes(bank.max_buffer_bytes)}. Use Loader(resident=True), which keeps "
+                "the samples in chunks."
+            )
+    memory = bank.pool.stats()
+    if count * reading.sample_bytes > memory.limit:
+        raise OutOfMemoryError(
+            f"load: {count} samples take {format_bytes(count * reading.sample_bytes)}, but "
+            f"{bank.name} holds {format_bytes(memory.limit)}. Use a Loader, which can stream them."
+        )
+
+
+def split_and_load(x: Any, devices: Devices, axis: int = 0) -> list[RealArray]:
+    """Cut an array into one part for each device, as `Loader(split=True)` cuts a batch.
+
+    Ten rows over four devices give 3, 3, 2 and 2. A part that is on its device already is a view
+    of `x`. Gradients flow back to `x`.
+    """
+    x, banks = operand(x), banks_for(devices)
+    if not x.ndim:
+        raise ValueError("split_and_load: a single number has no axis to split.")
+    axis = as_axis(axis, x.ndim)
+    spans = [slice(*share(x.shape[axis], len(banks), which)) for which in range(len(banks))]
+    return [
+        x[(*[slice(None)] * axis, span)].to_device(bank.device)
+        for span, bank in zip(spans, banks, strict=True)
+    ]

@@ -1,0 +1,299 @@
+"""Transforms that run on the device. A chain of them is one kernel.
+
+Give one, or a list, to `Loader(transform=)`, or call one on a batch. Crops, flips and `Resize`
+work on the last two axes, and `Normalize` on a sample's first. Each sample gets its own random
+choices.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from .._array._realarray import RealArray
+from .._array.creation import operand
+from .._core.dtypes import as_dtype
+from ..random._stream import default_stream
+from . import _steps
+from ._batches import Pipeline, Selection
+from ._source import Field
+from ._steps import Step
+
+__all__ = [
+    "CenterCrop",
+    "Compose",
+    "Convert",
+    "Normalize",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+    "Resize",
+]
+
+_Size = int | tuple[int, int]
+_FULL_SCALE = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
+_CHANNELS_AS_ARGUMENTS = 4
+_NO_KEY = (np.uint32(0), np.uint32(0))
+
+
+class _Transform:
+    """What all transforms share. Their options are fixed once they are made."""
+
+    _random = False
+
+    def __init__(self, **options: Any) -> None:
+        self._options = options
+        self._pipelines: dict[Field, Pipeline] = {}
+
+    def __call__(self, batch: Any) -> RealArray:
+        """Transform a batch, whose first axis is the samples. `ka.manual_seed` seeds it."""
+        batch = operand(batch)
+        if not batch.ndim:
+            raise ValueError(f"{self!r} takes a batch of samples, not a single number.")
+        field = Field(batch.shape[1:], batch.dtype)
+        if field not in self._pipelines:
+            self._pipelines[field] = Pipeline(field, self._members(), packed=False)
+        pipeline = self._pipelines[field]
+        key = default_stream().next_key() if pipeline.random else _NO_KEY
+        return pipeline.of_batch(batch, Selection(len(batch)), key)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
+        return f"{type(self).__name__}({options})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_pipelines": {}}
+
+    def _members(self) -> list[Any]:
+        return [self]
+
+    def _image_size(self, field: Field) -> tuple[int, int]:
+        if len(field.shape) < 2 or 0 in field.shape[-2:]:
+            raise ValueError(
+                f"{self!r} needs samples with a height and a width as their last two axes, but "
+                f"they have shape {field.shape}."
+            )
+        return field.shape[-2], field.shape[-1]
+
+
+class Compose(_Transform):
+    """Transforms, one after another. Any function of a batch may be among them."""
+
+    def __init__(self, transforms: Iterable[Callable[[RealArray], Any]]) -> None:
+        transforms = list(transforms)
+        super().__init__(transforms=transforms)
+        self._flat: list[Any] = []
+        for member in transforms:
+            if isinstance(member, type) and issubclass(member, _Transform):
+                raise TypeError(f"{member.__name__} is a class. Write {member.__name__}(...).")
+            if not callable(member):
+                raise TypeError(f"A transform must be callable, but got {member!r}.")
+            if type(member).__module__.startswith("torchvision."):
+                raise TypeError(
+                    f"torchvision's {type(member).__name__} cannot run on a kelparray device. Use "
+                    "kelparray.data.transforms, or apply it on the host with map()."
+                )
+            self._flat += member._members() if isinstance(member, _Transform) else [member]
+
+    def _members(self) -> list[Any]:
+        return self._flat
+
+
+class Convert(_Transform):
+    """Multiply by `scale` and convert to `dtype`.
+
+    By default uint8 and uint16 become floats from 0 to 1, and all else keeps its values.
+    """
+
+    def __init__(self, dtype: Any = "float32", scale: float | None = None) -> None:
+        self._dtype = as_dtype(dtype)
+        self._scale = None if scale is None else float(scale)
+        super().__init__(dtype=self._dtype.name, scale=scale)
+
+    def _steps(self, field: Field) -> list[Step]:
+        scale = self._scale
+        if field.dtype.kind == "c" and (scale is not None or self._dtype.kind != "c"):
+            raise TypeError(f"{self!r} takes real samples, not {field.dtype}.")
+        if scale is None and self._dtype.kind == "f" and field.dtype in _FULL_SCALE:
+            scale = 1 / _FULL_SCALE[field.dtype]
+        result = Field(field.shape, self._dtype)
+        return [Step(_steps.convert, result, _steps.CELLS, (scale,), (("dtype", self._dtype),))]
+
+
+class Normalize(_Transform):
+    """`(x - mean) / std`, with one number or one for each channel.
+
+    Samples that are not floats go through `Convert()` first, so uint8 counts from 0 to 1.
+    """
+
+    def __init__(self, mean: Any, std: Any) -> None:
+        means, stds = (
+            np.asarray(v.numpy() if isinstance(v, RealArray) else v, np.float64).squeeze()
+            for v in (mean, std)
+        )
+        super().__init__(mean=means.tolist(), std=stds.tolist())
+        sizes = {means.size, stds.size}
+        if means.ndim > 1 or stds.ndim > 1 or 0 in sizes or len(sizes - {1}) > 1:
+            raise ValueError(f"{self!r}: give one mean and std, or one of each for every channel.")
+        if not (np.isfinite(means).all() and np.isfinite(stds).all() and stds.all()):
+            raise ValueError(f"{self!r}: the numbers must be finite, and no std may be zero.")
+        self._table = np.array(np.broadcast_arrays(means.reshape(-1), 1 / stds.reshape(-1)))
+
+    def _steps(self, field: Field) -> list[Step]:
+        channels = self._table.shape[1]
+        if channels > 1 and field.shape[:1] != (channels,):
+            raise ValueError(
+                f"Normalize has {channels} channels, but the samples have shape {field.shape}. "
+                "Channels are a sample's first axis."
+            )
+        if field.dtype in _FULL_SCALE and self._table[0].max() > 1:
+            raise ValueError(
+                f"{self!r} scales {field.dtype} to between 0 and 1 first, and this mean is above "
+                "that. To keep the values as they are, put Convert(scale=1) before it."
+            )
+        steps = [] if field.dtype.kind == "f" else Convert()._steps(field)
+        result = steps[0].result if steps else field
+        table = self._table.astype(_steps.working_dtype(result.dtype))
+        as_table = channels > _CHANNELS_AS_ARGUMENTS
+        numbers = tuple(table if as_table else table.T.flat)
+        needs = _steps.CHANNELS if channels > 1 else _steps.CELLS
+        return [*steps, Step(_steps.normalize, result, needs, numbers, (("table", as_table),))]
+
+
+class RandomCrop(_Transform):
+    """Pad each sample, then cut out `size`, as (height, width) or one number, at a random place.
+
+    Args:
+        padding: One number; (left and right, top and bottom); or (left, top, right, bottom).
+        fill: The value of constant padding.
+        padding_mode: "constant", "edge" or "reflect", as in `np.pad`.
+    """
+
+    _random = True
+
+    def __init__(
+        self,
+        size: _Size,
+        padding: int | tuple[int, ...] | None = 0,
+        *,
+        fill: float = 0,
+        padding_mode: Literal["constant", "edge", "reflect"] = "constant",
+    ) -> None:
+        super().__init__(size=size, padding=padding, fill=fill, padding_mode=padding_mode)
+        self._size = _integers(size, 2, 1, "RandomCrop: size")
+        self._padding = _integers(0 if padding is None else padding, 4, 0, "RandomCrop: padding")
+        if padding_mode not in ("constant", "edge", "reflect"):
+            raise ValueError(f'{self!r}: padding_mode must be "constant", "edge" or "reflect".')
+        self._fill, self._mode = float(fill), padding_mode if any(self._padding) else None
+
+    def _steps(self, field: Field) -> list[Step]:
+        left, top, right, bottom = self._padding
+        numbers: list[Any] = [self._fill_as(field.dtype) if self._mode == "constant" else None]
+        for length, size, before, after in zip(
+            self._image_size(field), self._size, (top, left), (bottom, right), strict=True
+        ):
+            if size > before + length + after:
+                raise ValueError(
+                    f"{self!r} is larger than the padded samples, of shape {field.shape} before "
+                    "padding. Height and width are the last two axes."
+                )
+            if self._mode == "reflect" and max(before, after) >= length:
+                raise ValueError(
+                    f"{self!r}: samples of shape {field.shape} are too small to reflect."
+                )
+            numbers += [length, -before, before + length + after - size + 1]
+        result = Field((*field.shape[:-2], *self._size), field.dtype)
+        options = (("padding", self._mode),)
+        return [Step(_steps.crop, result, _steps.IMAGE, tuple(numbers), options, draws=2)]
+
+    def _fill_as(self, dtype: np.dtype) -> Any:
+        with np.errstate(invalid="ignore"):
+            fill = np.float64(self._fill).astype(dtype)
+        if dtype.kind in "biu" and fill != self._fill:
+            raise ValueError(f"{self!r}: the samples are {dtype}, which cannot hold the fill.")
+        return fill
+
+
+class CenterCrop(_Transform):
+    """Cut out the middle `size`, as (height, width) or one number. Smaller samples get zeros."""
+
+    def __init__(self, size: _Size) -> None:
+        super().__init__(size=size)
+        self._size = _integers(size, 2, 1, "CenterCrop: size")
+
+    def _steps(self, field: Field) -> list[Step]:
+        numbers: list[Any] = [field.dtype.type(0)]
+        padding = None
+        for length, size in zip(self._image_size(field), self._size, strict=True):
+            # An odd pixel goes where torchvision puts it.
+            corner = round((length - size) / 2) if size <= length else -((size - length) // 2)
+            padding = "constant" if size > length else padding
+            numbers += [length, corner, None]
+        result = Field((*field.shape[:-2], *self._size), field.dtype)
+        return [Step(_steps.crop, result, _steps.IMAGE, tuple(numbers), (("padding", padding),))]
+
+
+class _RandomFlip(_Transform):
+    _random = True
+    _axis: int
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p=p)
+        if not 0 <= p <= 1:
+            raise ValueError(f"{self!r}: p is a probability, from 0 to 1.")
+        self._odds = np.uint32(round(p * 2**24))
+
+    def _steps(self, field: Field) -> list[Step]:
+        numbers = (self._image_size(field)[self._axis] - 1, self._odds)
+        return [Step(_steps.flip, field, _steps.IMAGE, numbers, (("axis", self._axis),), draws=1)]
+
+
+class RandomHorizontalFlip(_RandomFlip):
+    """Mirror each sample left to right, with probability `p`."""
+
+    _axis = -1
+
+
+class RandomVerticalFlip(_RandomFlip):
+    """Mirror each sample top to bottom, with probability `p`."""
+
+    _axis = -2
+
+
+class Resize(_Transform):
+    """Resize bilinearly to (height, width), or so that the shorter side is one given number.
+
+    It agrees with PyTorch's `interpolate(mode="bilinear")`, and so does not antialias. Integer
+    samples are rounded and keep their dtype.
+    """
+
+    def __init__(self, size: _Size) -> None:
+        super().__init__(size=size)
+        self._size = _integers(size, 2, 1, "Resize: size")
+        self._keeps_proportions = np.size(size) == 1
+
+    def _steps(self, field: Field) -> list[Step]:
+        if field.dtype.kind != "f" and (field.dtype.kind not in "iu" or field.dtype.itemsize > 2):
+            raise TypeError(
+                f"{self!r} blends floats and integers of up to 16 bits, not {field.dtype}. "
+                "Put Convert() before it."
+            )
+        old, new = self._image_size(field), self._size
+        if self._keeps_proportions:
+            new = tuple(length * new[0] // min(old) for length in old)
+        numbers = (old[0] - 1, old[0] / new[0], old[1] - 1, old[1] / new[1])
+        result = Field((*field.shape[:-2], *new), field.dtype)
+        return [Step(_steps.resize, result, _steps.IMAGE, numbers, (("dtype", field.dtype),))]
+
+
+def _integers(given: Any, count: int, least: int, name: str) -> tuple[int, ...]:
+    """`count` integers, from that many or from fewer that repeat."""
+    try:
+        values = tuple(map(operator.index, given if np.ndim(given) else [given]))
+    except TypeError:
+        values = ()
+    if not values or count % len(values) or not all(least <= value < 2**24 for value in values):
+        lengths = "one or two" if count == 2 else "one, two or four"
+        raise ValueError(f"{name} must be {lengths} integers from {least} to 2**24, not {given!r}.")
+    return values * (count // len(values))
