@@ -29,6 +29,7 @@ from ._array.statistical import *
 from ._array.utility import *
 from ._checkpoint import load_checkpoint as load_checkpoint
 from ._checkpoint import save_checkpoint as save_checkpoint
+from ._capture import capture as capture
 from ._core.errors import CaptureError as CaptureError
 from ._core.errors import DeviceError as DeviceError
 from ._core.errors import OutOfMemoryError as OutOfMemoryError
@@ -41,6 +42,7 @@ from ._runtime.control import no_transfers as no_transfers
 from ._runtime.control import set_memory_limit as set_memory_limit
 from ._runtime.control import synchronize as synchronize
 from ._runtime.control import track as track
+from ._runtime.profile import profile as profile
 from .banks._bank import Device as Device
 from .random._stream import manual_seed as manual_seed
 

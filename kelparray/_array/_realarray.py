@@ -143,8 +143,6 @@ class RealArray(Operators, Methods, Interop, View):
 
     def numpy(self) -> np.ndarray:
         """A NumPy copy. It sleeps until this array, and only this one, has been computed."""
-        if state.recorder is not None:
-            state.recorder.host_use(self)
         return transfer.read(self)
 
     def item(self) -> Any:
@@ -193,7 +191,7 @@ class RealArray(Operators, Methods, Interop, View):
         return _printing.describe(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if self.ndim == 0 else format(repr(self), spec)
+        return format(self.item(), spec) if self.ndim == 0 else format(str(self), spec)
 
     # Sequence and copying
 
@@ -260,13 +258,18 @@ class RealArray(Operators, Methods, Interop, View):
     def grad(self, grad: "RealArray | None") -> None:
         if grad is not None:
             _graph.check_gradient(self, grad)
-            if not any(
-                getattr(c, "owner", None) is weakref.ref(self) for c in self._storage.companions
-            ):
-                _residency.attach(self, _residency.GradientOf(self))
         if state.recorder is not None:
             state.recorder.grad_written(self)
+        self._set_grad(grad)
+
+    def _set_grad(self, grad: "RealArray | None") -> None:
         self._grad = grad
+        if grad is not None:
+            me = weakref.ref(self)
+            for companion in self._storage.companions:
+                if getattr(companion, "owner", None) is me:
+                    return
+            _residency.attach(self, _residency.GradientOf(self))
 
     def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
         """Add this array's gradient to the `grad` of every leaf that it came from.

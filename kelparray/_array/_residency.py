@@ -73,7 +73,9 @@ def move(arrays: Iterable[RealArray], bank: Bank) -> None:
     copies = [(x, transferred(x, bank)) for x in alone.values() if x._storage not in whole]
     for storage, buffer in buffers:
         storage.buffer = buffer
+        storage.moves += 1
     for x, copy in copies:
+        x._storage.moves += 1
         x._edge = _graph.edge_of(x)
         if not x._partial:
             copy._storage.companions = x._storage.companions

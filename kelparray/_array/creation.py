@@ -143,6 +143,11 @@ def _adopted(obj: Any) -> RealArray | None:
     for bank in known_banks():
         if (found := bank.adopt(obj)) is not None:
             return RealArray(Storage(found[0]), found[1], found[2])
+    if type(obj).__module__ == "pyopencl.array":
+        raise ValueError(
+            "asarray: this pyopencl array is in another OpenCL context. Make it on the queue of "
+            "some x.gpu_data, or copy it through the host with .get()."
+        )
     return None
 
 

@@ -133,6 +133,14 @@ def renumber(roots: Iterable[Expr], inputs: dict[int, int]) -> tuple[Expr, ...]:
     return rewrite(roots, change)
 
 
+def shifted(roots: Iterable[Expr], inputs: int, scalars: int) -> tuple[Expr, ...]:
+    """The expressions with their inputs and scalars numbered that much higher."""
+    by = {"input": inputs, "load": inputs, "scalar": scalars}
+    return rewrite(
+        roots, lambda n: Expr(n.op, n.dtype, n.args, n.attr + by[n.op]) if n.op in by else n
+    )
+
+
 def narrow(roots: Iterable[Expr]) -> tuple[Expr, ...]:
     """The same computation with single precision in place of double."""
 

@@ -32,6 +32,17 @@ class Map(NamedTuple):
     outputs: tuple[Expr, ...]
 
 
+class Batch(NamedTuple):
+    """`runs` independent runs of one Map, each on operands and `scalars` scalars of its own.
+
+    The inputs are listed run by run, and so are the outputs and the scalars.
+    """
+
+    map: Map
+    runs: int
+    scalars: int
+
+
 class Reduce(NamedTuple):
     """Accumulate `terms` over the sorted `axes` of `shape`, which the inputs broadcast to.
 
@@ -124,4 +135,4 @@ class Compact(NamedTuple):
     positions: bool
 
 
-Operation = Map | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Compact
+Operation = Map | Batch | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Compact

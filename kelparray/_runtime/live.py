@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.state import state
+from .view import View
 
 
 def live(advance: Callable[[], Sequence[Any]]) -> Sequence[Any]:
@@ -25,6 +26,22 @@ def watch(owner: object) -> None:
     """Tell `capture` that the work being queued depends on the attributes of `owner`."""
     if state.recorder is not None:
         state.recorder.watch(owner)
+
+
+def host_call(
+    name: str,
+    function: Callable[[Sequence[View], Sequence[View]], None],
+    inputs: Sequence[View],
+    outputs: Sequence[View],
+) -> None:
+    """Run `function(inputs, outputs)` now, and at this point of every replay.
+
+    It is for work that no kernel does, such as a transfer. It may touch no other arrays.
+    """
+    if state.recorder is None:
+        function(inputs, outputs)
+    else:
+        state.recorder.host_call(name, function, inputs, outputs)
 
 
 class LiveNumber:

@@ -13,6 +13,7 @@ from ..banks._bank import Bank, Buffer
 from ..banks._numpy.bank import view_of
 from ..banks._registry import HOST
 from .dispatch import check_sound, check_writable, copy, packed, spoil
+from .live import host_call
 from .view import Storage, View, scratch
 
 STAGING_BYTES = 8 * 2**20  # The most host memory that a device-to-device copy holds.
@@ -78,6 +79,8 @@ def read(view: View, *, size_word: bool = False) -> np.ndarray:
     buffer, layout = view._storage.buffer, view._layout
     bank = buffer.bank
     if bank.is_host:
+        if state.recorder is not None:
+            state.recorder.host_use(view)
         return host_view(view).copy("K")
     _refuse_in_capture()
     check_sound(buffer, "read")
@@ -106,6 +109,8 @@ def write(target: View, source: Any) -> None:
     buffer, layout = target._storage.buffer, target._layout
     check_writable([target], "upload")
     if buffer.bank.is_host:
+        if state.recorder is not None:
+            state.recorder.host_use(target)
         host_view(target)[...] = source
         buffer.version += 1
     elif not layout.dense:
@@ -113,9 +118,9 @@ def write(target: View, source: Any) -> None:
         write(staged, source)
         copy(staged, target)
     elif layout.size:
-        _permit("upload", buffer.bank, layout.nbytes)
         if state.recorder is not None:
-            state.recorder.upload(target)
+            return state.recorder.upload(target, source)
+        _permit("upload", buffer.bank, layout.nbytes)
         order = sorted(range(layout.ndim), key=lambda axis: -layout.strides[axis])
         ordered = np.broadcast_to(source, layout.shape).transpose(order)
         data = np.ascontiguousarray(ordered, layout.dtype).reshape(-1).view(np.uint8)
@@ -164,7 +169,7 @@ def transfer(source: View, target: View) -> None:
     if origin is bank:
         return copy(source, target)
     if state.recorder is not None:
-        return state.recorder.transfer(source, target)
+        return host_call("transfer", lambda a, b: transfer(a[0], b[0]), [source], [target])
     layout = target._layout
     if not layout.dense:
         staged = scratch(bank, layout_like(layout, layout.dtype))

@@ -11,11 +11,12 @@ from ..banks._bank import Bank, Buffer
 class Storage:
     """The cell that views share. Moving them all is one swap of its buffer."""
 
-    __slots__ = ("buffer", "shared", "companions", "__weakref__")
+    __slots__ = ("buffer", "shared", "companions", "moves", "__weakref__")
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
         self.shared = False
+        self.moves = 0  # How often it, or an array that was part of it, has moved.
         # Each gives an array that moves when this storage does, such as a gradient, or None.
         self.companions: tuple[Callable[[], Any], ...] = ()
 

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._core.errors import ResidencyError
 from .._core.layout import Layout
 from .._core.operations import Operation
 from ._decompose import decompose
-from ._plan import Plan
+from ._plan import Plan, Replayer
 from ._pool import Block, Pool
 
 next_serial = itertools.count(1).__next__
@@ -153,6 +153,10 @@ class Bank(ABC):
         """The inverse of `export`; None if `foreign` is not in this bank's memory."""
         return None
 
-    def replayer(self, plans: Sequence[Plan]) -> Callable[..., None] | None:
-        """A faster way to launch bound plans one after another; see `Plan.bound`."""
-        return None
+    def replayer(self, plans: Sequence[Plan]) -> Replayer:
+        """What launches these plans, none of them composite, again and again for `capture`."""
+        return Replayer(plans)
+
+    def set_profiling(self, on: bool) -> None:
+        """Start or stop reporting each kernel to this thread's profiler."""
+        return

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._core.dtypes import BOOL, INT64, computed_as
-from .._core.expr import Expr, cast, input_of, result_of
+from .._core.expr import Expr, cast, input_of, result_of, shifted
 from .._core.layout import Layout, Shape
 from .._core.operations import (
+    Batch,
     Compact,
     Convolution,
     Map,
@@ -32,6 +33,9 @@ def decompose(
     plan = Composite(bank, inputs, outputs)
     if isinstance(op, Matmul):
         _matmul(plan, op)
+    elif isinstance(op, Batch):
+        for run in runs_of(plan, op):
+            plan.run(*run)
     elif isinstance(op, Rowwise):
         _rowwise(plan, op)
     elif isinstance(op, Convolution):
@@ -41,6 +45,19 @@ def decompose(
     else:
         raise NotImplementedError(f"The bank of {bank.name} does not run {type(op).__name__}.")
     return plan.simplest()
+
+
+def runs_of(plan: Composite, op: Batch) -> list[tuple[Map, list[Operand], list[Operand]]]:
+    """Each run of a batch: its map, which reads its own scalars, its inputs and its outputs."""
+    n, m = len(plan.inputs) // op.runs, len(op.map.outputs)
+    return [
+        (
+            Map(shifted(op.map.outputs, 0, i * op.scalars)),
+            plan.inputs[i * n : (i + 1) * n],
+            plan.outputs[i * m : (i + 1) * m],
+        )
+        for i in range(op.runs)
+    ]
 
 
 def _factors(plan: Composite) -> tuple[Symbol, Symbol]:

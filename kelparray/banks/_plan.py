@@ -1,7 +1,7 @@
 """Plans: prepared operations, and plans made of other plans."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core.dtypes import DType
@@ -27,6 +27,26 @@ class Plan(ABC):
 
         Each offset counts elements of that operand's dtype.
         """
+
+
+Arguments = tuple[Sequence["Buffer"], Sequence[int], Sequence[Any]]
+
+
+class Replayer:
+    """Launches the same plans in order on every run. A bank may keep their arguments set."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.plans = plans
+
+    def run(
+        self,
+        arguments: Callable[[int], Arguments],
+        changed: Iterable[int],
+        written: Sequence["Buffer"],
+    ) -> None:
+        """`arguments(i)` gives plan i's, which differ from the last run's only if i is `changed`."""
+        for index, plan in enumerate(self.plans):
+            plan.launch(*arguments(index))
 
 
 class Operand(NamedTuple):

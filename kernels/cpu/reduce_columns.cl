@@ -3,6 +3,8 @@
 
 #include <accumulator>
 
+#define BAND 8
+
 KERNEL reduce(
 #include <parameters>
     idx planes, idx rows, idx cols, idx task_planes, idx task_rows, idx task_cols,
@@ -14,13 +16,19 @@ KERNEL reduce(
     for (idx plane = plane_start; plane < plane_stop; plane++) {
 #include <plane>
         ROLLED for (int i = 0; i * WIDTH < col_stop - col_start; i++) totals[i] = no_lanes();
-        ROLLED for (idx row = row_start; row < row_stop; row++) {
-#include <row>
+        // A band of rows is totalled in registers, so `totals` is touched once for all of them.
+        ROLLED for (idx band = row_start; band < row_stop; band += BAND) {
+            const idx band_stop = min(band + BAND, row_stop);
             Lanes *slot = totals;
             for (idx col = col_start; col < col_stop; col += WIDTH, slot++) {
                 const int lanes = min(col_stop - col, (idx)WIDTH);
+                Lanes run = no_lanes();
+                for (idx row = band; row < band_stop; row++) {
+#include <row>
 #include <element>
-                *slot = combine_lanes(*slot, value);
+                    run = combine_lanes(run, value);
+                }
+                *slot = combine_lanes(*slot, run);
             }
         }
         ROLLED for (idx col = col_start; col < col_stop; col += WIDTH) {

@@ -67,7 +67,7 @@ INLINE void NAMED(transpose)(global const ELEMENT *p, idx stride, int height, in
         UNROLLED for (int j = 0; j < 16; j++) a[j] = edge[j];
     }
     // Each round of unzipping moves one bit of the lane number into the vector number.
-    UNROLLED for (int round = 0; round < 4; round++) {
+    ROLLED for (int round = 0; round < 4; round++) {
         UNROLLED for (int j = 0; j < 8; j++) {
             b[j] = (LANES_OF)(a[2 * j].even, a[2 * j + 1].even);
             b[j + 8] = (LANES_OF)(a[2 * j].odd, a[2 * j + 1].odd);

@@ -1,6 +1,5 @@
 """Running expressions with NumPy."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,9 @@ from ..._core import functions  # noqa: F401 (fills FUNCTIONS)
 from ..._core.expr import Expr, walk
 from ..._core.layout import Shape
 from ..._core.symbols import FUNCTIONS
+
+
+_BLOCK = 2**15  # Elements. A long expression's intermediates then stay in cache.
 
 
 class Program:
@@ -29,6 +31,7 @@ class Program:
             )
             for node in nodes
         ]
+        self._is_long = sum(bool(node.args) for node in nodes) > 2
         self._writes_directly = len(roots) == 1 and isinstance(self._steps[-1][1], np.ufunc)
 
     def evaluate(
@@ -38,8 +41,12 @@ class Program:
         scalars: Sequence[Any],
         results: Sequence[Any] = (),
         out: np.ndarray | None = None,
+        window: tuple[int, slice] | None = None,
     ) -> list[Any]:
-        """The roots' values, each broadcastable to `shape`. `out` goes to the last ufunc."""
+        """The roots' values, each broadcastable to `shape`. `out` goes to the last ufunc.
+
+        A `window` restricts the work to a slice of one axis, which counts from the end.
+        """
         values: list[Any] = []
         last = self._steps[-1][0]
         for node, function, slots, finished in self._steps:
@@ -56,8 +63,12 @@ class Program:
                 value = node.dtype.type(scalars[node.attr])
             elif node.op == "result":
                 value = results[node.attr]
+            elif node.op == "position":
+                value = _position(node.attr, shape, window)
             else:
-                value = _special(node, args, shape, inputs)
+                value = _special(node, args, inputs)
+            if window is not None and node.op in ("input", "result"):
+                value = _part(value, window)
             values.append(value)
             for i in finished:
                 values[i] = None
@@ -71,17 +82,57 @@ class Program:
         results: Sequence[Any] = (),
     ) -> None:
         """Evaluate into the outputs."""
+        first = outputs[0]
+        if not self._is_long or first.size < 2 * _BLOCK:
+            return self._write(first.shape, inputs, outputs, scalars, results, None)
+        axis = max(
+            range(-first.ndim, 0), key=lambda a: abs(first.strides[a]) * (first.shape[a] > 1)
+        )
+        step = max(1, _BLOCK * first.shape[axis] // first.size)
+        for start in range(0, first.shape[axis], step):
+            window = axis, slice(start, start + step)
+            self._write(
+                first.shape, inputs, [_part(x, window) for x in outputs], scalars, results, window
+            )
+        return None
+
+    def _write(
+        self,
+        shape: Shape,
+        inputs: Sequence[Any],
+        outputs: Sequence[np.ndarray],
+        scalars: Sequence[Any],
+        results: Sequence[Any],
+        window: tuple[int, slice] | None,
+    ) -> None:
         if self._writes_directly:
-            self.evaluate(outputs[0].shape, inputs, scalars, results, outputs[0])
+            self.evaluate(shape, inputs, scalars, results, outputs[0], window)
             return
-        values = self.evaluate(outputs[0].shape, inputs, scalars, results)
+        values = self.evaluate(shape, inputs, scalars, results, None, window)
         if len(outputs) > 1:  # A value may be a view of an input that an earlier output overwrites.
             values = [v.copy() if getattr(v, "base", None) is not None else v for v in values]
         for output, value in zip(outputs, values, strict=True):
             output[...] = value
 
 
-def _special(node: Expr, args: list[Any], shape: Shape, inputs: Sequence[Any]) -> Any:
+def _part(array: Any, window: tuple[int, slice]) -> Any:
+    axis, chosen = window
+    if array.ndim < -axis or array.shape[axis] == 1:
+        return array
+    return array[(..., chosen, *[slice(None)] * (-1 - axis))]
+
+
+def _position(along: int | None, shape: Shape, window: tuple[int, slice] | None) -> Any:
+    """The coordinate along one axis, or with None the flat position."""
+    total: Any = np.int64(0)
+    for axis in range(-len(shape), 0) if along is None else [along % len(shape) - len(shape)]:
+        span = range(shape[axis])[window[1] if window and window[0] == axis else slice(None)]
+        steps = np.arange(span.start, span.stop, dtype=np.int64).reshape(-1, *[1] * (-1 - axis))
+        total = steps if total.ndim == 0 else total * shape[axis] + steps
+    return total
+
+
+def _special(node: Expr, args: list[Any], inputs: Sequence[Any]) -> Any:
     if node.op == "constant":
         return node.value
     if node.op == "cast":
@@ -90,15 +141,10 @@ def _special(node: Expr, args: list[Any], shape: Shape, inputs: Sequence[Any]) -
         return np.where(*args)
     if node.op == "load":
         return _load(inputs[node.attr], args)
-    if node.op == "checked":
-        if not np.all(args[1]):
-            values, valid = np.broadcast_arrays(*args)
-            raise IndexError(f"{node.attr} The first such value is {values[~valid][0]}.")
-        return args[0]
-    if node.attr is None:
-        return np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
-    trailing = len(shape) - 1 - node.attr % len(shape)
-    return np.arange(shape[node.attr], dtype=np.int64).reshape(-1, *[1] * trailing)
+    if not np.all(args[1]):  # What is left is "checked".
+        values, valid = np.broadcast_arrays(*args)
+        raise IndexError(f"{node.attr} The first such value is {values[~valid][0]}.")
+    return args[0]
 
 
 def _load(source: np.ndarray, coordinates: list[Any]) -> Any:

@@ -19,13 +19,24 @@ from ..._core.operations import Map, Operation
 from ..._core.state import count
 from .._bank import Bank, Buffer
 from .._numpy.bank import view_of
-from .._plan import Plan
+from .._plan import Plan, Replayer
 from .launch import Builder, GroupTooLarge, Launch
 from .planners import PLANNERS
 from .programs import Programs
 from .queues import Queues
+from .replay import BoundKernels
 from .tuning import default_tuning
 from .waiting import is_done, is_out_of_memory, wait
+
+
+class _Lease:
+    """The allocator of an exported array. pyopencl's views inherit it, and it holds the buffer."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+
+    def __call__(self, nbytes: int) -> Any:
+        return cl.Buffer(self._buffer.memory.context, cl.mem_flags.READ_WRITE, nbytes)
 
 
 class OpenCLBank(Bank):
@@ -47,6 +58,7 @@ class OpenCLBank(Bank):
         self.tuning = default_tuning(device, self.family)
         self.pool.exact = device.platform.name == "Oclgrind"  # Padding would hide overruns.
         self.unchecked: Any = None  # The last launch that may have written to `status`.
+        self._profilers = 0
         self._messages: dict[str, int] = {}
         self._exports: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
 
@@ -211,16 +223,13 @@ class OpenCLBank(Bank):
 
         self.queues.check_process()
         buffer.exported = self.queues.shared = True
-        buffer.version += 1 if not buffer.version else 0
-        # A second handle to the memory: pyopencl's views all hold it, and it holds the lease.
-        handle = cl.Buffer.from_int_ptr(buffer.memory.int_ptr)
-        weakref.finalize(handle, lambda lease: None, buffer).atexit = False
-        self._exports[handle.int_ptr] = buffer
+        buffer.version = buffer.version or 1
+        self._exports[buffer.memory.int_ptr] = buffer
         width = layout.dtype.itemsize
         strides = tuple(stride * width for stride in layout.strides)
         return Array(
             self.queues.compute, layout.shape, layout.dtype,
-            data=handle, offset=offset * width, strides=strides,
+            data=buffer.memory, allocator=_Lease(buffer), offset=offset * width, strides=strides,
         )  # fmt: skip
 
     def adopt(self, foreign: Any) -> tuple[Buffer, Layout, int] | None:
@@ -270,6 +279,19 @@ class OpenCLBank(Bank):
                     raise
                 limit = min(limit, 256) // 2
         return super().prepare(op, inputs, outputs)
+
+    def replayer(self, plans: Sequence[Plan]) -> Replayer:
+        """Kernels of its own, whose arguments stay set between runs."""
+        with self.driver_errors():
+            return BoundKernels(self, plans)
+
+    def set_profiling(self, on: bool) -> None:
+        """Timing costs every launch something, so it has a queue that is used only meanwhile."""
+        queues = self.queues
+        with self.driver_errors(), queues.lock:
+            self.drain()
+            self._profilers += 1 if on else -1
+            queues.compute = queues.timed if self._profilers else queues.untimed
 
 
 def _family_for(device: Any) -> str:

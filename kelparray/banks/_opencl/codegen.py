@@ -119,6 +119,10 @@ class Generator:
         self._fixed[name] = value
         return name
 
+    def scalar(self, node: Expr) -> str:
+        """The name of the parameter for a `scalar` node, which is added if need be."""
+        return self._scalars.setdefault(node, f"x{len(self._scalars)}")
+
     def pointer(self, name: Hashable) -> str:
         """The C name of an array's first element."""
         return f"p{self._ids[name]}"
@@ -303,13 +307,21 @@ class Generator:
         defines: Mapping[str, Any] | None = None,
         also: Sequence[Expr] = (),
         reach: int = 0,
+        more: Sequence[Operand] = (),
     ) -> None:
-        """Append the kernel to the plan. `also` are expressions that the snippets hold already."""
+        """Append the kernel to the plan. `also` are expressions that the snippets hold already.
+
+        `more` operands become the parameters q0, r0, q1, r1 and so on: a pointer and an offset.
+        """
         plan, arrays = self.plan, list(self.arrays.values())
         dtypes: list[DType] = [array.layout.dtype for array in arrays]
         parameters = [
             f"global {'const ' * (i < len(self._read))}{ctext.stored_type(dtype)} *p{i}, long o{i},"
             for i, dtype in enumerate(dtypes)
+        ]
+        parameters += [
+            f"global {ctext.stored_type(x.layout.dtype)} *q{i}, long r{i},"
+            for i, x in enumerate(more)
         ]
         parameters += [f"{ctext.register_type(n.dtype)} {x}," for n, x in self._scalars.items()]
         parameters += [f"{'global int *' if x == 'status' else 'idx '}{x}," for x in self._fixed]
@@ -323,7 +335,7 @@ class Generator:
             f"{plan.family}/{file}",
             name,
             arrays[: len(self._read)],
-            self.outputs,
+            [*self.outputs, *more],
             [*self._fixed.values(), *fixed],
             groups,
             group=group,

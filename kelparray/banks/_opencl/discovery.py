@@ -1,11 +1,14 @@
 """Which OpenCL devices there are, and in what order they are numbered."""
 
+import contextlib
 import os
+import tempfile
 from typing import Any
 
 import pyopencl as cl
 
 from ..._core.errors import DeviceError
+from ..._core.files import cache_dir
 from .bank import OpenCLBank
 
 ADVICE = """\
@@ -21,6 +24,7 @@ skipped: list[str] = []
 def discover() -> list[OpenCLBank]:
     """GPUs, discrete ones first. CPU runtimes count only if there is no GPU, or if asked for."""
     skipped.clear()
+    _direct_pocl_cache()
     wanted = os.environ.get("KELPARRAY_PLATFORM", "")
     found = [devices for platform in _platforms(wanted) if (devices := _devices(platform))]
     gpus = [d for devices in found for d in devices if not _is_cpu_runtime(d)]
@@ -36,6 +40,16 @@ def discover() -> list[OpenCLBank]:
         reasons = "".join(f"  {reason}\n" for reason in skipped)
         raise DeviceError(f"No usable OpenCL device was found.\n{reasons}{ADVICE}")
     return banks
+
+
+def _direct_pocl_cache() -> None:
+    """PoCL caches kernels itself, so KELPARRAY_CACHE_DIR has to be passed on to it."""
+    if os.environ.get("KELPARRAY_CACHE_DIR") and "POCL_CACHE_DIR" not in os.environ:
+        with contextlib.suppress(OSError):
+            folder = cache_dir() / "pocl"
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            os.environ["POCL_CACHE_DIR"] = str(folder)
 
 
 def _platforms(wanted: str) -> list[Any]:

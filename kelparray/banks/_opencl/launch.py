@@ -37,6 +37,14 @@ def _converter(dtype: DType) -> Callable[[Any], Any]:
     return dtype.type
 
 
+def _span(event: Any) -> tuple[int, int] | None:
+    """When a finished kernel ran, in the device's nanoseconds; None if its queue keeps no times."""
+    try:
+        return event.profile.start, event.profile.end
+    except cl.Error:
+        return None
+
+
 class Launch(Plan):
     """A kernel whose parameters are a pointer and a long offset per operand, then `scalars`
     (positions among the launch's scalars, with dtypes), then `fixed` values."""
@@ -107,7 +115,7 @@ class Launch(Plan):
             for buffer in buffers[self.reads :]:
                 buffer.event = event
             if state.profiler is not None:
-                state.profiler.kernel(self.bank, self.name, event)
+                state.profiler.kernel(self.bank, self.name, lambda: _span(event))
             queues.unflushed += 1
             if queues.unflushed >= FLUSH_EVERY:
                 queues.end_batch()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core import operations
+from .batch import plan_batch
 from .argmax import plan_long_argmax
 from .convolution import plan_convolution
 from .launch import Builder
@@ -26,6 +27,7 @@ def _plan_any_reduce(plan: Builder, op: operations.Reduce) -> None:
 
 PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Map: plan_map,
+    operations.Batch: plan_batch,
     operations.Reduce: _plan_any_reduce,
     operations.Rowwise: plan_rowwise,
     operations.Matmul: plan_matmul,

@@ -55,8 +55,9 @@ class Programs:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         facts = (device.platform.version, device.name, device.version, device.driver_version)
         self._identity = repr((facts, device.max_work_group_size, self._options))
-        # Oclgrind compiles at once, and its reports need the source.
-        self._on_disk = device.platform.name != "Oclgrind"
+        # Oclgrind's reports need the source. PoCL has a cache of its own, and asking it for a
+        # binary makes it compile everything a second time.
+        self.on_disk = device.platform.name not in ("Oclgrind", "Portable Computing Language")
 
     def get(self, source: str) -> Any:
         """The built program for this source text."""
@@ -66,7 +67,7 @@ class Programs:
                 count("compiles")
                 digest = hashlib.sha256((self._identity + source).encode()).hexdigest()
                 path = cache_dir() / "kernels" / f"{digest[:40]}.bin"
-                program = self._load(path) or self._compile(source, path)
+                program = (self.on_disk and self._load(path)) or self._compile(source, path)
                 if len(self._built) >= _PROGRAMS_KEPT:
                     del self._built[next(iter(self._built))]
                 self._built[source] = program
@@ -93,7 +94,7 @@ class Programs:
             program = self._build(cl.Program(self._context, source))
         except cl.Error as error:
             raise BuildError(self._device, str(error)) from None
-        if self._on_disk:
+        if self.on_disk:
             with contextlib.suppress(OSError, cl.Error):  # The cache only ever saves time.
                 path.parent.mkdir(parents=True, exist_ok=True)
                 binary = program.binaries[0]

@@ -11,6 +11,7 @@ import os
 import threading
 import weakref
 from collections import deque
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ class Queues:
     def __init__(self, device: Any) -> None:
         self.context = cl.Context([device])
         self.compute, self.uploads, self.downloads = (cl.CommandQueue(self.context) for _ in "123")
+        self.untimed = self.compute
         self.lock = threading.RLock()
         self.last: Any = None
         self.unflushed = 0
@@ -61,6 +63,13 @@ class Queues:
         self._staging_lock = threading.Lock()
         self._abandoned: list[Any] = []
         _open.add(self)
+
+    @cached_property
+    def timed(self) -> Any:
+        """The queue that stands in as `compute` while kernels are being timed."""
+        return cl.CommandQueue(
+            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
 
     def check_process(self) -> None:
         """Raise in a forked child, where the driver's threads are gone and any call could hang."""

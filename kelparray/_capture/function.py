@@ -1,0 +1,275 @@
+"""The `capture` decorator: which recording a call gets, and when a new one is made."""
+
+import functools
+import gc
+import hashlib
+import os
+import threading
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._array import RealArray
+from .._array._graph import edge_of
+from .._core.caller import warn
+from .._core.state import state
+from .._runtime.control import switched
+from . import tree
+from .guards import PLAIN
+from .recorder import Argument, Recorder
+from .recording import Recording
+
+RECORDINGS_KEPT = 16
+_MISSES_BEFORE_WARNING = 4
+_TRIES_WITH_ESCAPES = 3
+
+
+def capture(function: Callable[..., Any]) -> "Captured":
+    """Record a function's device work on its first call, and replay it, fused, on later ones.
+
+    Results equal eager ones to rounding, and are fresh on each call. If shapes, modes or the
+    values that the function names change, it is recorded again. Its Python code does not run in
+    a replay, so reading a device array inside it raises CaptureError.
+    """
+    if not callable(function):
+        raise TypeError(f"capture takes a function, not {type(function).__name__}.")
+    return Captured(function)
+
+
+class _Same:
+    """Part of a key that matches one object only."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+def _describe(leaves: Sequence[Any], arrays: list[RealArray]) -> list[Any] | None:
+    """A key part for each argument. None if a gradient has to flow back through one."""
+    parts: list[Any] = []
+    firsts: dict[Any, int] = {}
+    for leaf in leaves:
+        if isinstance(leaf, RealArray):
+            edge, layout, buffer = edge_of(leaf), leaf._layout, leaf._storage.buffer
+            if edge is not None and edge.node.parents and state.grad_enabled:
+                return None
+            first, alias = firsts.setdefault(buffer, len(arrays)), None
+            if first < len(arrays):
+                distance = (
+                    leaf._offset * leaf.itemsize - arrays[first]._offset * arrays[first].itemsize
+                )
+                alias = first, distance, [x is leaf for x in arrays].count(True)
+            form = layout.shape, layout.dtype, layout.strides, layout.aligned
+            parts.append((RealArray, *form, buffer.bank, edge is not None, alias))
+            arrays.append(leaf)
+        elif isinstance(leaf, (*PLAIN, slice)):
+            parts.append((type(leaf), repr(leaf)))
+        elif isinstance(leaf, np.ndarray):
+            parts.append(
+                (np.ndarray, leaf.shape, leaf.dtype, hashlib.sha1(leaf.tobytes()).digest())
+            )
+        else:
+            parts.append((object, _Same(leaf)))
+    return parts
+
+
+_ARRAY_FACTS = ("", "shape", "dtype", "strides", "alignment", "device", "requires_grad", "aliasing")
+
+
+def _difference(old: tuple[Any, ...], new: tuple[Any, ...]) -> str:
+    """What differs between two keys, in words."""
+    if old[0] != new[0]:
+        return "the number or nesting of its arguments"
+    for number, (a, b) in enumerate(zip(old[2:], new[2:], strict=True), 1):
+        if a == b:
+            continue
+        if a[0] is b[0] is RealArray:
+            fact = next(i for i in range(len(a)) if a[i] != b[i])
+            return f"the {_ARRAY_FACTS[fact]} of argument {number}"
+        if issubclass(b[0], (int, float, complex, np.number)):
+            return f"argument {number}, a number ({a[1]}, then {b[1]}); pass it as a 0-d array"
+        if b[0] is np.ndarray:
+            return f"argument {number}, a NumPy array; pass it as an array on the device"
+        return f"argument {number}"
+    return "the gradient mode or the default device"
+
+
+class Captured:
+    """A function that `capture` has wrapped."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._lock = threading.RLock()
+        self._warned: set[str] = set()
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget every recording, and the arrays and models that they refer to."""
+        with self._lock:
+            self._recordings: dict[Any, tuple[Recording, ...]] = {}
+            self._latest: tuple[Any, Recording] | None = None
+            self._misses = self._escapes = 0
+
+    def explain(self) -> str:
+        """Print, and return, the latest call's kernels, what was fused, and the planned memory."""
+        if self._latest is None:
+            text = f"{self._name} has no recording yet: call it first."
+        elif self._latest[1].replayable:
+            text = f"{self._name}: {self._latest[1].program.explain()}"
+        else:
+            text = f"{self._name} is not replayed: {self._latest[1].obstacle}."
+        print(text)
+        return _Printed(text)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if state.recorder is not None:  # The outer capture records this call as part of its own.
+            state.recorder.guards.follow(self._function, self._name)
+            state.recorder.guards.settle()
+            return self._function(*args, **kwargs)
+        leaves: list[Any] = []
+        arrays: list[RealArray] = []
+        structure = tree.flatten((args, kwargs), leaves)
+        parts = None if os.environ.get("KELPARRAY_CAPTURE") == "0" else _describe(leaves, arrays)
+        if parts is None:
+            return self._function(*args, **kwargs)
+        key = (structure, (state.grad_enabled, state.default_bank), *parts)
+        objection = None
+        for recording in self._recordings.get(key, ()):
+            found = recording.objection(arrays)
+            if found is None:
+                self._latest, self._misses = (key, recording), 0
+                result = recording.replay(arrays) if recording.replayable else NotImplemented
+                return self._function(*args, **kwargs) if result is NotImplemented else result
+            objection = objection or found
+        if objection is None and self._latest is not None and self._latest[0] != key:
+            objection = _difference(self._latest[0], key)
+        return self._record(key, (args, kwargs), leaves, arrays, objection)
+
+    def _record(
+        self, key: Any, call: Any, leaves: list[Any], arrays: list[RealArray], objection: str | None
+    ) -> Any:
+        recorder = Recorder(self._name, arrays)
+        recorder.guards.follow(self._function, self._name)
+        for number, leaf in enumerate(leaves, 1):
+            if not isinstance(leaf, (RealArray, np.ndarray)):
+                recorder.guards.follow(leaf, f"argument {number}", 1)
+        recorder.guards.settle()
+        with switched(recorder=recorder):
+            result = _call_with_stand_ins(self._function, recorder, key[0], call, leaves)
+
+        effect = recorder.guards.finish()
+        on_device = any(
+            not ref.slot.bank.is_host for node in recorder.nodes for ref in node.outputs
+        )
+        obstacle = (
+            (effect or _obstacle(recorder)) if on_device else "all of its work is on the host"
+        )
+        recording = Recording(recorder, arrays, None if obstacle else result)
+        if obstacle:
+            result = _with_originals(result)
+        else:
+            result = recording.first_result(arrays)
+            if _still_alive(recorder):
+                self._escapes += 1
+                if self._escapes < _TRIES_WITH_ESCAPES:
+                    return result  # It may only have been setting up, as an optimizer does once.
+                obstacle = (
+                    "it keeps a new array somewhere other than in its result, which a replay cannot "
+                    "do; return the array, or write into an existing one with `old[...] = new`"
+                )
+            else:
+                self._escapes = 0
+        recording.conclude(obstacle)
+        self._keep(key, recording)
+        self._misses += 1
+        if obstacle and on_device:
+            self._warn(f"{self._name} runs without replay, at eager speed, because {obstacle}.")
+        elif on_device and objection and self._misses >= _MISSES_BEFORE_WARNING:
+            self._warn(
+                f"{self._name} is recorded again on every call. What changes is {objection}."
+            )
+        return result
+
+    def _keep(self, key: Any, recording: Recording) -> None:
+        with self._lock:
+            self._recordings[key] = (recording, *self._recordings.pop(key, ()))
+            self._latest = key, recording
+            if sum(map(len, self._recordings.values())) > RECORDINGS_KEPT:
+                oldest = next(iter(self._recordings))
+                self._recordings[oldest] = self._recordings[oldest][:-1]
+                if not self._recordings[oldest]:
+                    del self._recordings[oldest]
+
+    def _warn(self, message: str) -> None:
+        topic = message[: len(self._name) + 12]
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warn(message)
+
+
+class _Printed(str):
+    """Text that has been printed, and that an interactive prompt need not show again."""
+
+    def __repr__(self) -> str:
+        return ""
+
+
+def _original(value: Any) -> Any:
+    return value.original if isinstance(value, Argument) else value
+
+
+def _with_originals(result: Any) -> Any:
+    leaves: list[Any] = []
+    structure = tree.flatten(result, leaves)
+    if any(isinstance(leaf, Argument) for leaf in leaves):
+        return tree.unflatten(structure, map(_original, leaves))
+    return result
+
+
+def _call_with_stand_ins(
+    function: Callable[..., Any], recorder: Recorder, structure: Any, call: Any, leaves: list[Any]
+) -> Any:
+    stand_ins = iter(recorder.stand_ins())
+    passed = [next(stand_ins) if isinstance(leaf, RealArray) else leaf for leaf in leaves]
+    copy = tree.unflatten(structure, iter(passed))
+    pairs = list(zip(tree.containers(call), tree.containers(copy), strict=True))
+    try:
+        return function(*copy[0], **copy[1])
+    finally:
+        after: list[Any] = []
+        if tree.flatten(copy, after) != structure or list(map(id, after)) != list(map(id, passed)):
+            recorder.obstacle = "it changes a list or dictionary that it was given"
+            originals = {id(new): old for old, new in pairs}
+            for old, new in pairs:
+                tree.replace_items(old, new, lambda item: originals.get(id(item), _original(item)))
+        for x in passed:
+            if isinstance(x, Argument) and x._bank is not x.original._bank:
+                recorder.follow_move(x)
+
+
+def _obstacle(recorder: Recorder) -> str | None:
+    """Why a replay could differ from running the function, if it could."""
+    if recorder.host_line:
+        return f"{recorder.host_line} uses the values of a host array"
+    if recorder.uploaded and recorder.guards.unchecked_array:
+        return f"it uploads, and {recorder.guards.unchecked_array} is too large to watch; upload before the call"
+    return recorder.obstacle
+
+
+def _still_alive(recorder: Recorder) -> bool:
+    """Whether something else holds on to an array that the call made."""
+    if recorder.made:
+        gc.collect()
+    return bool(recorder.made)

@@ -1,0 +1,182 @@
+"""One recorded call: when it applies, how to replay it, and how to hand over its results."""
+
+import operator
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._array import RealArray
+from .._array._graph import Form
+from .._autograd import Edge, Node
+from .._core.errors import CaptureError
+from .._runtime.control import switched
+from .._runtime.view import Storage
+from . import tree
+from .graph import Ref, Slot
+from .program import Program
+from .recorder import Argument, Finder, Recorder
+
+_moves = operator.attrgetter("moves")
+
+
+class _Result(NamedTuple):
+    """An array that the call leaves behind. If `tracked`, it was part of a graph."""
+
+    ref: Ref
+    tracked: bool
+    partial: bool
+
+
+class _Passed(NamedTuple):
+    """An array argument that the function returned as it is."""
+
+    number: int
+
+
+class Recording:
+    """Built from a finished recorder and the function's result, which it does not keep."""
+
+    def __init__(self, recorder: Recorder, arguments: Sequence[RealArray], result: Any) -> None:
+        self._recorder, self.name, self.guards = recorder, recorder.name, recorder.guards
+        self.replayable = True
+        self.obstacle: str | None = None
+        self._program: Program | None = None
+        self._lock = threading.RLock()
+        self._made: dict[Slot, Any] = {}
+        leaves: list[Any] = []
+        self._structure = tree.flatten(result, leaves)
+        self._results = [self._describe(leaf, arguments) for leaf in leaves]
+        self._gradients: list[tuple[Finder, Any]] = []
+        self._cleared: list[Finder] = []
+        for key in recorder.written_gradients:
+            owner, find, read_first = recorder.gradients[key]
+            x = owner()
+            if x is not None and not recorder.is_made_here(x):
+                self._gradients.append((find, self._describe(x._grad, arguments)))
+                self._cleared += [] if read_first else [find]
+        self._outside = list(recorder.outside.values())
+        self._watched = list(recorder.watched)
+        self._move_counts = list(recorder.watched.values())
+        self._slots = [*(given.slot for given in recorder.given), *recorder.outside, *self._made]
+        self._numbers = {slot: i for i, slot in enumerate(self._slots)}
+
+    def _describe(self, value: Any, arguments: Sequence[RealArray]) -> Any:
+        if isinstance(value, Argument):
+            return _Passed(next(i for i, x in enumerate(arguments) if x is value.original))
+        if not isinstance(value, RealArray):
+            return value
+        ref = self._recorder.ref(value)
+        if ref.slot in self._recorder.outside:
+            return value
+        if ref.slot.temporary:
+            ref.slot.kept, self._made[ref.slot] = True, value._storage.buffer
+        return _Result(ref, value.requires_grad, value._partial)
+
+    def first_result(self, arguments: Sequence[RealArray]) -> Any:
+        """The recorded call's result, in new array objects just as a replay's would be."""
+        made = [Storage(buffer) for buffer in self._made.values()]
+        return self._hand_over(arguments, self._recorder.supplied, made)
+
+    def conclude(self, obstacle: str | None) -> None:
+        """Let go of the recorded call's arrays. With an obstacle, calls that match run eagerly."""
+        self._made = dict.fromkeys(self._made)
+        self._recorder.forget_arguments()
+        self.replayable, self.obstacle = obstacle is None, obstacle
+        if obstacle:
+            self._recorder.nodes = []
+
+    def objection(self, arguments: Sequence[RealArray]) -> str | None:
+        """What has changed since the recording, or None if it applies."""
+        recorder = self._recorder
+        if list(map(_moves, self._watched)) != self._move_counts:
+            return "the device of an array that it uses"
+        if not self.replayable:  # Running eagerly is right whatever else has changed.
+            return None
+        if not self.guards.hold():
+            return self.guards.broken() or "a guarded value"
+        for index, (storage, offset) in recorder.pinned.items():
+            if arguments[index]._storage is not storage or arguments[index]._offset != offset:
+                return "an argument that it also reaches by name"
+        for find in recorder.absent_gradients:
+            if find(arguments) is not None:
+                return "whether a gradient exists"
+        buffers = {storage.buffer for storage in self._outside}
+        for slot, find, layout in recorder.given:
+            x = find(arguments)
+            if x is None or x._storage.buffer.bank is not slot.bank:
+                return "whether a gradient exists"
+            if x._layout is not layout and repr(x._layout) != repr(layout):
+                return "the layout of a gradient"
+            if x._storage.buffer in buffers or x._layout.aligned != layout.aligned:
+                return "which arrays share memory"
+            buffers.add(x._storage.buffer)
+        return None
+
+    @property
+    def program(self) -> Program:
+        """The optimised form, built on first use."""
+        with self._lock, switched(layer_cache=None):
+            if self._program is None:
+                given = self._slots[: len(self._slots) - len(self._made)]
+                self._program = Program(self._recorder.nodes, given, list(self._made), self.name)
+            return self._program
+
+    def replay(self, arguments: Sequence[RealArray]) -> Any:
+        """Do the recorded work on these arguments. NotImplemented means that an array is spoiled."""
+        program, recorder = self._program or self.program, self._recorder
+        given = [find(arguments) for _, find, _ in recorder.given]
+        buffers = [x._storage.buffer for x in given] + [storage.buffer for storage in self._outside]
+        for buffer in buffers:
+            if buffer.fault or buffer.readonly:
+                return NotImplemented
+        origins = [x._offset * x._layout.dtype.itemsize for x in given]
+        with self._lock:
+            for find in self._cleared:  # First, so that their memory serves the new ones.
+                if (owner := find(arguments)) is not None:
+                    owner._grad = None
+            fresh = program.allocate()
+            numbers = [number for advance in recorder.hooks for number in advance() or ()]
+            program.run(buffers + fresh, origins + [0] * (len(self._outside) + len(fresh)), numbers)
+        return self._hand_over(arguments, given, list(map(Storage, fresh[: len(self._made)])))
+
+    def _hand_over(
+        self, arguments: Sequence[RealArray], given: Sequence[RealArray], made: list[Storage]
+    ) -> Any:
+        first_made = len(self._slots) - len(made)
+        built: dict[Any, RealArray] = {}
+
+        def build(item: Any) -> Any:
+            if type(item) is _Passed:
+                return arguments[item.number]
+            if type(item) is not _Result:
+                return item
+            if item not in built:
+                (slot, layout, start), number = item.ref, self._numbers[item.ref.slot]
+                if slot.temporary:
+                    storage = made[number - first_made]
+                else:
+                    storage = given[number]._storage
+                    start += given[number]._offset * given[number].itemsize
+                storage.shared = True
+                x = built[item] = RealArray(storage, layout, start // layout.dtype.itemsize)
+                x._partial = item.partial
+                if item.tracked:
+                    x._edge = Edge(self._dead_end(), 0, Form(layout.shape, layout.dtype, None))
+            return built[item]
+
+        for find, item in self._gradients:
+            if (owner := find(arguments)) is not None:
+                owner._set_grad(build(item))
+        return tree.unflatten(self._structure, map(build, self._results))
+
+    def _dead_end(self) -> Node:
+        name = self.name
+
+        def refuse(grad: RealArray) -> Any:
+            raise CaptureError(
+                f"backward reached a result of the captured function {name}, and gradients do not "
+                "flow through a replay. Capture a function that calls backward() itself, or "
+                "detach() the result."
+            )
+
+        return Node(name, (None,), refuse)

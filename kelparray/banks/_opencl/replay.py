@@ -1,0 +1,60 @@
+"""Replaying launches whose arguments stay set: a tight loop of enqueues."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import pyopencl as cl
+
+from .._bank import Buffer
+from .._plan import Arguments, Plan, Replayer
+from .launch import Launch
+from .queues import FLUSH_EVERY
+
+if TYPE_CHECKING:
+    from .bank import OpenCLBank
+
+_CHUNK = 64
+
+
+class BoundKernels(Replayer):
+    """Has a kernel object for each launch, and sets only the arguments that changed."""
+
+    def __init__(self, bank: "OpenCLBank", plans: Sequence[Plan]) -> None:
+        self._bank = bank
+        self._launches = [plan.twin() for plan in plans if isinstance(plan, Launch)]
+        super().__init__(self._launches)
+        calls = [(launch.kernel, launch.grid, launch.group) for launch in self._launches]
+        self._chunks = [calls[start : start + _CHUNK] for start in range(0, len(calls), _CHUNK)]
+        self._checks = any(launch.checks for launch in self._launches)
+
+    def run(
+        self,
+        arguments: Callable[[int], Arguments],
+        changed: Iterable[int],
+        written: Sequence[Buffer],
+    ) -> None:
+        """Set what changed, and enqueue everything."""
+        bank, queues, enqueue = self._bank, self._bank.queues, cl.enqueue_nd_range_kernel
+        queues.check_process()
+        event = None
+        try:
+            for index in changed:
+                self._launches[index].bind(*arguments(index))
+            for chunk in self._chunks:
+                with queues.lock:
+                    queue = queues.compute
+                    try:
+                        for kernel, grid, group in chunk:
+                            event = enqueue(queue, kernel, grid, group)
+                    finally:
+                        queues.last = event or queues.last
+                        if self._checks:
+                            bank.unchecked = queues.last
+                queues.unflushed += len(chunk)
+                if queues.unflushed >= FLUSH_EVERY:
+                    queues.end_batch()
+        except cl.Error as error:
+            raise bank.translated(error) from None
+        finally:
+            for buffer in written if event is not None else ():
+                buffer.event = event
