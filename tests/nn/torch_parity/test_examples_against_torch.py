@@ -107,7 +107,7 @@ def torch_loss(model, windows):
 @pytest.mark.parametrize(("kind", "twin"), [("lstm", Recurrent), ("transformer", Transformer)])
 def test_language_models_reach_pytorchs_loss(example, bank, kind, twin):
     """From the same weights and on the same batches."""
-    module, width, context, steps = example("char_lm"), 32, 16, 150
+    module, width, context, steps = example("char_lm"), 64, 16, 200
     characters, codes = module.encode(module.read_text(None)[:100_000])
     training, held_out = np.split(codes, [len(codes) - 300 * (context + 1)])
     ka.manual_seed(0)
