@@ -138,7 +138,9 @@ def split_key(x: RealArray, entries: tuple[Any, ...]) -> Key:
     if taken > x.ndim:
         raise IndexError(f"Too many indices: {taken}, for an array of shape {x.shape}.")
     basic: list[Any] = []
-    arrays, axes, indexed, advanced = [], [], [], []
+    arrays, axes = [], []
+    indexed: list[int] = []  # Axes of the view.
+    advanced: list[int] = []  # Places in the index.
     axis = view_axis = first = 0
     for place, entry in enumerate(entries):
         width = x.ndim - taken if entry is Ellipsis else _axes_taken(entry)

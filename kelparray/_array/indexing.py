@@ -195,7 +195,7 @@ def _confined(index: Any, length: Any, *, mode: str) -> Any:
 
 @accepts_dim
 def take(
-    x: Any, indices: Any, /, axis: int | None = None, out: Any = None, mode: str = "raise"
+    x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> RealArray:
     """The elements at `indices` along `axis`, or of the flattened array.
 
@@ -227,7 +227,7 @@ def _along_axis(x: Any, indices: Any, axis: int | None, name: str) -> tuple[Real
 
 
 @accepts_dim
-def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> RealArray:
+def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> RealArray:
     """From each lane along `axis`, the elements that the same lane of `indices` names."""
     name = "take_along_axis"
     x, indices, axis = _along_axis(x, indices, axis, name)
@@ -252,7 +252,7 @@ def _lane(*, axis: int) -> Any:
 
 
 @accepts_dim
-def put_along_axis(x: Any, indices: Any, values: Any, /, axis: int | None) -> None:
+def put_along_axis(x: Any, /, indices: Any, values: Any, axis: int | None) -> None:
     """In place, set the elements that `take_along_axis` would read."""
     name, whole = "put_along_axis", operand(x)
     x, indices, axis = _along_axis(whole, indices, axis, name)

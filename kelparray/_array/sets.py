@@ -13,7 +13,7 @@ from ._fused import fused, fused_reduce
 from ._gather import Picking, compact, gather, scatter, size_from
 from ._graph import needs_grad
 from ._realarray import RealArray
-from .creation import arange, asarray, dtype_on, empty, full, operand, zeros
+from .creation import arange, dtype_on, empty, full, operand, zeros
 from .cumulative import cumsum
 from .searching import bisect, bisection_steps, typed
 from .sorting import argsort, run_sort, sort
@@ -169,14 +169,8 @@ def _is_number(x: Any, number: Any, *, invert: bool) -> Any:
 
 
 def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> RealArray:
-    """Whether each element of `x1` equals some element of `x2`; with `invert`, none.
-
-    `x2` may be a list beside a device array: it is uploaded, as an index is.
-    """
-    x1, invert = typed(x1), bool(invert)
-    if isinstance(x2, (list, tuple)) and isinstance(x1, RealArray):
-        x2 = asarray(x2, device=x1.device)
-    x2 = typed(x2)
+    """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
+    x1, x2, invert = typed(x1), typed(x2), bool(invert)
     if not isinstance(x2, RealArray):
         return _is_number(x1, x2, invert=invert)
     return _isin(
