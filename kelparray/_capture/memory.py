@@ -6,7 +6,6 @@ from typing import NamedTuple
 from .graph import Ref, Slot
 
 _ALIGNMENT = 256  # Sixteen elements of the widest dtype.
-_SMALLEST_LENDER = 2**16
 
 
 class Place(NamedTuple):
@@ -36,7 +35,7 @@ def assign_places(steps: Sequence[Iterable[Ref]]) -> tuple[dict[Slot, Place], li
     homes = {
         slot: [_Stay(first, len(steps), 0, slot.nbytes)]
         for slot, (first, _) in lives.items()
-        if slot.kept and slot.nbytes >= _SMALLEST_LENDER
+        if slot.kept
     }
     arenas: list[Slot] = []
     places = {}

@@ -54,6 +54,7 @@ class OpenCLBank(Bank):
         self.group_limit = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.local_bytes = device.local_mem_size
         self.units = device.max_compute_units
+        self.on_cpu = bool(device.type & cl.device_type.CPU)
         self.family = family or _family_for(device)
         self.tuning = default_tuning(device, self.family)
         self.pool.exact = device.platform.name == "Oclgrind"  # Padding would hide overruns.
@@ -84,8 +85,7 @@ class OpenCLBank(Bank):
 
     def select(self) -> None:
         """Warn, once, that "gpu" is a CPU."""
-        on_cpu = self.cl_device.type & cl.device_type.CPU
-        if on_cpu and not OpenCLBank._warned and not os.environ.get("KELPARRAY_PLATFORM"):
+        if self.on_cpu and not OpenCLBank._warned and not os.environ.get("KELPARRAY_PLATFORM"):
             OpenCLBank._warned = True
             warn(
                 f'No GPU was found, so "gpu" runs on the CPU: {self.description}. '

@@ -12,12 +12,10 @@ from ..._core.symbols import symbol
 from .._plan import Operand
 from . import ctext
 from .codegen import COLUMN, Generator
+from .contraction_cpu import cpu_tasks, parts_near
 from .launch import Builder, GroupTooLarge, ceil_div, round_up
 from .space import Axis, make_space, merged, slowest_first, strides_of
 from .tuning import Tile
-
-_TASK_ROWS = 768  # A multiple of every register block's height.
-_TASK_PRODUCTS = 2**19  # The least work that pays for waking another thread.
 
 
 class Contraction(NamedTuple):
@@ -190,7 +188,7 @@ def _launch(plan: Builder, work: Contraction) -> bool:
     b_depth, b_nested = _nested(work.b, work.batch, work.b.layout.ndim - 1)
     b_col = work.b.layout.strides[-1]
     if plan.family == "cpu":
-        parts, fixed, groups, defines = _cpu_tasks(plan, work)
+        parts, fixed, groups, defines = cpu_tasks(plan, work.counts, dtype.itemsize)
         group = 1
     else:
         tile, parts = _gpu_tile(plan, work)
@@ -252,57 +250,6 @@ def _generator(
     return Generator(plan, space, epilogue, inputs, outputs, results)
 
 
-def _parts(depth: int, wanted: int) -> int:
-    """A number of parts near `wanted` that leaves none empty, each being a multiple of 16 deep."""
-    return ceil_div(depth, round_up(ceil_div(depth, max(wanted, 1)), 16))
-
-
-def _cpu_tasks(
-    plan: Builder, work: Contraction
-) -> tuple[int, list[int], list[int], dict[str, Any]]:
-    planes, rows, cols, depth = work.counts
-    units, tuning = plan.bank.units, plan.tuning
-    blocks = tuning.register_blocks
-    if work.a.layout.dtype.itemsize == 8:  # A vector of doubles takes twice the registers.
-        blocks = tuple((h, v // 2) for h, v in blocks if v % 2 == 0) or ((blocks[0][0] // 2, 1),)
-
-    def effort(block: tuple[int, int]) -> float:
-        """Multiplications, wasted ones included, and loads."""
-        height, vectors = block
-        tiles = ceil_div(rows, height) * ceil_div(cols, 16 * vectors)
-        return tiles * (height * vectors + 0.5 * (height + vectors))
-
-    height, vectors = min(blocks, key=effort)
-    panels = ceil_div(cols, 16 * vectors)
-    wanted = max(1, min(planes * rows * round_up(cols, 16) * depth // _TASK_PRODUCTS, 4 * units))
-    short = ceil_div(wanted, planes * panels)
-    # Each task packs its panel anew, so with few rows and a long sum it is the sum that is split.
-    parts = _parts(depth, min(short, depth // 512)) if depth > 4 * rows and short > 2 else 1
-    bands = ceil_div(short, parts)
-    if rows < 256 * bands:
-        least = ceil_div(min(wanted, units), planes * panels * parts)
-        bands = max(rows // 256, least, 1)
-    while wanted > 1 and (tasks := planes * panels * parts * bands) % units and tasks < 8 * units:
-        if rows < 2 * height * (bands + 1):
-            break
-        bands += 1
-    part_depth = round_up(ceil_div(depth, parts), 16)
-    block_depth = round_up(ceil_div(part_depth, ceil_div(part_depth, tuning.block_depth)), 16)
-    if block_depth < part_depth:
-        bands = max(bands, ceil_div(rows, _TASK_ROWS))
-    task_rows = round_up(ceil_div(rows, bands), height)
-    defines = {
-        "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
-        "BLOCK_DEPTH": tuning.block_depth,
-    }  # fmt: skip
-    return (
-        parts,
-        [task_rows, block_depth],
-        [panels, ceil_div(rows, task_rows), planes * parts],
-        defines,
-    )
-
-
 def _gpu_tile(plan: Builder, work: Contraction) -> tuple[Tile, int]:
     planes, rows, cols, depth = work.counts
     size, units = work.a.layout.dtype.itemsize, plan.bank.units
@@ -326,4 +273,4 @@ def _gpu_tile(plan: Builder, work: Contraction) -> tuple[Tile, int]:
         return filled and groups(tile) * max(depth // 512, 1) >= units
 
     tile = next(filter(suits, tiles), tiles[-1])
-    return tile, _parts(depth, min(2 * units // groups(tile), depth // 256))
+    return tile, parts_near(depth, min(2 * units // groups(tile), depth // 256))
