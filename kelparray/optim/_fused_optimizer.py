@@ -36,6 +36,7 @@ class FusedOptimizer(Optimizer):
     returns the new parameter and state.
     """
 
+    _replays_itself = True
     _rule: ClassVar[Fused]
     _STATE: ClassVar[tuple[str, ...]]
 

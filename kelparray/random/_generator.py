@@ -20,7 +20,7 @@ from .._runtime import transfer
 from ..banks._bank import Bank
 from ..banks._registry import find_bank
 from . import _distributions as kernels
-from ._stream import Stream, as_seed
+from ._stream import Stream
 
 # Generators count from here, so that one seed gives them other numbers than `manual_seed` does.
 _FIRST_COUNT = 2**63
@@ -57,7 +57,7 @@ class Generator:
         )
         if not all(isinstance(value, int) and 0 <= value < 2**64 for value in values):
             raise ValueError(f"A Generator's state is what .state gave, not {state!r}.")
-        self._stream.state = state["seed"], state["counter"]
+        self._stream.restart(state["seed"], state["counter"])
 
     def _bank(self, name: str, *values: Any) -> Bank:
         """Where to draw: the generator's device, else its arguments', else the default one."""
@@ -262,7 +262,9 @@ def default_rng(seed: Any = None, device: Any = None) -> Generator:
     """
     if isinstance(seed, Generator):
         return seed if device is None else Generator(seed._stream, device)
-    return Generator(Stream(as_seed(seed), _FIRST_COUNT), device)
+    stream = Stream(0)
+    stream.restart(seed, _FIRST_COUNT)
+    return Generator(stream, device)
 
 
 def _float_dtype(name: str, bank: Bank, dtype: Any) -> DType:

@@ -5,7 +5,7 @@ from typing import Any
 from .._array import RealArray
 from .._core.dtypes import INT64
 from ._generator import Generator
-from ._stream import as_seed, default_stream, manual_seed
+from ._stream import default_stream
 
 
 def _on(device: Any) -> Generator:
@@ -14,7 +14,7 @@ def _on(device: Any) -> Generator:
 
 def seed(seed: Any = None) -> None:
     """`ka.manual_seed`, for any seed that `default_rng` takes."""
-    manual_seed(as_seed(seed))
+    default_stream().restart(seed)
 
 
 def random(size: Any = None, *, dtype: Any = None, device: Any = None) -> RealArray:

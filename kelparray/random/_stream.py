@@ -93,6 +93,15 @@ class Stream:
         with self._lock:
             self._seed, self._counter = state
 
+    def restart(self, seed: Any, counter: int = 0) -> None:
+        """Go to a place in the stream of `seed`. Each replay of a capture does so again."""
+
+        def go() -> tuple[()]:
+            self.state = as_seed(seed), counter
+            return ()
+
+        live(go)
+
     def advance(self) -> tuple[np.uint32, np.uint32]:
         """The next key, as plain numbers that `capture` does not renew."""
         with self._lock:
@@ -124,10 +133,4 @@ def manual_seed(seed: int) -> None:
     except TypeError:
         raise TypeError(f"manual_seed: the seed must be an integer, not {seed!r}.") from None
     # As in PyTorch, a negative seed wraps round.
-    number = as_seed(seed % 2**64 if seed < 0 else seed)
-
-    def reseed() -> tuple[()]:
-        _DEFAULT.state = number, 0
-        return ()
-
-    live(reseed)
+    _DEFAULT.restart(seed % 2**64 if seed < 0 else seed)
