@@ -123,7 +123,8 @@ def local_response_norm(
     shifts = range(-min(size // 2, reach), min((size - 1) // 2, reach) + 1)
     order = memory_order(x._layout)
     options = {"shifts": shifts, "ndim": x.ndim, "order": order}
-    numbers = alpha / size, float(beta), float(k)
+    alpha, beta = float(alpha), float(beta)
+    numbers = alpha / size, beta, float(k)
     if not needs_grad(x):
         return _local_response_norm.raw(x, *numbers, trains=False, **options)
     result, scale, ratio = _local_response_norm.raw(x, *numbers, trains=True, **options)

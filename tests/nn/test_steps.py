@@ -170,3 +170,16 @@ def test_these_layers_are_one_launch_each(gpu):
             with ka.track() as counts:
                 layer(features)
             assert counts.launches == 1, layer
+
+
+@pytest.mark.parametrize("make", [looker, Reader])
+def test_a_captured_step_follows_the_eager_one(bank, make):
+    data, runs = batch(make, bank), []
+    for wrap in (lambda step: step, ka.capture):
+        model, step = trainer(make, bank)
+        step, losses = wrap(step), []
+        for training in [True] * 4 + [False] * 3 + [True]:
+            model.train(training)
+            losses.append(step(*data).item())
+        runs.append(losses)
+    np.testing.assert_allclose(*runs, rtol=1e-4)
