@@ -204,3 +204,14 @@ def test_argmax_of_long_rows(gpu, dtype):
                 same(getattr(ka, name)(x[row, 1:]), getattr(np, name)(values[row, 1:]))
     noise = np.random.default_rng(0).uniform(0, 255, (40, 20_000)).astype(dtype)
     same(ka.argmax(ka.asarray(noise, device=gpu), 1), noise.argmax(1))
+
+
+def test_many_reads_from_a_large_vector(gpu):
+    values = np.arange(2**20 + 6, dtype=np.float32)
+    places = np.random.default_rng(0).integers(-(2**19), 2**19, (3, 7001))
+    x, index = ka.asarray(values, device=gpu), ka.asarray(places, device=gpu)
+    same(x[index], values[places])
+    same(x[::-2][index], values[::-2][places])
+    index[-1, -1] = 2**40
+    with pytest.raises(IndexError, match="take"):
+        ka.take(x, index).numpy()

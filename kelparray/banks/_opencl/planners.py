@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core import operations
-from .batch import plan_batch
 from .argmax import plan_long_argmax
+from .batch import plan_batch
 from .convolution import plan_convolution
+from .gather import plan_large_gather
 from .launch import Builder
 from .map import plan_map
 from .matmul import plan_matmul
@@ -20,13 +21,18 @@ from .scatter import plan_scatter
 from .sort import plan_sort
 
 
+def _plan_any_map(plan: Builder, op: operations.Map) -> None:
+    if not plan_large_gather(plan, op):
+        plan_map(plan, op)
+
+
 def _plan_any_reduce(plan: Builder, op: operations.Reduce) -> None:
     if not plan_long_argmax(plan, op):
         plan_reduce(plan, op)
 
 
 PLANNERS: dict[type, Callable[..., Any]] = {
-    operations.Map: plan_map,
+    operations.Map: _plan_any_map,
     operations.Batch: plan_batch,
     operations.Reduce: _plan_any_reduce,
     operations.Rowwise: plan_rowwise,
