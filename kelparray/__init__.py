@@ -26,6 +26,7 @@ from ._array.searching import *
 from ._array.sets import *
 from ._array.sorting import *
 from ._array.statistical import *
+from ._array.user_kernels import *
 from ._array.utility import *
 from ._checkpoint import load_checkpoint as load_checkpoint
 from ._checkpoint import save_checkpoint as save_checkpoint

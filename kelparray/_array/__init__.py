@@ -23,4 +23,5 @@ from .searching import *
 from .sets import *
 from .sorting import *
 from .statistical import *
+from .user_kernels import *
 from .utility import *

@@ -135,4 +135,18 @@ class Compact(NamedTuple):
     positions: bool
 
 
-Operation = Map | Batch | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Compact
+class Source(NamedTuple):
+    """A user's OpenCL kernel, which no other bank runs. Its arrays are contiguous, at offset 0.
+
+    `roles` has "input", "output", "scalar" or "local" for each of its parameters.
+    """
+
+    text: str
+    name: str
+    roles: tuple[str, ...]
+    local_bytes: Shape
+    grid: Shape
+    group: Shape | None
+
+
+Operation = Map | Batch | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Source | Compact

@@ -8,7 +8,7 @@ from typing import Any
 from .._core.errors import DeviceError, OutOfMemoryError, ResidencyError
 from .._core.expr import Expr, input_of, inputs_read
 from .._core.layout import Layout, layout_like
-from .._core.operations import Convolution, Map, Matmul, Operation, Scatter
+from .._core.operations import Convolution, Map, Matmul, Operation, Scatter, Source
 from .._core.state import count, state
 from ..banks._bank import Bank, Buffer
 from ..banks._plan import Plan
@@ -152,7 +152,7 @@ def _check_operands(
     for view in inputs:
         check_sound(view._storage.buffer, name)
     for view in outputs:
-        if view._layout.nbytes < view._storage.buffer.nbytes or isinstance(op, Scatter):
+        if view._layout.nbytes < view._storage.buffer.nbytes or isinstance(op, (Scatter, Source)):
             check_sound(view._storage.buffer, name)
 
 

@@ -86,7 +86,9 @@ def read(view: View, *, size_word: bool = False) -> np.ndarray:
     check_sound(buffer, "read")
     if not layout.size:
         return np.empty(layout.shape, layout.dtype)
-    if not size_word:
+    if size_word:
+        count("waits")
+    else:
         _permit("download", bank, layout.nbytes)
     span = layout.high - layout.low
     if span > layout.size:

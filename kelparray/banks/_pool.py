@@ -54,12 +54,12 @@ class BlockCache:
         self.block_hits = 0
         self.block_misses = 0
 
-    def remember(self, block: Block) -> None:
-        """Prefer `block` from now on."""
+    def remember(self, block: Block, size: int) -> None:
+        """Prefer `block` for this size class from now on."""
         self.block_misses += 1
         if len(self.blocks) >= _BLOCKS_PER_LAYER:
             self.blocks.clear()
-        key = block.pool, block.size
+        key = block.pool, size
         known = [b for b in self.blocks.get(key, ()) if b.memory is not None]
         self.blocks[key] = [*known[-_BLOCKS_PER_LAYER:], block]
 
@@ -107,11 +107,11 @@ class Pool:
         with self._lock:
             if self._returned:
                 self._collect()
-            block = self._reuse(size, cache, accept)
+            block = self._reuse(nbytes, size, cache, accept)
             if block is None:
                 block = self._allocate(nbytes, size)
                 if cache is not None and self.recycle:
-                    cache.remember(block)
+                    cache.remember(block, size)
             block.request = nbytes
             self._in_use += block.size
             if self._in_use > self._peak:
@@ -189,22 +189,27 @@ class Pool:
                 self._by_age[block] = None
 
     def _reuse(
-        self, size: int, cache: BlockCache | None, accept: Callable[[Block], bool] | None
+        self,
+        nbytes: int,
+        size: int,
+        cache: BlockCache | None,
+        accept: Callable[[Block], bool] | None,
     ) -> Block | None:
-        idle = self._idle.get(size)
-        if not idle:
-            return None
-        if accept is not None:
-            return next((self._claim(block) for block in idle if accept(block)), None)
         if cache is not None:
             for block in cache.blocks.get((self, size), ()):
                 if block.idle:
                     cache.block_hits += 1
                     return self._claim(block)
-        block = next(reversed(idle))  # The most recent one is the likeliest to be in cache.
-        if cache is not None:
-            cache.remember(block)
-        return self._claim(block)
+        idle = self._idle.get(size)
+        if not idle and nbytes in self._evicted:
+            # A loop that the budget cannot hold shares blocks between sizes before it gets more.
+            fitting = [s for s, blocks in self._idle.items() if blocks and size < s <= 4 * size]
+            idle = self._idle[min(fitting)] if fitting else None
+        # The most recent one is the likeliest to be in cache.
+        found = next(filter(accept, reversed(idle)), None) if idle else None
+        if found is not None and cache is not None:
+            cache.remember(found, size)
+        return found and self._claim(found)
 
     def _claim(self, block: Block) -> Block:
         block.idle = False

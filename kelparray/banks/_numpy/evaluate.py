@@ -135,6 +135,8 @@ def _position(along: int | None, shape: Shape, window: tuple[int, slice] | None)
 def _special(node: Expr, args: list[Any], inputs: Sequence[Any]) -> Any:
     if node.op == "constant":
         return node.value
+    if node.op == "source":
+        raise NotImplementedError("OpenCL C runs only on an OpenCL device.")
     if node.op == "cast":
         return args[0].astype(node.dtype)
     if node.op == "where":
@@ -147,14 +149,29 @@ def _special(node: Expr, args: list[Any], inputs: Sequence[Any]) -> Any:
     return args[0]
 
 
+def _counts_through(coordinates: list[Any], shape: Shape, back: int) -> bool:
+    """Whether coordinate `-back` is 0, 1, 2... along axis `-back`, where no earlier one varies."""
+    own = coordinates[-back]
+    return (
+        own.shape == (shape[-back], *[1] * (back - 1))
+        and all(c.ndim < back or c.shape[-back] == 1 for c in coordinates[:-back])
+        and np.array_equal(own.ravel(), np.arange(shape[-back]))
+    )
+
+
 def _load(source: np.ndarray, coordinates: list[Any]) -> Any:
     if not source.size:
         return source.dtype.type(0)
+    # Trailing coordinates that simply count through their axes select whole rows at once.
+    whole = 0
+    while whole < source.ndim - 1 and _counts_through(coordinates, source.shape, whole + 1):
+        whole += 1
+    del coordinates[source.ndim - whole :]
     valid: Any = True
-    for axis, (coordinate, length) in enumerate(zip(coordinates, source.shape, strict=True)):
+    for axis, (coordinate, length) in enumerate(zip(coordinates, source.shape, strict=False)):
         inside = (coordinate >= 0) & (coordinate < length)
         if not inside.all():
             valid = valid & inside
             coordinates[axis] = np.where(inside, coordinate, 0)
-    value = source[tuple(coordinates)]
+    value = source[tuple(c.reshape(c.shape[: max(c.ndim - whole, 0)]) for c in coordinates)]
     return value if valid is True else np.where(valid, value, source.dtype.type(0))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.layout import Shape
-from ..._core.operations import Convolution, Map, Matmul, Reduce, Scan, Scatter, Sort, Term
+from ..._core.operations import Compact, Convolution, Map, Matmul, Reduce, Scan, Scatter, Sort, Term
 from .convolution import convolve
 from .evaluate import Program
 
@@ -113,6 +113,13 @@ def _sort(op: Sort) -> Runner:
     return run
 
 
+def _compact(op: Compact) -> Runner:
+    def run(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
+        outputs[0][...] = np.flatnonzero(inputs[0]) if op.positions else inputs[1][inputs[0]]
+
+    return run
+
+
 RUNNERS: dict[type, Callable[[Any], Runner]] = {
     Map: lambda op: Program(op.outputs).write,
     Reduce: _reduce,
@@ -121,4 +128,5 @@ RUNNERS: dict[type, Callable[[Any], Runner]] = {
     Scatter: _scatter,
     Scan: _scan,
     Sort: _sort,
+    Compact: _compact,
 }

@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from ..._core.caller import warn
 from ..._core.dtypes import as_dtype
-from ..._core.errors import DeviceError
+from ..._core.errors import DeviceError, OutOfMemoryError
 from ..._core.expr import input_of
 from ..._core.layout import Layout, dense_layout, layout_like, make_layout
 from ..._core.operations import Map, Operation
@@ -160,7 +160,15 @@ class OpenCLBank(Bank):
 
     def _settle(self, buffer: Buffer) -> None:
         event = self.queues.everything() if buffer.exported else buffer.event
-        self.queues.wait_for(event, f"{buffer.writer} on {self.name}")
+        self.queues.check_process()
+        try:
+            self.queues.wait_for(event, f"{buffer.writer} on {self.name}")
+        except (DeviceError, OutOfMemoryError) as error:
+            buffer.fault = f"{buffer.writer} failed on the device"
+            if isinstance(error, DeviceError):
+                raise
+            self.pool.empty()
+            raise self.pool.out_of_memory(f"the driver had no room for {buffer.writer}") from None
         self._raise_bad_index()
 
     def download(self, buffer: Buffer, start: int, out: np.ndarray) -> None:

@@ -92,7 +92,11 @@ class Generator:
         if self.plan.family == "cpu":
             # One row is cheap at any width, so it takes the kernel that long rows need anyway.
             return 16 if cols >= _SHORTEST_VECTOR_ROW or planes * rows == 1 else 1
-        if any(node.op == "load" and self._levels[node] == COLUMN for node in self.nodes):
+        # Eight-byte lanes coalesce well singly, and Mesa selects between vectors of them wrongly.
+        wide = [n for n in self.nodes if self._levels[n] == COLUMN or n.op == "result"]
+        if any(node.op == "load" or node.dtype.itemsize == 8 for node in wide):
+            return 1
+        if any(x.layout.dtype.itemsize == 8 for x in self.outputs):
             return 1
         outer = [axis for axis in (*self.space.planes, *self.space.rows) if axis.length > 1]
         for name, array in self.arrays.items():

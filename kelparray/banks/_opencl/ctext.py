@@ -4,7 +4,9 @@ In registers a float16 is a float, and a bool is an int: 0 or 1 as a scalar, and
 -1 in a vector, which is what comparisons give.
 """
 
+import hashlib
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -104,7 +106,7 @@ def _template(node: Expr) -> str:
 
 def takes_vectors(node: Expr) -> bool:
     """Whether the node's own code works on vectors."""
-    if any(n.dtype.kind == "c" for n in (node, *node.args)):
+    if node.op == "source" or any(n.dtype.kind == "c" for n in (node, *node.args)):
         return False
     return node.op not in FUNCTIONS or "_{S}" not in _template(node)
 
@@ -113,6 +115,8 @@ def apply(node: Expr, args: Sequence[str], width: int) -> str:
     """The C for a function, cast or `where` node, given the C for its arguments."""
     if node.op == "cast":
         return _cast(args[0], node.args[0].dtype, node.dtype, width)
+    if node.op == "source":
+        return f"{_source_name(node)}({', '.join(args)})"
     if node.op == "where":
         mask = (
             args[0]
@@ -159,6 +163,18 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
     return from_stored(to_stored(text, target, width), target, width) if target == FLOAT16 else text
 
 
+def _source_name(node: Expr) -> str:
+    return "user_" + hashlib.sha256(repr(node.attr).encode()).hexdigest()[:12]
+
+
+def _user_code(nodes: Sequence[Expr]) -> list[str]:
+    own = [node for node in nodes if node.op == "source"]
+    texts = [node.attr[0] for node in own]
+    texts += [f"INLINE {register_type(n.dtype)} {_source_name(n)}{n.attr[1]}" for n in own]
+    # Indented, its #include lines are left to the compiler.
+    return [textwrap.indent(text, " ") for text in dict.fromkeys(texts)]
+
+
 def _instance(file: str, element: str, size: int) -> str:
     return (
         f"#define ELEMENT {element}\n#define ELEMENT_BYTES {size}\n"
@@ -184,4 +200,4 @@ def prelude(nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: 
             parts.append(f"typedef {part}2 c{part};")
             if any(np.dtype(f"c{size}") in (n.dtype, n.args[0].dtype) for n in calls):
                 parts.append(_instance("complex.cl", part, size // 2))
-    return "\n".join(parts)
+    return "\n".join(parts + _user_code(nodes))

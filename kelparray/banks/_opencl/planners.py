@@ -19,6 +19,7 @@ from .rowwise import plan_rowwise
 from .scan import plan_compact, plan_scan
 from .scatter import plan_scatter
 from .sort import plan_sort
+from .source import plan_source
 
 
 def _plan_any_map(plan: Builder, op: operations.Map) -> None:
@@ -34,6 +35,7 @@ def _plan_any_reduce(plan: Builder, op: operations.Reduce) -> None:
 PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Map: _plan_any_map,
     operations.Batch: plan_batch,
+    operations.Source: plan_source,
     operations.Reduce: _plan_any_reduce,
     operations.Rowwise: plan_rowwise,
     operations.Matmul: plan_matmul,

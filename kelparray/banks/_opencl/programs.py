@@ -35,12 +35,18 @@ def expand(text: str, snippets: Mapping[str, str] | None = None) -> str:
     return _INCLUDE.sub(lambda m: expand(_read(m[1]) if m[1] else given[m[2]], given), text)
 
 
-class BuildError(DeviceError):
-    """A program did not compile. `log` is the compiler's output."""
-
-    def __init__(self, device: Any, log: str) -> None:
-        super().__init__(f"A kernel did not compile on {device.name.strip()}:\n{log}")
-        self.log = log
+def _build_error(device: Any, source: str, report: str) -> DeviceError:
+    """The compiler's log, with the source line under each message that has a line number."""
+    lines, shown = source.splitlines(), []
+    for message in report.splitlines():
+        if not message.strip() or message.startswith(("clBuildProgram", "Build on <", "(options")):
+            continue
+        shown.append(message)
+        place = re.search(r":(\d+):\d+|, line (\d+)", message)
+        if place and 0 < (number := int(place[1] or place[2])) <= len(lines):
+            shown.append(f"    {number} | {lines[number - 1].strip()}")
+    log = "\n".join(shown) or report
+    return DeviceError(f"A kernel did not compile on {device.name.strip()}:\n{log}")
 
 
 class Programs:
@@ -93,7 +99,7 @@ class Programs:
         try:
             program = self._build(cl.Program(self._context, source))
         except cl.Error as error:
-            raise BuildError(self._device, str(error)) from None
+            raise _build_error(self._device, source, str(error)) from None
         if self.on_disk:
             with contextlib.suppress(OSError, cl.Error):  # The cache only ever saves time.
                 path.parent.mkdir(parents=True, exist_ok=True)

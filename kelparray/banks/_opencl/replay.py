@@ -9,6 +9,7 @@ from .._bank import Buffer
 from .._plan import Arguments, Plan, Replayer
 from .launch import Launch
 from .queues import FLUSH_EVERY
+from .waiting import is_out_of_memory
 
 if TYPE_CHECKING:
     from .bank import OpenCLBank
@@ -45,7 +46,14 @@ class BoundKernels(Replayer):
                     queue = queues.compute
                     try:
                         for kernel, grid, group in chunk:
-                            event = enqueue(queue, kernel, grid, group)
+                            try:
+                                event = enqueue(queue, kernel, grid, group)
+                            except cl.Error as error:
+                                if not is_out_of_memory(error):
+                                    raise
+                                queues.last = event or queues.last
+                                bank.pool.make_room()
+                                event = enqueue(queue, kernel, grid, group)
                     finally:
                         queues.last = event or queues.last
                         if self._checks:

@@ -1,0 +1,39 @@
+# Each target makes .venv and installs what it needs there. With no OpenCL driver on the machine,
+# the `pocl` extra supplies one that runs on the CPU.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+# These two groups need PyTorch and MPI; .ci/run installs those and runs them.
+TORCH_TESTS := tests/nn/torch_parity
+MPI_TESTS := tests/parallel/mpi
+
+.PHONY: demo test test-torch test-mpi lint bench
+
+demo: $(VENV)/.with-demo
+	$(BIN)/python examples/digits.py
+
+test: $(VENV)/.with-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --ignore $(TORCH_TESTS) --ignore $(MPI_TESTS)
+
+test-torch: $(VENV)/.with-test $(VENV)/.with-hub
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(TORCH_TESTS)
+
+test-mpi: $(VENV)/.with-test $(VENV)/.with-mpi
+	$(BIN)/python -m pytest -q $(MPI_TESTS)
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.with-bench
+	$(BIN)/python -m pytest -q bench --timeout 3600 --benchmark-quiet
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml setup.py | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install -q -e ".[pocl,$*]"
+	touch $@
