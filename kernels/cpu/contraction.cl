@@ -7,6 +7,13 @@
 #define Vector VECTOR(REAL)
 #define PANEL (VECTORS * 16)
 
+#if DIRECT
+// A depthwise convolution: each column has its own element of A.
+#define FACTOR(p, j) PASTE(load_, REAL)(p + col_start, 1, 0, WHOLE ? 16 : width)
+#else
+#define FACTOR(p, j) (Vector)(*(p))
+#endif
+
 // Steps through nested axes without dividing.
 typedef struct { idx offset, middle, inner; } Walker;
 
@@ -75,8 +82,8 @@ KERNEL contract(
             ROLLED for (int k = 0; k < count; k++) {
                 const idx step = a_steps[k];
                 UNROLLED for (int i = 0; i < ROWS; i++) {
-                    const Vector factor = a[i][step];
-                    UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] += factor * panel[k][j];
+                    UNROLLED for (int j = 0; j < VECTORS; j++)
+                        block[i][j] += FACTOR(a[i] + step, j) * panel[k][j];
                 }
             }
 

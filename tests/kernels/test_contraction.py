@@ -129,6 +129,21 @@ def test_wide_convolution(family):
     check_convolution(family, "cpu", 9, 128, 64, (12, 12), (3, 3), ((1, 1), (1, 1), (1, 1), 1))
 
 
+@pytest.mark.large
+def test_winograd_in_groups_of_images(family):
+    from kelparray.banks._opencl import winograd
+
+    images = winograd._WORKSPACE_BYTES // (16 * 12 * 10 * 272) + 4
+    check_convolution(
+        family, "cpu", images, 128, 144, (12, 12), (3, 3), ((1, 1), (1, 0), (1, 1), 1)
+    )
+
+
+@pytest.mark.large
+def test_wide_depthwise(family):
+    check_convolution(family, "cpu", 9, 1, 1, (30, 31), (3, 3), ((2, 1), (1, 1), (1, 1), 48))
+
+
 @st.composite
 def geometries(draw):
     def pair(low, high):

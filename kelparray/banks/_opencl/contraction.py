@@ -32,6 +32,7 @@ class Contraction(NamedTuple):
     epilogue: Sequence[Expr]
     extras: Sequence[Operand]
     outputs: Sequence[Operand]
+    direct: bool = False  # Column j reads A j elements further on: a depthwise convolution.
 
     @property
     def shape(self) -> Shape:
@@ -188,7 +189,7 @@ def _launch(plan: Builder, work: Contraction) -> bool:
     b_depth, b_nested = _nested(work.b, work.batch, work.b.layout.ndim - 1)
     b_col = work.b.layout.strides[-1]
     if plan.family == "cpu":
-        parts, fixed, groups, defines = cpu_tasks(plan, work.counts, dtype.itemsize)
+        parts, fixed, groups, defines = cpu_tasks(plan, work.counts, dtype.itemsize, work.direct)
         group = 1
     else:
         tile, parts = _gpu_tile(plan, work)

@@ -15,7 +15,7 @@ def parts_near(depth: int, wanted: int) -> int:
 
 
 def cpu_tasks(
-    plan: Builder, counts: Shape, itemsize: int
+    plan: Builder, counts: Shape, itemsize: int, direct: bool
 ) -> tuple[int, list[int], list[int], dict[str, Any]]:
     """The parts of the sum, the kernel's last arguments, its grid and its macros."""
     planes, rows, cols, depth = counts
@@ -23,6 +23,9 @@ def cpu_tasks(
     blocks = tuning.register_blocks
     if itemsize == 8:  # A vector of doubles takes twice the registers.
         blocks = tuple((h, v // 2) for h, v in blocks if v % 2 == 0) or ((blocks[0][0] // 2, 1),)
+
+    if direct:  # Every multiplication needs a load of its own, so a wide block gains nothing.
+        blocks = ((8 if blocks[0][1] > 1 else blocks[0][0], 1),)
 
     def effort(block: tuple[int, int]) -> float:
         """Multiplications, wasted ones included, and loads."""
@@ -50,7 +53,7 @@ def cpu_tasks(
         bands = max(bands, ceil_div(rows, _TASK_ROWS))
     task_rows = round_up(ceil_div(rows, bands), height)
     defines = {
-        "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
+        "DIRECT": direct, "WHOLE": direct and cols % 16 == 0, "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
         "BLOCK_DEPTH": tuning.block_depth,
     }  # fmt: skip
     return (

@@ -13,6 +13,7 @@ from ..._core.layout import axis_order
 from ..._core.operations import Convolution, Map
 from ..._core.symbols import position, scalar, symbol
 from .._plan import Operand
+from . import winograd
 from .contraction import Contraction, plan_contraction
 from .launch import Builder, ceil_div
 
@@ -24,7 +25,10 @@ def plan_convolution(plan: Builder, op: Convolution) -> Any:
         return NotImplemented
     shape = plan.outputs[0].layout.shape
     results = [x.view(shape, x.layout.strides_in(shape)) for x in (*plan.inputs[2:], *plan.outputs)]
-    {"forward": _forward, "input": _input, "weight": _weight}[op.direction](plan, op, results)
+    if winograd.suits(plan, op, results):
+        winograd.plan_winograd(plan, op, results)
+    else:
+        {"forward": _forward, "input": _input, "weight": _weight}[op.direction](plan, op, results)
     return None
 
 
@@ -32,16 +36,34 @@ def _contract(
     plan: Builder, op: Convolution, a: Operand, b: Operand, results: list[Operand]
 ) -> None:
     extras = len(plan.inputs) - 2
-    plan_contraction(plan, Contraction(a, b, 1, 3, op.outputs, results[:extras], results[extras:]))
+    batch, direct = 1, plan.family == "cpu" and _is_depthwise(plan, op) and b.layout.size > 0
+    direct = direct and a.layout.dtype.kind == "f" and math.prod(a.layout.shape[1:4]) > 1
+    if direct:  # The groups become the columns, and each has its own column of A.
+        a, batch = a.view(a.layout.shape[1:], a.layout.strides[1:]), 0
+        b, *results = (
+            x.arranged(x.layout.permuted([*range(1, x.layout.ndim - 1), 0])) for x in (b, *results)
+        )
+    work = Contraction(a, b, batch, 3, op.outputs, results[:extras], results[extras:], direct)
+    plan_contraction(plan, work)
 
 
-def _padded(plan: Builder, x: Operand, before: Sequence[int], size: Sequence[int]) -> Operand:
+def _is_depthwise(plan: Builder, op: Convolution) -> bool:
+    """Whether each of several channels has one filter of its own."""
+    weights = (plan.outputs[0] if op.direction == "weight" else plan.inputs[1]).layout.shape
+    return op.groups > 1 and weights[:2] == (op.groups, 1)
+
+
+def _padded(
+    plan: Builder, op: Convolution, x: Operand, before: Sequence[int], size: Sequence[int]
+) -> Operand:
     """An image batch with `before` zeros ahead of each spatial axis, and at least `size` long."""
     layout = x.layout
-    if not any(before) and all(n <= m for n, m in zip(size, layout.shape[2:], strict=True)):
+    order = axis_order(layout.shape, [layout.strides_in(layout.shape)])
+    if _is_depthwise(plan, op) and layout.strides[1] != 1:
+        order = (0, 2, 3, 1)
+    elif not any(before) and all(n <= m for n, m in zip(size, layout.shape[2:], strict=True)):
         return x
     shape = (*layout.shape[:2], *size)
-    order = axis_order(layout.shape, [layout.strides_in(layout.shape)])
     # Pixels a multiple of 512 bytes apart would crowd into a few cache sets.
     spread = 16 if order[-1] == 1 and shape[1] % 128 == 0 else 0
     room = plan.temporary(layout.dtype, (shape[0], shape[1] + spread, *size), order)
@@ -57,7 +79,7 @@ def _windows(
 ) -> Operand:
     """Images as (group, n, y, x, channel, tap row, tap column), with no copy beyond padding."""
     size = [(outputs[a] - 1) * op.stride[a] + (taps[a] - 1) * op.dilation[a] + 1 for a in (0, 1)]
-    images = _padded(plan, images, op.padding, size)
+    images = _padded(plan, op, images, op.padding, size)
     n, c, y, x = images.layout.strides
     batch, channels = images.layout.shape[0], images.layout.shape[1] // op.groups
     return images.view(
@@ -88,17 +110,17 @@ def _filters(x: Operand, groups: int) -> Operand:
     return x.view((groups, *rest, each), (each * f, *steps, f))
 
 
-def _channels_last(plan: Builder, weights: Operand, groups: int) -> Operand:
-    """A depthwise sum runs across groups, so its weights must lie side by side too."""
-    if groups == 1 or weights.layout.shape[0] != groups:
+def _channels_last(plan: Builder, op: Convolution) -> Operand:
+    """The weights. A depthwise sum runs across groups, so there they must lie side by side."""
+    weights = plan.inputs[1]
+    if not _is_depthwise(plan, op):
         return weights
-    return plan.copy(
-        weights, plan.temporary(weights.layout.dtype, weights.layout.shape, (1, 2, 3, 0))
-    )
+    layout = weights.layout
+    return plan.copy(weights, plan.temporary(layout.dtype, layout.shape, (1, 2, 3, 0)))
 
 
 def _forward(plan: Builder, op: Convolution, results: list[Operand]) -> None:
-    images, weights = plan.inputs[0], _channels_last(plan, plan.inputs[1], op.groups)
+    images, weights = plan.inputs[0], _channels_last(plan, op)
     a = _windows(plan, op, images, results[0].layout.shape[2:], weights.layout.shape[2:])
     _contract(plan, op, a, _filters(weights, op.groups), [_pixels(x, op.groups) for x in results])
 
@@ -116,13 +138,13 @@ def _weight(plan: Builder, op: Convolution, results: list[Operand]) -> None:
 
 def _input(plan: Builder, op: Convolution, results: list[Operand]) -> None:
     """With a stride, each phase of the pixels meets its own subset of the taps: no zeros are added."""
-    features, weights = plan.inputs[0], _channels_last(plan, plan.inputs[1], op.groups)
+    features, weights = plan.inputs[0], _channels_last(plan, op)
     size, taps, groups = results[0].layout.shape[2:], weights.layout.shape[2:], op.groups
     axes = [_phases(op, axis, size[axis], taps[axis]) for axis in (0, 1)]
     before = [max([0, *(-p.lowest for p in phases if p.taps)]) for phases in axes]
     after = [max([1, *(p.first + p.pixels for p in phases if p.taps)]) for phases in axes]
     features = _pixels(
-        _padded(plan, features, before, [before[a] + after[a] for a in (0, 1)]), groups
+        _padded(plan, op, features, before, [before[a] + after[a] for a in (0, 1)]), groups
     )
     (_, batch, _, _, filters), (g, n, y, x, f) = features.layout.shape, features.layout.strides
     by_filter = _filters(weights, groups)
