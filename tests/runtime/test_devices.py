@@ -145,3 +145,4 @@ def test_several_processes_start_cold_at_once(gpu, tmp_path):
         for _ in range(3)
     ]
     assert [child.communicate(timeout=200)[0] for child in children] == ["[2.0, 4.0]\n"] * 3
+    assert any(tmp_path.glob("pocl/*")) or any(tmp_path.glob("kernels/*"))

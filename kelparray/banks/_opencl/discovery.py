@@ -1,6 +1,8 @@
 """Which OpenCL devices there are, and in what order they are numbered."""
 
+import atexit
 import contextlib
+import functools
 import os
 import tempfile
 from typing import Any
@@ -43,13 +45,27 @@ def discover() -> list[OpenCLBank]:
 
 
 def _direct_pocl_cache() -> None:
-    """PoCL caches kernels itself, so KELPARRAY_CACHE_DIR has to be passed on to it."""
-    if os.environ.get("KELPARRAY_CACHE_DIR") and "POCL_CACHE_DIR" not in os.environ:
+    """PoCL caches kernels itself, and offers no devices if it cannot. Give it a folder that works."""
+    if "POCL_CACHE_DIR" in os.environ:
+        return
+    folder = cache_dir() / "pocl"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
         with contextlib.suppress(OSError):
-            folder = cache_dir() / "pocl"
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+            os.environ["POCL_CACHE_DIR"] = str(_spare_folder().name)
+    else:
+        if os.environ.get("KELPARRAY_CACHE_DIR"):
             os.environ["POCL_CACHE_DIR"] = str(folder)
+
+
+@functools.cache
+def _spare_folder() -> "tempfile.TemporaryDirectory[str]":
+    """A folder that lasts as long as the process."""
+    folder = tempfile.TemporaryDirectory(prefix="kelparray-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def _platforms(wanted: str) -> list[Any]:
