@@ -16,6 +16,8 @@ from ._source import Sample, Source, Subset, as_sample
 class Adapted(Source):
     """Any object with `len` and indexing."""
 
+    _may_vary = True
+
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
         self._count = len(dataset)

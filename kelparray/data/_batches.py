@@ -18,7 +18,7 @@ from .._runtime import transfer
 from ..banks._bank import Bank
 from . import _steps
 from ._source import Field
-from ._steps import At, Step
+from ._steps import At, Run, Step
 
 _CHUNKS_PER_KERNEL = 4
 
@@ -84,18 +84,28 @@ def _from_chunks(chunks: Sequence[Symbol], chunk_rows: Any, row: Symbol, at: At)
 
 def _batch(
     order: Any, indices: Any, start: Any, key0: Any, key1: Any, chunk_rows: Any, *rest: Any,
-    form: tuple[int, int, bool, int, tuple[Any, ...]],
+    form: tuple[int, int, bool, bool, int, tuple[Any, ...]],
 ) -> Symbol:  # fmt: skip
-    """`rest` is the chunks, a sample's lengths if it is packed, and each step's numbers."""
-    chunk_count, rank, packed, first_draw, steps = form
+    """`rest` is the chunks, their mirror images if any, a sample's lengths, the steps' numbers."""
+    chunk_count, rank, packed, mirrored, first_draw, steps = form
     remaining = iter(rest)
     chunks = list(itertools.islice(remaining, chunk_count))
-    lengths = list(itertools.islice(remaining, rank if packed else 0))
+    mirrors = list(itertools.islice(remaining, chunk_count * mirrored))
+    lengths = list(itertools.islice(remaining, rank))
     place = fn.position(0) + start
     row = place if order is None else order.at(place).astype(np.int64)
     index = row.astype(np.uint32) if indices is None else indices.at(place)
 
     def stored(at: At) -> Symbol:
+        if mirrored:
+            run = at[-1]
+            assert isinstance(run, Run)
+            # Two reads that both go up, of which the unwanted one is out of range and so is free.
+            up, down = Run(run.offset), Run(lengths[-1] - 1 - run.offset)
+            rows = fn.where(run.backwards, -1, row), fn.where(run.backwards, row, -1)
+            forwards = _from_chunks(chunks, chunk_rows, rows[0], (*at[:-1], up))
+            backwards = _from_chunks(mirrors, chunk_rows, rows[1], (*at[:-1], down))
+            return fn.where(run.backwards, backwards, forwards)
         if not packed:
             return _from_chunks(chunks, chunk_rows, row, at)
         cell = at[0] if at else fn.symbol(np.int64(0))
@@ -115,10 +125,10 @@ def _batch(
         numbers = list(itertools.islice(remaining, count))
         read = through(read, expression, functools.partial(draw, first_draw), numbers, options)
         first_draw += draws
-    return read(tuple(fn.position(axis + 1) for axis in range(rank)))
+    return read((*(fn.position(axis) for axis in range(1, rank)), Run()) if rank else ())
 
 
-_BATCH = Fused(_batch, "batch")
+_BATCH = Fused(_batch, "A data transform")
 
 
 @fused
@@ -148,15 +158,16 @@ class Kernel:
             self._shape = self._result_shape = (*kept, math.prod(field.shape[needs:]))
         self._stored_shape = field.packed().shape if self.packed else self._shape
         forms = tuple((s.expression, len(s.numbers), s.options, s.draws) for s in steps)
-        self._form = (len(self._shape), self.packed, first_draw, forms)
-        self._numbers = [*(self._shape if self.packed else ())]
-        self._numbers += [number for step in steps for number in step.numbers]
+        self._mirrored = not self.packed and _steps.reads_backwards(steps)
+        self._form = (len(self._shape), self.packed, self._mirrored, first_draw, forms)
+        self._numbers = [*self._shape, *(number for step in steps for number in step.numbers)]
         self._numbers_on: dict[Bank, list[Any]] = {}
         self._axes = tuple(range(len(self._shape) + 1))
 
     def shaped(self, chunks: Sequence[RealArray]) -> list[RealArray]:
-        """Stored rows in the shape that `__call__` takes them in."""
-        return [chunk.reshape(len(chunk), *self._stored_shape) for chunk in chunks]
+        """Stored rows as `__call__` takes them: reshaped, then mirrored too for a flip."""
+        views = [chunk.reshape(len(chunk), *self._stored_shape) for chunk in chunks]
+        return views + [view[..., ::-1] for view in views if self._mirrored]
 
     def numbers_on(self, bank: Bank) -> list[Any]:
         """The kernel's arguments. The first call uploads any tables."""
@@ -167,19 +178,20 @@ class Kernel:
         return self._numbers_on[bank]
 
     def __call__(self, chunks: list[RealArray], rows: Selection, key: Sequence[Any]) -> RealArray:
-        if len(chunks) > _CHUNKS_PER_KERNEL:
-            chunks, rows = self.shaped([_gathered(chunks, rows)]), after_gather(rows)
+        count = len(chunks) // (1 + self._mirrored)
+        if count > _CHUNKS_PER_KERNEL:
+            chunks, count = self.shaped([_gathered(chunks[:count], rows)]), 1
+            rows = after_gather(rows)
         first = chunks[0]
         batch = _BATCH(
             rows.order, rows.indices if self.random else None, rows.start, *key, first.shape[0],
             *chunks, *self.numbers_on(first._bank),
-            form=(len(chunks), *self._form), shape=(rows.size, *self._result_shape),
+            form=(count, *self._form), shape=(rows.size, *self._result_shape),
             order=self._axes,
         )  # fmt: skip
         if self._result_shape == self.result.shape:
             return batch
-        shape = (rows.size, *self.result.shape)
-        return batch.reshape(shape) if batch._edge is not None else recast(batch, shape)
+        return recast(batch, (rows.size, *self.result.shape))
 
 
 def after_gather(rows: Selection) -> Selection:

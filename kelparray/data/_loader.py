@@ -1,5 +1,6 @@
 """The Loader: its options, its choice of mode, and the loop over an epoch."""
 
+import contextlib
 import dataclasses
 import logging
 import sys
@@ -20,12 +21,13 @@ from ._load import Devices, banks_for
 from ._order import MAX_SAMPLES, Deal, transform_key
 from ._reader import DEFAULT_HOST_MEMORY, Reading, whole_number
 from ._resident import Resident, bytes_needed, stored_fields
-from ._source import Field
+from ._source import Field, Source
 from ._streaming import Streaming
 from .transforms import Compose
 
 _log = logging.getLogger("kelparray.data")
 _DEFAULT_SHARE = 4  # Of a device's free memory, "auto" takes one part in this many at most.
+_SAMPLES_READ_TWICE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +86,9 @@ class Loader:
         transform: For the first field: one of `data.transforms`, any function of a batch, or a
             list of these. A dict from field numbers to such values transforms other fields.
         resident: True decodes the dataset once, now, and keeps it on the devices, each holding
-            its own shard. False streams it in every epoch. "auto" chooses by `device_memory`.
+            its own shard. False streams it in every epoch. "auto" takes the first that fits
+            `device_memory` of a copy on each device, shards and streaming; it also streams a
+            dataset whose samples are random.
         device_memory: The most bytes of samples to keep on each device. For "auto" the default is
             a quarter of what is free.
         host_memory: The most bytes to use on the host.
@@ -185,27 +189,33 @@ class Loader:
             return self._keep(several), "resident=True was given."
         # Whole copies shuffle as streaming does, and shards do not. So ranks, which must agree
         # without talking, may shard only by a budget that they were all given.
-        may_shard = several and (deal.world_size == 1 or given is not None)
-        for sharded in (False, True)[: 1 + may_shard]:
-            needs = self._needs(sharded)
-            budgets = {bank: self._budget(bank) if given is None else given for bank in needs}
-            bank = max(needs, key=lambda bank: needs[bank] - budgets[bank])
-            fits = needs[bank] <= budgets[bank]
-            reason = (
-                f"{'a shard' if sharded else 'the dataset'} takes {format_bytes(needs[bank])} on "
-                f"{bank.name}, {'within' if fits else 'over'} the device_memory budget of "
-                f"{format_bytes(budgets[bank])}."
-            )
-            if fits:
-                try:
-                    return self._keep(sharded), reason
-                except OutOfMemoryError as error:
-                    if may_shard and deal.world_size > 1 and sharded:
-                        raise
-                    reason = str(error)
-                    if deal.world_size > 1:
-                        break
-        return self._streaming(), reason
+        sharded = False
+        fits, reason = self._fits(sharded, given)
+        if not fits and several and (deal.world_size == 1 or given is not None):
+            sharded = True
+            fits, reason = self._fits(sharded, given)
+        if not fits:
+            return self._streaming(), reason
+        if _is_random(self._reading.source):
+            return self._streaming(), "a sample differs from one read to the next."
+        try:
+            return self._keep(sharded), reason
+        except OutOfMemoryError as error:
+            if sharded and deal.world_size > 1:
+                raise
+            return self._streaming(), str(error)
+
+    def _fits(self, sharded: bool, given: int | None) -> tuple[bool, str]:
+        """Whether the samples are within the budget on the tightest device, also in words."""
+        needs = self._needs(sharded)
+        budgets = {bank: self._budget(bank) if given is None else given for bank in needs}
+        bank = max(needs, key=lambda bank: needs[bank] - budgets[bank])
+        fits = needs[bank] <= budgets[bank]
+        return fits, (
+            f"{'a shard' if sharded else 'the dataset'} takes {format_bytes(needs[bank])} on "
+            f"{bank.name}, {'within' if fits else 'over'} the device_memory budget of "
+            f"{format_bytes(budgets[bank])}."
+        )
 
     def _budget(self, bank: Bank) -> int:
         if bank.is_host:
@@ -340,6 +350,18 @@ class Loader:
         self.close()
 
 
+def _is_random(source: Source) -> bool:
+    """Whether the user's code augments on the host, which keeping its results would freeze."""
+    if not source._may_vary:
+        return False
+    for index in range(0, len(source), -(-len(source) // _SAMPLES_READ_TWICE) or 1):
+        with contextlib.suppress(DataError):
+            first, second = ([v.tobytes() for v in source._sample(index)] for _ in range(2))
+            if first != second:
+                return True
+    return False
+
+
 def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
     chosen = transform if isinstance(transform, Mapping) else {0: transform}
     for number in chosen:
@@ -351,6 +373,7 @@ def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
     pipelines = []
     for number, field in enumerate(fields):
         given = chosen.get(number)
-        members = given if isinstance(given, (list, tuple)) else [given] * (given is not None)
-        pipelines.append(Pipeline(field, Compose(members)._members(), packed=True))
+        if not isinstance(given, (list, tuple)):
+            given = [] if given is None else [given]
+        pipelines.append(Pipeline(field, Compose(given)._members(), packed=True))
     return pipelines

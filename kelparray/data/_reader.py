@@ -1,5 +1,6 @@
 """Decode threads that fill a fixed ring of host buffers. They never touch a device."""
 
+import contextlib
 import dataclasses
 import operator
 import os
@@ -128,6 +129,13 @@ class Block:
     tasks: int = 0
     finished: queue.SimpleQueue = dataclasses.field(default_factory=queue.SimpleQueue)
 
+    def next_result(self) -> tuple[int, Any]:
+        """Sleep until a task ends. Its first row, and its failures or what it raised."""
+        while True:
+            # An endless wait would miss a Ctrl-C that came just before it, or to another thread.
+            with contextlib.suppress(queue.Empty):
+                return self.finished.get(timeout=0.1)
+
     def close_gaps(self) -> None:
         """Leave out the rows that failed."""
         if not self.failures:
@@ -194,7 +202,7 @@ class Reader:
         started = time.perf_counter()
         if not self._reading.threads:
             self._run(block, 0, len(block.indices))
-        results = sorted(block.finished.get() for _ in range(block.tasks))
+        results = sorted(block.next_result() for _ in range(block.tasks))
         self._reading.wait_seconds += time.perf_counter() - started
         for start, result in results:
             if isinstance(result, BaseException):

@@ -4,7 +4,8 @@ A loader calls `as_source(dataset)` and then uses only:
 
 - `source._fields()`: the shape and dtype of each value of a sample;
 - `source._read_into(indices, out, skip=, packed=)`, with `out` laid out as `allocate` does;
-- `source._vectorised`: whether reading is a plain copy, so that more threads gain little.
+- `source._vectorised`: whether reading is a plain copy, so that more threads gain little;
+- `source._may_vary`: whether the user's code makes the samples, and so they may be random.
 """
 
 import math
@@ -62,6 +63,7 @@ class Source:
     classes: list[str] | None = None
 
     _vectorised = False
+    _may_vary = False
     _shape_advice = "Give them one shape and dtype with map()."
     _known_fields: tuple[Field, ...] | None = None
 
@@ -211,6 +213,7 @@ class Subset(Source):
         self.indices = indices
         self.classes = source.classes
         self._vectorised = source._vectorised
+        self._may_vary = source._may_vary
         self._shape_advice = source._shape_advice
 
     def __len__(self) -> int:
@@ -236,6 +239,8 @@ class Subset(Source):
 
 class Mapped(Source):
     """The result of `Source.map`."""
+
+    _may_vary = True
 
     def __init__(self, source: Source, function: Callable[..., Any]) -> None:
         self._source = source

@@ -5,7 +5,7 @@ coordinates `at` of one sample. `read(at)` is the step before it, at any coordin
 `draw(k)` is the step's k-th random uint32 for this sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,10 @@ Draw = Callable[[int], Symbol]
 #: What a step must know of a sample's axes: nothing, the first one, or all of them.
 CELLS, CHANNELS, IMAGE = range(3)
 
+# With lengths below 2**24 and pixels of up to 16 bits, a resize stays within int64.
+_FRACTION_BITS = 38
+_WEIGHT_BITS = 22
+
 
 class Step(NamedTuple):
     """A transform, fitted to one kind of sample.
@@ -35,6 +39,41 @@ class Step(NamedTuple):
     numbers: tuple[Any, ...] = ()
     options: tuple[tuple[str, Any], ...] = ()
     draws: int = 0
+
+
+class Run(Symbol):
+    """A coordinate that moves by one along the result's rows: up, or down where `backwards`.
+
+    Crops and flips keep that form, and a kernel can then read neighbours as one vector.
+    """
+
+    __slots__ = ("offset", "backwards")
+
+    def __init__(self, offset: Any = 0, backwards: Symbol | None = None) -> None:
+        self.offset, self.backwards = offset, backwards
+        value = fn.position(-1) + offset
+        if backwards is not None:
+            value = fn.where(backwards, offset - fn.position(-1), value)
+        super().__init__(value._build, value.dtype, None)
+
+
+def _shifted(place: Symbol, amount: Symbol) -> Symbol:
+    return Run(place.offset + amount, place.backwards) if isinstance(place, Run) else place + amount
+
+
+def _mirrored(place: Symbol, last: Symbol, chosen: Symbol) -> Symbol:
+    if not isinstance(place, Run):
+        return fn.where(chosen, last - place, place)
+    backwards = chosen if place.backwards is None else chosen ^ place.backwards
+    return Run(fn.where(chosen, last - place.offset, place.offset), backwards)
+
+
+def reads_backwards(steps: Sequence[Step]) -> bool:
+    """Whether the first of these steps reads along a `Run` that may go backwards."""
+    options = [option for step in steps for option in step.options]
+    bent = any(step.expression is resize for step in steps)
+    bent |= ("padding", "edge") in options or ("padding", "reflect") in options
+    return ("axis", -1) in options and not bent
 
 
 def working_dtype(*dtypes: np.dtype) -> np.dtype:
@@ -65,7 +104,7 @@ def normalize(read: Read, at: At, draw: Draw, *numbers: Symbol, table: bool) -> 
 def flip(read: Read, at: At, draw: Draw, last: Symbol, odds: Symbol, *, axis: int) -> Symbol:
     """`odds` are out of 2**24."""
     moved = list(at)
-    moved[axis] = fn.where((draw(0) >> 8) < odds, last - at[axis], at[axis])
+    moved[axis] = _mirrored(at[axis], last, (draw(0) >> 8) < odds)
     return read(tuple(moved))
 
 
@@ -76,7 +115,7 @@ def crop(read: Read, at: At, draw: Draw, fill: Any, *numbers: Any, padding: str 
         length, corner, choices = numbers[3 * axis : 3 * axis + 3]
         if choices is not None:
             corner = corner + ((draw(axis).astype(np.int64) * choices) >> 32)
-        place = at[axis - 2] + corner
+        place = _shifted(at[axis - 2], corner)
         if padding == "constant":
             inside.append((place >= 0) & (place < length))
         elif padding == "edge":
@@ -88,25 +127,36 @@ def crop(read: Read, at: At, draw: Draw, fill: Any, *numbers: Any, padding: str 
     return fn.where(inside[0] & inside[1], value, fill) if inside else value
 
 
+def resize_numbers(old: int, new: int) -> tuple[int, int, int]:
+    """For one axis: the last old index, and in fixed point the first centre and the spacing."""
+    spacing = -(-old * 2**_FRACTION_BITS // new)
+    return old - 1, (spacing - 2**_FRACTION_BITS) // 2, spacing
+
+
 def resize(read: Read, at: At, draw: Draw, *numbers: Symbol, dtype: np.dtype) -> Symbol:
-    """`numbers` are, for rows and then columns: the last index, and old length over new."""
-    real = working_dtype(dtype)
-    neighbours, weights = [], []
+    """`numbers` are `resize_numbers` for rows and then columns.
+
+    Places, and the blend of integers, are in fixed point, so that every device rounds alike.
+    """
+    neighbours, fractions = [], []
     for axis in range(2):
-        last, ratio = numbers[2 * axis : 2 * axis + 2]
-        place = fn.maximum((at[axis - 2].astype(real) + 0.5) * ratio - 0.5, 0)
-        before = place.astype(np.int32)
-        neighbours.append([fn.minimum(before.astype(np.int64) + k, last) for k in range(2)])
-        weights.append(place - before.astype(real))
+        last, first, spacing = numbers[3 * axis : 3 * axis + 3]
+        place = fn.maximum(at[axis - 2] * spacing + first, 0)
+        neighbours.append([fn.minimum((place >> _FRACTION_BITS) + k, last) for k in range(2)])
+        fractions.append(place & (2**_FRACTION_BITS - 1))
+    floating = dtype.kind == "f"
+    wide = working_dtype(dtype) if floating else np.dtype(np.int64)
 
-    def blend(a: Symbol, b: Symbol, weight: Symbol) -> Symbol:
-        return a + (b - a) * weight
+    def blend(a: Symbol, b: Symbol, fraction: Symbol) -> Symbol:
+        if floating:
+            return a + (b - a) * (fraction.astype(wide) * 2.0**-_FRACTION_BITS)
+        return (a << _WEIGHT_BITS) + (b - a) * (fraction >> (_FRACTION_BITS - _WEIGHT_BITS))
 
-    upper, lower = (
-        [read((*at[:-2], row, column)).astype(real) for column in neighbours[1]]
-        for row in neighbours[0]
-    )
-    value = blend(
-        blend(upper[0], upper[1], weights[1]), blend(lower[0], lower[1], weights[1]), weights[0]
-    )
-    return (value if dtype.kind == "f" else fn.rint(value)).astype(dtype)
+    rows = []
+    for row in neighbours[0]:
+        left, right = (read((*at[:-2], row, column)).astype(wide) for column in neighbours[1])
+        rows.append(blend(left, right, fractions[1]))
+    value = blend(rows[0], rows[1], fractions[0])
+    if not floating:
+        value = (value + 2 ** (2 * _WEIGHT_BITS - 1)) >> (2 * _WEIGHT_BITS)
+    return value.astype(dtype)

@@ -2,7 +2,7 @@
 
 Give one, or a list, to `Loader(transform=)`, or call one on a batch. Crops, flips and `Resize`
 work on the last two axes, and `Normalize` on a sample's first. Each sample gets its own random
-choices.
+choices. They have no gradient.
 """
 
 import operator
@@ -282,7 +282,9 @@ class Resize(_Transform):
         old, new = self._image_size(field), self._size
         if self._keeps_proportions:
             new = tuple(length * new[0] // min(old) for length in old)
-        numbers = (old[0] - 1, old[0] / new[0], old[1] - 1, old[1] / new[1])
+        if max(old) >= 2**24:
+            raise ValueError(f"{self!r} takes sides below 2**24, not shape {field.shape}.")
+        numbers = (*_steps.resize_numbers(old[0], new[0]), *_steps.resize_numbers(old[1], new[1]))
         result = Field((*field.shape[:-2], *new), field.dtype)
         return [Step(_steps.resize, result, _steps.IMAGE, numbers, (("dtype", field.dtype),))]
 
