@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import _array as xp
+from .._core.layout import as_shape, dense_layout
 from ._numpy_protocol import Unsupported, leave_to_numpy
 from ._realarray import RealArray
 from .creation import operand
@@ -169,14 +170,16 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 
 def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
-    """A `..._like` function with NumPy's `shape` argument."""
+    """A `..._like` function with NumPy's `order` and `shape` arguments."""
 
-    def create(
-        x: Any, *fill: Any, dtype: Any = None, shape: Any = None, device: Any = None
-    ) -> RealArray:
-        if shape is not None:
-            x = xp.empty(shape, x.dtype, device=x.device)
-        return function(x, *fill, dtype=dtype, device=device)
+    def create(x: Any, *fill: Any, order: str = "K", shape: Any = None, **options: Any) -> Any:
+        if order not in ("K", "C", "F"):
+            raise Unsupported(f"with order={order!r}")
+        if shape is not None or order != "K":
+            shape = x.shape if shape is None else as_shape(shape)
+            axes = tuple(reversed(range(len(shape)))) if order == "F" else None
+            x = RealArray(x._storage, dense_layout(x.dtype, shape, axes))  # Only its form is used.
+        return function(x, *fill, **options)
 
     return create
 

@@ -160,6 +160,13 @@ def test_questions_about_form_read_nothing(bank):
         assert np.result_type(x, 1j) == np.complex64 and not np.iscomplexobj(x)
 
 
+@pytest.mark.parametrize("order", "KCF")
+def test_like_functions_take_an_order(bank, order):
+    values = sample((4, 3)).T
+    got = np.empty_like(ka.asarray(values, device=bank), order=order)
+    assert got.device == bank and got.strides == np.empty_like(values, order=order).strides
+
+
 def test_ndarray_with_a_host_array():
     values, x = np.ones(3), ka.asarray(np.arange(3.0), device="cpu", requires_grad=True)
     total = values + np.sin(x)
