@@ -1,0 +1,75 @@
+"""Checkpoints of a job: ordinary ones, which one rank writes and all read."""
+
+import os
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from .. import _checkpoint
+from ._agreement import require_same
+from ._world import ParallelError, named_ranks, refuse_in_capture, world
+
+_Path = str | os.PathLike[str]
+_BLOCK_BYTES = 2**22
+
+
+def save_checkpoint(
+    path: _Path, model: Any, optimizer: Any = None, scheduler: Any = None, extra: Any = None
+) -> None:
+    """`ka.save_checkpoint` on rank 0. Every rank calls it, and returns once the file is whole."""
+
+    def save() -> None:
+        if world().rank == 0:
+            _checkpoint.save_checkpoint(path, model, optimizer, scheduler, extra)
+
+    _together("save_checkpoint", save)
+
+
+def load_checkpoint(
+    path: _Path,
+    model: Any,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    *,
+    random_state: bool = True,
+) -> Any:
+    """`ka.load_checkpoint` on every rank, whatever number of ranks or devices wrote the file.
+
+    If the ranks do not all see the same bytes at `path`, none loads anything.
+    """
+    if world().size > 1:
+        checksum = _together("load_checkpoint", lambda: _checksum(path))
+        require_same("load_checkpoint", "files", {"checksum": checksum})
+    return _together(
+        "load_checkpoint",
+        lambda: _checkpoint.load_checkpoint(
+            path, model, optimizer, scheduler, random_state=random_state
+        ),
+    )
+
+
+def _checksum(path: _Path) -> str:
+    checksum = 0
+    with open(os.fspath(path), "rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"
+
+
+def _together(caller: str, action: Callable[[], Any]) -> Any:
+    """The result of `action`. If it fails on any rank, all raise, so that they stay in step."""
+    refuse_in_capture(caller)
+    result, failure = None, None
+    try:
+        result = action()
+    except Exception as error:
+        failure = error
+    reports = world().gather(f"in {caller}", failure and f"{type(failure).__name__}: {failure}")
+    failed = [rank for rank, report in enumerate(reports) if report]
+    if failure is not None and len(failed) == len(reports):
+        raise failure
+    if failed:
+        raise ParallelError(
+            f"{caller} failed on {named_ranks(failed)}. {reports[failed[0]]}"
+        ) from failure
+    return result

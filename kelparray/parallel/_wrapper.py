@@ -1,0 +1,151 @@
+"""What DataParallel and DistributedDataParallel share, so that one loop serves both."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .._array._graph import Accumulator
+from .._array._realarray import RealArray
+from .._capture import tree
+from .._core.errors import ResidencyError
+from .._runtime.control import switched
+from ..banks._bank import Bank, Device
+from ..banks._registry import find_bank
+from ..data import Loader
+from ..data._reader import whole_number
+from ..nn import Module
+
+
+class Wrapper(Module):
+    """A module around `module`. It adds nothing to the names, so checkpoints are the module's."""
+
+    module: Module
+    _banks: tuple[Bank, ...]
+
+    def _adopt(self, module: Module, bucket_bytes: int) -> int:
+        name = type(self).__name__
+        if not isinstance(module, Module):
+            raise TypeError(f"{name} takes an nn.Module, not {type(module).__name__}.")
+        if isinstance(module, Wrapper):
+            raise TypeError(
+                f"{name}: the model is in a {type(module).__name__} already. Wrap its .module; "
+                "for several devices on several machines, start one rank for each device."
+            )
+        self.module, self.training = module, module.training
+        return whole_number(bucket_bytes, "bucket_bytes", 1)
+
+    def _walk(self, prefix: str) -> Iterator[tuple[str, Module]]:
+        return self.module._walk(prefix)
+
+    @property
+    def devices(self) -> list[Device]:
+        """The devices that this process computes on."""
+        return [bank.device for bank in self._banks]
+
+    @property
+    def device(self) -> Device:
+        """The device of the parameters, and of the loss that `forward_backward` gives."""
+        return self._banks[0].device
+
+    def loader(self, dataset: Any, batch_size: int, **options: Any) -> Loader:
+        """A `Loader` of this process's parts. `batch_size` counts all devices and ranks."""
+        raise NotImplementedError
+
+    def map(self, function: Callable[..., Any], batch: Any) -> list[Any]:
+        """`function(replica, *part)` for each part of a batch that has samples, in a list."""
+        raise NotImplementedError
+
+    def forward_backward(self, function: Callable[..., RealArray], batch: Any) -> RealArray:
+        """Add the gradient of the whole batch's mean loss to the parameters, and give that loss.
+
+        `function(replica, *part)` returns the mean loss of one part.
+        """
+        raise NotImplementedError
+
+    def in_step(self, batches: Iterable[Any]) -> Iterator[Any]:
+        """These batches, then empty ones for as long as another rank still has some."""
+        return iter(batches)
+
+    def no_sync(self) -> contextlib.AbstractContextManager[None]:
+        """A block in which gradients stay on this rank, and build up for the next backward."""
+        return contextlib.nullcontext()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise TypeError(f"A {type(self).__name__} cannot be copied or pickled. Use its .module.")
+
+    def _parts(self, batch: Any) -> list[tuple[Any, ...]]:
+        """A batch as a tuple of fields for each device."""
+        name, banks = type(self).__name__, self._banks
+        if len(banks) == 1 and isinstance(batch, list):
+            is_split = len(batch) == 1 and isinstance(batch[0], (tuple, list))
+            batch = batch if is_split else [batch]
+        parts = batch if isinstance(batch, list) else [batch]
+        if len(parts) != len(banks):
+            raise ValueError(
+                f"{name}: a batch is a list with one part for each of {len(banks)} devices, but "
+                f"this one has {len(parts)}. Take batches from model.loader(), or from a Loader "
+                "with split=True and the same devices."
+            )
+        for number, (part, bank) in enumerate(zip(parts, banks, strict=True)):
+            arrays = arrays_in(part)
+            if not any(x.ndim for x in arrays):
+                raise TypeError(
+                    f"{name}: part {number} of the batch has no kelparray array with a first axis "
+                    "to count its samples by."
+                )
+            if not any(x._bank is bank for x in arrays):
+                raise ResidencyError(
+                    f"{name}: part {number} of the batch is on {arrays[0].device}, but its replica "
+                    f"is on {bank.name}. Take batches from model.loader(), or use model.devices."
+                )
+        return [tuple(part) if isinstance(part, (tuple, list)) else (part,) for part in parts]
+
+
+def arrays_in(value: Any) -> list[RealArray]:
+    """The arrays in nested tuples, lists and dictionaries."""
+    leaves: list[Any] = []
+    tree.flatten(value, leaves)
+    return [leaf for leaf in leaves if isinstance(leaf, RealArray)]
+
+
+def samples_in(value: Any) -> int | None:
+    """The length of the first array that has one."""
+    return next((len(x) for x in arrays_in(value) if x.ndim), None)
+
+
+def checked_loss(loss: Any) -> RealArray:
+    """What a loss function gave, as a 0-d array."""
+    if not isinstance(loss, RealArray):
+        raise TypeError(
+            f"forward_backward: the function must return its loss, not {type(loss).__name__}."
+        )
+    if loss.size != 1:
+        raise ValueError(
+            f"forward_backward: the loss has shape {loss.shape}. Return its mean over the samples."
+        )
+    return loss.reshape(()) if loss.ndim else loss
+
+
+def creating_on(bank: Bank) -> contextlib.AbstractContextManager[None]:
+    """If new arrays go to a device by default, make that `bank`, for a replica that lives there."""
+    return contextlib.nullcontext() if find_bank(None).is_host else switched(default_bank=bank)
+
+
+class Hook:
+    """Calls `method(number)` when a leaf has its gradient, while the method's owner lives."""
+
+    def __init__(self, method: Callable[[int], None], number: int) -> None:
+        self._method, self._number = weakref.WeakMethod(method), number
+
+    def __call__(self, leaf: RealArray) -> None:
+        method = self._method()
+        if method is not None:
+            method(self._number)
+
+    def attach(self, leaf: RealArray) -> None:
+        """Take the place of any earlier wrapper's hook, if the leaf requires grad."""
+        accumulator = None if leaf._edge is None else leaf._edge.node.backward
+        if isinstance(accumulator, Accumulator):
+            others = [hook for hook in accumulator.hooks if not isinstance(hook, Hook)]
+            accumulator.hooks = [*others, self]
