@@ -67,3 +67,12 @@ def __getattr__(name: str) -> _typing.Any:
     if name in _LOADED_ON_USE:
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LOADED_ON_USE})
+
+
+__all__ = [
+    name for name in globals() if not name.startswith("_") and name not in ("banks", "random")
+]
