@@ -249,9 +249,12 @@ class Methods:
         return self if self._layout.contiguous else xp.copy(self, "C")
 
     def view(self, *shape: Any) -> "RealArray":
-        """`reshape`, as in PyTorch: it raises rather than copy. It does not reinterpret bytes."""
+        """With a dtype, the same bytes read as that, as in NumPy.
+
+        With a shape, `reshape` as in PyTorch: it raises rather than copy.
+        """
         if not shape or isinstance(shape[0], (type, str, xp.data_types.dtype)):
-            raise TypeError("view() takes a shape, as in PyTorch. To convert, use astype().")
+            return xp.exchange.reinterpreted(self, *shape)
         return xp.reshape(self, _one_or_many(shape), copy=False)
 
     @accepts_dim

@@ -1,7 +1,8 @@
 """`__array_function__`: NumPy's functions, as calls to ours of the same name.
 
 Arguments are matched through the two signatures, so a function that is added to the namespace
-is found without an entry here. `_ADAPTED` has those whose meaning differs.
+is found without an entry here. Those whose meaning differs are in `_ADAPTED`, or in their
+module's `_NUMPY_FORMS`.
 """
 
 import functools
@@ -56,10 +57,12 @@ def array_function(self: RealArray, function: Any, types: Any, args: Any, kwargs
 def _counterpart(function: Any) -> Callable[..., Any] | None:
     if function in _ADAPTED:
         return _ADAPTED[function]
-    module, name = _MODULES.get(function.__module__), function.__name__
-    if module is None or name in _NOT_THE_SAME:
+    home = "numpy.linalg" if function is np.cross else function.__module__
+    if home not in _MODULES or function.__name__ in _NOT_THE_SAME:
         return None
-    found = getattr(importlib.import_module(module), name, None)
+    module = importlib.import_module(_MODULES[home])
+    own_forms = getattr(module, "_NUMPY_FORMS", {})
+    found = own_forms.get(function) or getattr(module, function.__name__, None)
     return found if inspect.isfunction(found) else None
 
 
@@ -124,40 +127,6 @@ def _is_default(value: Any, default: Any) -> bool:
     return value is default or (isinstance(value, str) and value == default)
 
 
-def _real_if_possible(x: Any, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
-    """NumPy gives real eigenvalues where it can, and the standard never does."""
-    if operand(x).dtype.kind == "c" or bool((parts[0].imag != 0).any()):
-        return parts
-    return tuple(part.real.copy() for part in parts)
-
-
-def _eig(a: Any) -> Any:
-    from ..linalg import eig
-
-    result = eig(a)
-    return type(result)(*_real_if_possible(a, result))
-
-
-def _eigvals(a: Any) -> RealArray:
-    from ..linalg import eigvals
-
-    return _real_if_possible(a, (eigvals(a),))[0]
-
-
-def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, rtol: Any = ...) -> RealArray:
-    from ..linalg import pinv
-
-    if rtol is ...:  # NumPy's default cutoff is not the standard's.
-        rcond, rtol = 1e-15 if rcond is None else rcond, None
-    return pinv(a, rcond, hermitian, rtol=rtol)
-
-
-def _cross(a: Any, b: Any, axis: int | None = None) -> RealArray:
-    from ..linalg import cross
-
-    return cross(a, b, axis=-1 if axis is None else axis)
-
-
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     dst = operand(dst)
     source = np.result_type(src, dst.dtype) if np.isscalar(src) else operand(src).dtype
@@ -191,10 +160,6 @@ _ADAPTED: dict[Any, Callable[..., Any]] = {
     np.iscomplexobj: lambda a: a.dtype.kind == "c",
     np.isrealobj: lambda a: a.dtype.kind != "c",
     np.copyto: _copyto,
-    np.cross: _cross,
-    np.linalg.eig: _eig,
-    np.linalg.eigvals: _eigvals,
-    np.linalg.pinv: _pinv,
     **{
         getattr(np, name): _like(getattr(xp.creation, name))
         for name in ("empty_like", "zeros_like", "ones_like", "full_like")

@@ -1,12 +1,18 @@
-"""DLPack, both ways. An OpenCL handle means nothing outside its context, so only host memory is
-shared; a device array goes as a copy, to a consumer that asks for the host."""
+"""Sharing memory: DLPack both ways, and NumPy's `view(dtype)`.
+
+An OpenCL handle means nothing outside its context, so DLPack shares only host memory; a device
+array goes as a copy, to a consumer that asks for the host.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from .._core.dtypes import BOOL
+from .._core.layout import make_layout
+from ._graph import needs_grad
 from ._realarray import RealArray
-from .creation import asarray
+from .creation import asarray, dtype_on
 
 __all__ = ["from_dlpack"]
 
@@ -59,3 +65,29 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> R
             'Pass device="cpu" or device="gpu" to copy it through the host.'
         )
     return asarray(np.from_dlpack(x, device="cpu", copy=True), device=device)
+
+
+def reinterpreted(x: Any, dtype: Any = None) -> RealArray:
+    """The same bytes as another dtype. A change of width changes the last axis's length."""
+    dtype, layout = dtype_on(x._bank, dtype, x.dtype), x._layout
+    if dtype == x.dtype:
+        return x._view(layout)
+    if needs_grad(x):
+        raise TypeError(f"view: no gradient flows through {dtype} bytes. Use detach() first.")
+    if dtype == BOOL:  # Kernels count on 0 and 1.
+        raise TypeError(f"view: {x.dtype} bytes cannot be read as bool. Use `x != 0` instead.")
+    old, new = x.itemsize, dtype.itemsize
+    shape, strides = layout.shape, layout.strides
+    if old != new:
+        packed = x.ndim and (strides[-1] == 1 or shape[-1] == 1 or not x.size)
+        if not packed or any(n * old % new for n in (x._offset, shape[-1], *strides[:-1])):
+            raise ValueError(
+                f"view: the last axis of this {x.dtype} array of shape {shape} is not a "
+                f"contiguous, aligned run of whole {dtype} elements."
+            )
+        shape = (*shape[:-1], shape[-1] * old // new)
+        strides = (*(stride * old // new for stride in strides[:-1]), 1)
+    view = x.detach()
+    view._offset = x._offset * old // new
+    view._layout = make_layout(dtype, shape, strides).at(view._offset)
+    return view

@@ -26,6 +26,7 @@ from ._factorisations import (
     svdvals,
 )
 from ._norms import matrix_norm, norm, vector_norm
+from ._numpy_forms import NUMPY_FORMS as _NUMPY_FORMS  # noqa: F401
 from ._products import cross, diagonal, matrix_power, outer, trace
 
 __all__ = [

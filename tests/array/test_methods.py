@@ -133,12 +133,10 @@ def test_pytorch_habits():
         assert_matches(call(ka.asarray(values)), call(torch.from_numpy(values)).numpy())
 
 
-def test_view_neither_copies_nor_reinterprets():
+def test_view_does_not_copy():
     x = ka.ones((2, 3))
     with pytest.raises(ValueError, match="copy"):
         x.T.view(6)
-    with pytest.raises(TypeError, match="astype"):
-        x.view(np.int64)
 
 
 def test_a_reduction_acts_as_a_number(bank):

@@ -91,3 +91,24 @@ def test_pyopencl_array_of_another_context_is_refused(gpu):
     queue = pyopencl.CommandQueue(pyopencl.Context([device]))
     with pytest.raises((TypeError, ValueError, ka.ResidencyError), match="context"):
         ka.asarray(pyopencl.array.to_device(queue, np.ones(3, np.float32)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4", "u1", "c8"])
+def test_view_reads_and_writes_the_same_bytes(bank, dtype):
+    values = np.arange(24, dtype=np.float32).reshape(4, 6)
+    x = ka.array(values, device=bank)
+    got, want = x[1::2, 2:].view(dtype), values[1::2, 2:].view(dtype)
+    np.testing.assert_array_equal(got.numpy(), want, strict=True)
+    got[0], want[0] = 1, 1
+    assert x.numpy().tobytes() == values.tobytes()
+
+
+def test_view_refuses_what_has_no_such_bytes():
+    x = ka.ones((2, 3), ka.float32, device="cpu")
+    for part, dtype in ((x, "c8"), (x.T, "u1"), (x[0, 0], "u1"), (x[0, 1:], "c8")):
+        with pytest.raises(ValueError, match="last axis"):
+            part.view(dtype)
+    with pytest.raises(TypeError, match="!= 0"):
+        x.view(bool)
+    with pytest.raises(TypeError, match="detach"):
+        x.requires_grad_().view("i4")

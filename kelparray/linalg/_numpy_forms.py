@@ -1,0 +1,44 @@
+"""What a call to NumPy's function means where the standard's function of that name differs."""
+
+from typing import Any
+
+import numpy as np
+
+from .._array import RealArray
+from .._array.creation import operand
+from ._factorisations import eig, eigvals, pinv
+from ._products import cross
+
+
+def _real_if_possible(x: Any, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
+    """NumPy gives real eigenvalues where it can, and the standard never does."""
+    if operand(x).dtype.kind == "c" or bool((parts[0].imag != 0).any()):
+        return parts
+    return tuple(part.real.copy() for part in parts)
+
+
+def _eig(a: Any) -> Any:
+    result = eig(a)
+    return type(result)(*_real_if_possible(a, result))
+
+
+def _eigvals(a: Any) -> RealArray:
+    return _real_if_possible(a, (eigvals(a),))[0]
+
+
+def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, rtol: Any = ...) -> RealArray:
+    if rtol is ...:  # NumPy's default cutoff is not the standard's.
+        rcond, rtol = 1e-15 if rcond is None else rcond, None
+    return pinv(a, rcond, hermitian, rtol=rtol)
+
+
+def _cross(a: Any, b: Any, axis: int | None = None) -> RealArray:
+    return cross(a, b, axis=-1 if axis is None else axis)
+
+
+NUMPY_FORMS = {
+    np.cross: _cross,
+    np.linalg.eig: _eig,
+    np.linalg.eigvals: _eigvals,
+    np.linalg.pinv: _pinv,
+}
