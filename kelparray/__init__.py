@@ -28,9 +28,9 @@ from ._array.sorting import *
 from ._array.statistical import *
 from ._array.user_kernels import *
 from ._array.utility import *
+from ._capture import capture as capture
 from ._checkpoint import load_checkpoint as load_checkpoint
 from ._checkpoint import save_checkpoint as save_checkpoint
-from ._capture import capture as capture
 from ._core.errors import CaptureError as CaptureError
 from ._core.errors import DeviceError as DeviceError
 from ._core.errors import OutOfMemoryError as OutOfMemoryError

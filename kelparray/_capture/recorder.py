@@ -8,12 +8,12 @@ from .._array import RealArray, _residency
 from .._core.caller import user_line
 from .._core.errors import CaptureError
 from .._core.layout import Layout, layout_like
+from .._core.state import state
 from .._runtime import transfer
 from .._runtime.control import switched
 from .._runtime.dispatch import copy
 from .._runtime.live import LiveNumber
 from .._runtime.view import Storage, View, scratch
-from .._core.state import state
 from ..banks._bank import next_serial
 from .graph import HostCall, Node, Ref, Slot
 from .guards import Guards

@@ -149,4 +149,6 @@ class Source(NamedTuple):
     group: Shape | None
 
 
-Operation = Map | Batch | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Source | Compact
+Operation = (
+    Map | Batch | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Source | Compact
+)

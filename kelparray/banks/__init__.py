@@ -9,7 +9,6 @@ from ._plan import Plan
 from ._registry import register_bank
 
 __all__ = [
-    *("Bank", "Buffer", "Plan", "Layout", "NumpyBank", "register_bank"),
-    *("Expr", "Term", "Map", "Reduce", "Rowwise", "Matmul", "Convolution"),
-    *("Scatter", "Scan", "Sort"),
-]
+    "Bank", "Buffer", "Plan", "Layout", "NumpyBank", "register_bank", "Expr", "Term", "Map",
+    "Reduce", "Rowwise", "Matmul", "Convolution", "Scatter", "Scan", "Sort",
+]  # fmt: skip

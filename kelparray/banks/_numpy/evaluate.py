@@ -10,7 +10,6 @@ from ..._core.expr import Expr, walk
 from ..._core.layout import Shape
 from ..._core.symbols import FUNCTIONS
 
-
 _BLOCK = 2**15  # Elements. A long expression's intermediates then stay in cache.
 
 
