@@ -51,9 +51,7 @@ def test_captured_step(compare, note, gpu, name, label, targets):
         peers["tinygrad"] = tinygrad_step(name)
     steps = {"eager": our_step(name, gpu), "captured": our_step(name, gpu, ka.capture)}
     peaks = {kind: extra_peak(step, gpu) / 2**20 for kind, step in steps.items()}
-    note(
-        f"{name}: a step adds {peaks['eager']:.1f} MiB at its peak, {peaks['captured']:.1f} captured"
-    )
+    note(f"{name}: a step's peak adds {peaks['eager']:.1f} MiB, {peaks['captured']:.1f} captured")
     compare(label, steps["captured"], peers, targets, calls=4 if name == "mlp" else 2)
 
 
@@ -98,8 +96,8 @@ def test_host_time_per_replayed_launch(benchmark, note, gpu):
     ours, theirs = np.median(samples, axis=0) * 1e6
     benchmark.pedantic(step, (x,), rounds=5)
     note(
-        f"host time per replayed launch, {counts.launches} to a call: {ours:.1f} µs; a bare enqueue "
-        f"{theirs:.1f} µs; ratio {ours / theirs:.2f} (target: at most 2)"
+        f"host time per replayed launch, {counts.launches} to a call: {ours:.1f} µs; a bare "
+        f"enqueue {theirs:.1f} µs; ratio {ours / theirs:.2f} (target: at most 2)"
     )
 
 

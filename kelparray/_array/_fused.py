@@ -10,7 +10,7 @@ body as they are and select a kernel. The body returns one Symbol or a tuple.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -278,5 +278,5 @@ def _normalised(value: Any) -> Any:
         return value
     for kind in (int, float, complex):
         if isinstance(value, kind):
-            return kind(value)
+            return kind(cast(Any, value))
     return xp.creation.operand(value)

@@ -186,7 +186,7 @@ class Captured:
                 if self._escapes < _TRIES_WITH_ESCAPES:
                     return result  # It may only have been setting up, as an optimizer does once.
                 obstacle = (
-                    "it keeps a new array somewhere other than in its result, which a replay cannot "
+                    "it keeps a new array somewhere other than in its result, which no replay can "
                     "do; return the array, or write into an existing one with `old[...] = new`"
                 )
             else:
@@ -264,7 +264,7 @@ def _obstacle(recorder: Recorder) -> str | None:
     if recorder.host_line:
         return f"{recorder.host_line} uses the values of a host array"
     if recorder.uploaded and recorder.guards.unchecked_array:
-        return f"it uploads, and {recorder.guards.unchecked_array} is too large to watch; upload before the call"
+        return f"{recorder.guards.unchecked_array} is too large to watch; upload it before the call"
     return recorder.obstacle
 
 

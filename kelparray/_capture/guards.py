@@ -220,7 +220,7 @@ def _generator_state(value: Any) -> Callable[[], str] | None:
 
 
 def _manages_itself(value: Any) -> bool:
-    """Installed modules do not change; the library's objects, layers aside, have guards of their own."""
+    """Installed modules do not change, and our own objects, layers aside, guard themselves."""
     if isinstance(value, types.ModuleType):
         file = getattr(value, "__file__", None)
         return file is None or is_ours(file) or file.startswith(_INSTALLED)
@@ -242,7 +242,7 @@ def _attribute_names(owner: Any) -> set[str]:
 
 def _attribute(owner: Any, name: str) -> Any:
     """An attribute as it is stored, without running a property."""
-    own = getattr(owner, "__dict__", ())
+    own = getattr(owner, "__dict__", {})
     if name in own:
         value = own[name]
     else:

@@ -41,7 +41,7 @@ class _Segment(NamedTuple):
 
 
 class Program:
-    """Runs recorded nodes on `given` slots, whose buffers each call supplies, to make `made` ones."""
+    """Runs recorded nodes on `given` slots, which each call supplies, to fill `made` ones."""
 
     def __init__(self, nodes: list[Node], given: list[Slot], made: list[Slot], name: str) -> None:
         self._name, self._recorded = name, len(nodes)

@@ -122,7 +122,7 @@ class Recording:
             return self._program
 
     def replay(self, arguments: Sequence[RealArray]) -> Any:
-        """Do the recorded work on these arguments. NotImplemented means that an array is spoiled."""
+        """Do the recorded work on these arguments. NotImplemented means that one is unfit."""
         program, recorder = self._program or self.program, self._recorder
         given = [find(arguments) for _, find, _ in recorder.given]
         buffers = [x._storage.buffer for x in given] + [storage.buffer for storage in self._outside]

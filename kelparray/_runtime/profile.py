@@ -53,8 +53,8 @@ class Profile:
             width = max(map(len, [title, *groups]))
             lines = [f"{title:{width}}  Launches  Device ms   Share"]
             lines += [
-                f"{name:{width}}  {len(times):8}  {sum(times) * 1e3:9.3f}  {sum(times) / total:6.1%}"
-                for name, times in groups.items()
+                f"{name:{width}}  {len(runs):8}  {sum(runs) * 1e3:9.3f}  {sum(runs) / total:6.1%}"
+                for name, runs in groups.items()
             ]
             tables.append("\n".join(lines))
         return "\n\n".join(tables)

@@ -55,9 +55,10 @@ def host_view(view: View) -> np.ndarray:
 
 def _permit(direction: str, bank: Bank, nbytes: int) -> None:
     if not state.transfers_allowed:
+        way = "to" if direction == "upload" else "from"
         raise ResidencyError(
-            f"This line would {direction} {nbytes} bytes {'to' if direction == 'upload' else 'from'}"
-            f" {bank.name} inside no_transfers(). Move it out of that block."
+            f"This line would {direction} {nbytes} bytes {way} {bank.name} inside no_transfers(). "
+            "Move it out of that block."
         )
 
 

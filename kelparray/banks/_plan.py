@@ -44,7 +44,7 @@ class Replayer:
         changed: Iterable[int],
         written: Sequence["Buffer"],
     ) -> None:
-        """`arguments(i)` gives plan i's, which differ from the last run's only if i is `changed`."""
+        """`arguments(i)` gives plan i's, which are the last run's unless i is in `changed`."""
         for index, plan in enumerate(self.plans):
             plan.launch(*arguments(index))
 

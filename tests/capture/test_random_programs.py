@@ -1,4 +1,4 @@
-"""Random programs of views, writes, broadcasts, reductions and gradients: captured against eager."""
+"""Random programs of views, writes, broadcasts, reductions and gradients, captured and eager."""
 
 import random
 

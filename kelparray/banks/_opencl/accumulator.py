@@ -104,7 +104,7 @@ class Accumulator:
 
     def _combine_body(self, kind: str, width: int) -> str:
         names: dict[Expr, str] = {}
-        lines = []
+        lines: list[str] = []
         for node in walk(self.combined):
             if node.op == "result":
                 side, field = divmod(node.attr, len(self.fields))

@@ -81,8 +81,10 @@ def _add_kernel(plan: Builder, maps: Sequence[Map], runs: Sequence[list[Operand]
         )
         choices.append(f"if (task >= {first}) {{ {pointers}cols = {size}; task -= {first}; }}")
     snippets = generator.loops(op.outputs) | {"element": generator.stores(op.outputs)}
+    # Values that are the same everywhere depend on the run's scalars, so they follow the choice.
+    snippets |= {"start": "", "select": "\nelse ".join(choices) + snippets["start"]}
     generator.add_kernel(
-        "batch.cl", "batch", snippets | {"start": "", "select": "\nelse ".join(choices) + snippets["start"]},
+        "batch.cl", "batch", snippets,
         [sizes[0], task_cols], [starts[-1]],
         group=group, reach=max(sizes), more=[x for run in runs[1:] for x in run],
     )  # fmt: skip

@@ -230,7 +230,8 @@ class Generator:
         stride = self.col_stride(name)
         if width == 1:
             return f"p{i}[b{i} + col * {stride}]"
-        return f"load_{ctext.stored_type(node.dtype)}(p{i} + b{i} + col * {stride}, {stride}, 0, lanes)"
+        kind = ctext.stored_type(node.dtype)
+        return f"load_{kind}(p{i} + b{i} + col * {stride}, {stride}, 0, lanes)"
 
     def _gather(self, node: Expr, names: dict[Expr, str], width: int) -> str:
         i, layout = self._ids["input", node.attr], self.inputs[node.attr].layout

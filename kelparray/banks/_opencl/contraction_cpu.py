@@ -53,7 +53,8 @@ def cpu_tasks(
         bands = max(bands, ceil_div(rows, _TASK_ROWS))
     task_rows = round_up(ceil_div(rows, bands), height)
     defines = {
-        "DIRECT": direct, "WHOLE": direct and cols % 16 == 0, "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
+        "DIRECT": direct, "WHOLE": direct and cols % 16 == 0,
+        "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
         "BLOCK_DEPTH": tuning.block_depth,
     }  # fmt: skip
     return (

@@ -137,7 +137,7 @@ def _weight(plan: Builder, op: Convolution, results: list[Operand]) -> None:
 
 
 def _input(plan: Builder, op: Convolution, results: list[Operand]) -> None:
-    """With a stride, each phase of the pixels meets its own subset of the taps: no zeros are added."""
+    """With a stride, each phase of the pixels meets its own taps, so no zeros are inserted."""
     features, weights = plan.inputs[0], _channels_last(plan, op)
     size, taps, groups = results[0].layout.shape[2:], weights.layout.shape[2:], op.groups
     axes = [_phases(op, axis, size[axis], taps[axis]) for axis in (0, 1)]

@@ -45,7 +45,7 @@ def discover() -> list[OpenCLBank]:
 
 
 def _direct_pocl_cache() -> None:
-    """PoCL caches kernels itself, and offers no devices if it cannot. Give it a folder that works."""
+    """PoCL caches kernels itself, and offers no devices if it cannot. Give it a usable folder."""
     if "POCL_CACHE_DIR" in os.environ:
         return
     folder = cache_dir() / "pocl"
@@ -93,7 +93,8 @@ def _devices(platform: Any) -> list[Any]:
 
 def _working(devices: list[Any]) -> list[OpenCLBank]:
     """Banks for the devices that can build a kernel, each piece of hardware once."""
-    banks, seen = [], {}
+    banks = []
+    seen: dict[Any, Any] = {}
     for device in devices:
         identity = _bus_address(device)
         if identity is not None and seen.get(identity, device.platform) != device.platform:

@@ -132,9 +132,9 @@ class Queues:
 
     def _slot_for(self, nbytes: int) -> _Slot:
         slots = self._slots
-        if slots and slots[-1].used + nbytes <= STAGING_BYTES:
-            if len(slots[-1].copies) < _COPIES_PER_SLOT:
-                return slots[-1]
+        has_room = slots and slots[-1].used + nbytes <= STAGING_BYTES
+        if has_room and len(slots[-1].copies) < _COPIES_PER_SLOT:
+            return slots[-1]
         busy = slots and slots[0].copies and not is_done(slots[0].copies[-1])
         if not slots or (busy and len(slots) < STAGING_SLOTS):
             slots.append(_Slot(self.context, self.downloads))

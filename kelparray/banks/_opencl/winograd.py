@@ -121,7 +121,8 @@ def _gather_back(
     """One map that makes all four pixels of a tile, and finishes each."""
     square = [[symbol(input_of(4 * i + j, FLOAT32)) for j in range(4)] for i in range(4)]
     extras = len(plan.inputs) - 2
-    inputs, outputs, exprs = list(products), [], []
+    inputs, outputs = list(products), []
+    exprs: list[Expr] = []
     for pixel, value in enumerate(_both_ways(_of_products, square)):
         views = []
         for x in results:
