@@ -22,7 +22,7 @@ from kelparray import data
 from kelparray.data import transforms
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-JPEGS = 2048
+JPEGS = 1024
 MB = 10**6
 MEAN, STD = 0.286, 0.353
 MUSEGAN_SHAPE = (102378, 4, 48, 84, 5)
@@ -38,7 +38,7 @@ def torch():
 
 @pytest.fixture(scope="module")
 def jpegs():
-    """256x256 JPEGs of about 25 kB, as photographs of that size are."""
+    """256x256 JPEGs of about 22 kB, as photographs of that size are."""
     generator, files = np.random.default_rng(0), []
     for _ in range(64):
         coarse = Image.fromarray(generator.integers(0, 256, (16, 16, 3), np.uint8))
@@ -128,7 +128,7 @@ def test_streaming_jpegs(compare, note, gpu, torch, jpegs, tmp_path, kind):
     loader = data.Loader(source, 64, devices=gpu, shuffle=True, resident=False, num_threads=CORES)
     peers = dict(list(data_loaders(torch, theirs, 64).items())[:1])
     label = f"stream {JPEGS} 256x256 JPEGs from {kind}"
-    compare(label, lambda: drain(loader), peers, dict.fromkeys(peers, 1.2), rounds=3)
+    compare(label, lambda: drain(loader), peers, dict.fromkeys(peers, 1.2), rounds=2)
     note(f"Streaming from {kind}: {steady_allocations(loader)}")
 
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from .._array._fused import Fused, fused
 from .._array._realarray import RealArray, new_array
 from .._core import functions as fn
-from .._core.dtypes import BOOL, NARROWED, SUPPORTED
+from .._core.dtypes import BOOL, NARROWED, SUPPORTED, UINT64
 from .._core.layout import Shape, dense_layout
 from .._core.symbols import Symbol
 from .._runtime import transfer
@@ -149,10 +150,13 @@ class Kernel:
         self.result = steps[-1].result if steps else field
         self.packed = packed and field.dtype == BOOL
         self.idle = not steps and not self.packed
+        if self.packed and not steps and field.nbytes % 8 == 0 and sys.byteorder == "little":
+            field, self.packed = field.packed(), False
+            steps = [Step(_steps.spread_bits, Field(field.shape, UINT64), _steps.CELLS)]
         self.random = any(step.draws for step in steps)
         # Axes that no step tells apart are merged: rows get longer, and kernels are shared.
         needs = max((step.needs for step in steps), default=_steps.CELLS)
-        self._shape, self._result_shape = field.shape, self.result.shape
+        self._shape, self._result_shape = field.shape, (steps[-1].result if steps else field).shape
         if needs != _steps.IMAGE and len(field.shape) > needs + 1:
             kept = field.shape[:needs]
             self._shape = self._result_shape = (*kept, math.prod(field.shape[needs:]))
@@ -189,9 +193,10 @@ class Kernel:
             form=(count, *self._form), shape=(rows.size, *self._result_shape),
             order=self._axes,
         )  # fmt: skip
-        if self._result_shape == self.result.shape:
+        if self._result_shape == self.result.shape and batch.dtype == self.result.dtype:
             return batch
-        return recast(batch, (rows.size, *self.result.shape))
+        layout = dense_layout(self.result.dtype, (rows.size, *self.result.shape))
+        return RealArray(batch._storage, layout)
 
 
 def after_gather(rows: Selection) -> Selection:

@@ -81,6 +81,13 @@ def working_dtype(*dtypes: np.dtype) -> np.dtype:
     return np.dtype(np.float64 if np.dtype(np.float64) in dtypes else np.float32)
 
 
+def spread_bits(read: Read, at: At, draw: Draw) -> Symbol:
+    """A packed byte as a uint64 whose byte k, from the lowest, is bit k: eight booleans at once."""
+    ones = 0x0101010101010101
+    own_bits = (read(at).astype(np.uint64) * ones) & np.uint64(0x8040201008040201)
+    return ((own_bits + 0x7F * ones) >> 7) & ones
+
+
 def convert(read: Read, at: At, draw: Draw, scale: Any, *, dtype: np.dtype) -> Symbol:
     value = read(at)
     if scale is not None:

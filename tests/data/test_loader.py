@@ -31,7 +31,8 @@ from kelparray.data import transforms as T
 @both_modes
 def test_batches_hold_the_samples(device, resident):
     bits = images(21, (3, 7)) > 100  # 21 cells: the last byte is not full.
-    fields = [images(21), bits, bits[:, 0, 0], np.arange(21)]
+    whole_bytes = images(21, (4, 50)) > 128
+    fields = [images(21), bits, whole_bytes, bits[:, 0, 0], np.arange(21)]
     loader = data.Loader(data.Arrays(*fields), 8, devices=device, shuffle=True, resident=resident)
     batch = next(iter(loader))
     assert type(batch) is tuple and all(x.device == device and len(x) == 8 for x in batch)
@@ -42,7 +43,7 @@ def test_batches_hold_the_samples(device, resident):
 
 @both_modes
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8"])
-@pytest.mark.parametrize("shape", [(), (0,), (5,), (2, 1, 3, 2, 2)])
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (8,), (2, 1, 3, 2, 2)])
 def test_every_dtype_and_rank(resident, dtype, shape):
     values = (images(7, shape) % 3).astype(dtype)
     loader = data.Loader(values, 3, devices=FOUR[0], resident=resident)
@@ -237,7 +238,7 @@ def test_device_bytes_do_not_grow(tmp_path, gpu, resident):
 @pytest.mark.parametrize("rows_per_chunk", [30, 8])
 def test_samples_past_the_buffer_limit_are_kept_in_chunks(monkeypatch, bank, rows_per_chunk):
     name = FOUR[0] if bank == "cpu" else bank
-    source = data.Arrays(images(75), images(75, (1900,)) > 99, np.arange(75))
+    source = data.Arrays(images(75), images(75, (1904,)) > 99, np.arange(75))
 
     def epoch(device):
         options = {"shuffle": True, "resident": True, "transform": AUGMENT[:2]}
