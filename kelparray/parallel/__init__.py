@@ -1,5 +1,6 @@
 """Data-parallel training: on several devices of one process, or on several processes over MPI."""
 
+from . import _world
 from ._checkpoints import load_checkpoint, save_checkpoint
 from ._data_parallel import DataParallel
 from ._distributed import DistributedDataParallel, local_device, wrap
@@ -21,3 +22,5 @@ __all__ = [
     "world_size",
     "wrap",
 ]
+
+_world.join_job()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _array as xp
 from .._array._fused import fused
-from .._array._graph import no_grad
+from .._array._modes import no_grad
 from .._array._realarray import RealArray
 from .._array.joining import concat
 from .._capture import tree
@@ -143,9 +143,9 @@ class DataParallel(Wrapper):
         if state.recorder is not None and parts[0] is None:
             for module in self.module.modules():
                 watch(module)
-        results = []
+        replicas, results = self.replicas, []
         try:
-            for model, part, bank in zip(self.replicas, parts, self._banks, strict=False):
+            for model, part, bank in zip(replicas, parts, self._banks, strict=False):
                 if part is not None:
                     with creating_on(bank):
                         results.append(function(model, *part))

@@ -139,9 +139,15 @@ class Replicas:
         if not names:
             return
         before, attributes = self._seen.get(id(original), {}), vars(original)
-        self._note(original)
         for name in names:
-            members = (*before.get(name, ()), *_contents(attributes.get(name)))
+            now = _contents(attributes.get(name))
+            if any(isinstance(x, RealArray) and not x.is_leaf for x in now):
+                raise ValueError(
+                    f"DataParallel: {type(original).__name__}.{name} was computed from arrays that "
+                    "require grad, and its copies could pass no gradient back to those. Compute "
+                    "it inside forward(), or detach() it."
+                )
+            members = (*before.get(name, ()), *now)
             self._outdated |= any(isinstance(x, (Module, RealArray)) for x in members)
             for number, copy in enumerate(copies):
                 if name not in attributes:
@@ -151,6 +157,7 @@ class Replicas:
         for copy in copies:  # Containers of modules go by the order of their attributes.
             own = vars(copy)
             own.update({name: own.pop(name) for name in attributes if name in own})
+        self._note(original)
 
     def _copies_of(self, original: Module) -> list[Module]:
         if id(original) not in self._modules:

@@ -34,6 +34,7 @@ _SIZE_VARIABLES = (
     "SLURM_STEP_NUM_TASKS",
 )
 _RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK")
+_JOINED = "_KELPARRAY_JOINED_JOB"
 _TIMEOUT_SECONDS = 1800.0
 _SHORTEST_NAP, _LONGEST_NAP = 10e-6, 1e-3
 _OVERSHOOT = 1 / 32  # A nap is this share of the wait so far, which bounds the time lost.
@@ -198,6 +199,7 @@ class MpiWorld(World):
             sys.stderr.flush()
         time.sleep(0.2)  # Launchers drop the output that they have not yet passed on.
         self._mpi.COMM_WORLD.Abort(1)
+        os._exit(1)  # MPICH's call can return before the launcher has acted on it.
 
 
 def _pieces(values: np.ndarray) -> Iterable[np.ndarray]:
@@ -233,12 +235,26 @@ def _timeout() -> float:
     raise ValueError(f"KELPARRAY_MPI_TIMEOUT is {text!r}, but it must be seconds above 0, or inf.")
 
 
+def _launch() -> tuple[bool, int, str]:
+    """Whether a launcher may have started others too, how many in all, and what says so."""
+    sizes = [(name, os.environ.get(name, "")) for name in _SIZE_VARIABLES]
+    source, size = next(((name, int(n)) for name, n in sizes if n.isdecimal()), ("", 0))
+    return size > 1 or (not size and any(map(os.environ.get, _RANK_VARIABLES))), size, source
+
+
+def join_job() -> None:
+    """Start MPI now, under a launcher. If a rank ended before that, the rest would hang."""
+    if _launch()[0] and _JOINED not in os.environ:
+        os.environ[_JOINED] = "1"  # A rank's children inherit its variables, but are not ranks.
+        # Whoever needs the job gets the error then. DataParallel does not.
+        with contextlib.suppress(ImportError, ParallelError):
+            world()
+
+
 @functools.cache
 def world() -> World:
     """This process's job. The first call starts MPI, if a launcher started the process."""
-    sizes = [(name, os.environ.get(name, "")) for name in _SIZE_VARIABLES]
-    source, promised = next(((name, int(n)) for name, n in sizes if n.isdecimal()), ("", 0))
-    launched = promised > 1 or (not promised and any(map(os.environ.get, _RANK_VARIABLES)))
+    launched, promised, source = _launch()
     if not launched and "mpi4py.MPI" not in sys.modules:
         return World()
     try:

@@ -241,8 +241,20 @@ def test_state_that_forward_keeps_stays_with_its_replica():
     model, parts = parallel.DataParallel(Running(), PARTS[:2]), split([np.arange(3)], [2, 1])
     model(parts)
     assert [y.tolist() for y in model(parts)] == [[0, 2], [4]]
+    model.map(lambda m, x: setattr(m, "state", -m.state), parts)
+    assert [y.tolist() for y in model(parts)] == [[0, -1], [-2]]
     model.module.state = 0
     assert [y.tolist() for y in model(parts)] == [[0, 1], [2]]
+
+
+def test_an_attribute_that_would_lose_gradients_is_refused():
+    model = parallel.DataParallel(Awkward(), PARTS[:2])
+    model.module.scale = model.module.first.bias.sum()
+    for _ in range(2):
+        with pytest.raises(ValueError, match="Awkward.scale was computed"):
+            model.forward_backward(runs.mean_loss, split(samples(4), [2, 2]))
+    model.module.scale = model.module.scale.detach()
+    check_gradients(model, [2, 2])
 
 
 def test_float16_is_summed_in_float32():

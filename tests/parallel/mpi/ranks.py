@@ -278,12 +278,13 @@ def checkpoint_errors_reach_every_rank():
 # Jobs that end badly
 
 
-def _train_then(mishap):
+def _train_then(mishap, timeout=math.inf):
     """Rank 1 meets its mishap after two epochs and a checkpoint."""
     model = wrapped()
     optimizer = runs.optimizer_for(model)
     runs.together(model, epochs=range(2), optimizer=optimizer)
     parallel.save_checkpoint(FOLDER / "run", model, optimizer, extra=2)
+    _world.world()._timeout = timeout  # KELPARRAY_MPI_TIMEOUT would also apply to a slow start.
     if RANK == 1:
         (FOLDER / "time").write_text(str(time.time()))
         mishap()
@@ -303,8 +304,7 @@ def exits():
 
 
 def hangs():
-    _world.world()._timeout = 5  # As KELPARRAY_MPI_TIMEOUT does, once a slow start is over.
-    _train_then(lambda: time.sleep(200))
+    _train_then(lambda: time.sleep(200), timeout=1)
 
 
 def has_another_model():

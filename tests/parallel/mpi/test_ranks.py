@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import shutil
+import sys
 import sysconfig
 import time
 from pathlib import Path
@@ -70,7 +71,7 @@ def test_a_job_ends_cleanly(job):
         ),
         ("is_killed", "(?i)killed|signal 9"),
         ("exits", "rank 0 is averaging the gradients .*; rank 1 is leaving"),
-        ("hangs", "Rank 0 has waited 5 s .* while averaging .*KELPARRAY_MPI_TIMEOUT"),
+        ("hangs", "Rank 0 has waited 1 s .* while averaging .*KELPARRAY_MPI_TIMEOUT"),
     ],
 )
 def test_a_lost_rank_ends_the_job_and_the_checkpoint_loads(launch, tmp_path, scenario, words):
@@ -91,6 +92,24 @@ def test_differing_models_end_the_job_at_the_start(launch, tmp_path):
     finished = launch(2, RANKS, tmp_path, "has_another_model")
     assert finished.returncode != 0
     assert "parameter 6.weight: absent on rank 0, but float32 of shape (3, 8)" in finished.stdout
+
+
+def test_a_rank_that_fails_before_its_first_call_ends_the_job(launch):
+    program = (
+        "from kelparray import parallel; from mpi4py import MPI\n"
+        "assert not MPI.COMM_WORLD.rank, 'no data here'\n"
+        "parallel.barrier()"
+    )
+    finished = launch(2, "-c", program)
+    assert finished.returncode != 0
+    assert "is ending the job. AssertionError: no data here" in finished.stdout
+
+
+def test_a_ranks_child_process_does_not_join(launch):
+    child = "import sys, kelparray.parallel; print('child', 'mpi4py' in sys.modules)"
+    program = "import subprocess, sys, kelparray.parallel; subprocess.run(sys.argv[1:])"
+    output = runs.output_of(launch(2, "-c", program, sys.executable, "-c", child))
+    assert output.count("False") == 2
 
 
 def test_a_bad_timeout_is_named(launch, tmp_path):
