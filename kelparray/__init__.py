@@ -4,8 +4,8 @@ import importlib as _importlib
 import typing as _typing
 
 from ._array import RealArray as RealArray
-from ._array._graph import enable_grad as enable_grad
-from ._array._graph import no_grad as no_grad
+from ._array._modes import enable_grad as enable_grad
+from ._array._modes import no_grad as no_grad
 from ._array.constants import *
 from ._array.creation import *
 from ._array.cumulative import *

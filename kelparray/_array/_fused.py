@@ -114,6 +114,8 @@ class Fused:
             if not isinstance(target, (RealArray, np.ndarray)):
                 raise TypeError(f"{self.name}: out must be an array, not {type(target).__name__}.")
             targets[i] = xp.creation.operand(target)
+            if grad and targets[i]._base_edge is not None:
+                _graph.check_not_blind(targets[i], self.name)
         layouts = tuple(target._layout for target in targets)
         call = self._call_for(key, targets[0]._bank.has_float64, layouts, options)
         if grad and _graph.needs_grad(*inputs, *targets):

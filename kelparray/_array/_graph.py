@@ -1,8 +1,7 @@
 """Arrays in the autograd graph: recording, saved values, views, writes and leaves."""
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _array as xp
@@ -16,20 +15,6 @@ from .._runtime.dispatch import copy
 from .._runtime.view import Storage, allocate
 from ..banks._bank import Bank, next_serial
 from ._realarray import RealArray, new_array
-
-
-@contextlib.contextmanager
-def no_grad() -> Iterator[None]:
-    """Record no gradients in this thread. It is also a decorator: `@ka.no_grad()`."""
-    with switched(grad_enabled=False):
-        yield
-
-
-@contextlib.contextmanager
-def enable_grad() -> Iterator[None]:
-    """Record gradients again inside `no_grad`."""
-    with switched(grad_enabled=True):
-        yield
 
 
 class Form(NamedTuple):
@@ -86,7 +71,7 @@ def record(
             )
         if layout.dtype.kind == "f":
             x._edge = Edge(node, slot, Form(layout.shape, layout.dtype, x._storage.buffer.bank))
-            x._base = None
+            x._base = x._base_edge = None
 
 
 def _saver(x: RealArray) -> Callable[[str], RealArray]:
@@ -141,6 +126,7 @@ class _Owned(NamedTuple):
 
 def record_write(name: str, target: RealArray, value: Any, write: Callable[[], None]) -> None:
     """Run `write`, which overwrites all of `target` with `value`, and keep the graph right."""
+    check_not_blind(target, name)
     root = target if target._base is None else target._base
     if target.dtype.kind != "f" or not needs_grad(root, value):
         return write()
@@ -161,6 +147,15 @@ def record_write(name: str, target: RealArray, value: Any, write: Callable[[], N
         node = Node(name, parents, backward)
     root._edge = Edge(node, 0, Form(root.shape, root.dtype, root._bank))
     return None
+
+
+def check_not_blind(x: RealArray, name: str) -> None:
+    """Raise if a write to `x` would change a tracked array without the graph's knowing."""
+    if x._base is None and x._base_edge is not None and state.grad_enabled:
+        raise RuntimeError(
+            f"{name}: this view was taken inside no_grad() from an array that requires grad. "
+            "Write to it inside no_grad() too, or take it again outside."
+        )
 
 
 def check_not_leaf(x: RealArray, name: str) -> None:
@@ -186,6 +181,7 @@ class Accumulator:
             return ()
         grad, total = grad.to_device(leaf.device), leaf.grad
         if total is not None:
+            check_gradient(leaf, total)
             xp.add(total, grad, out=total)
         else:
             layout = layout_like(leaf._layout, leaf.dtype)
@@ -208,9 +204,11 @@ def set_requires_grad(x: RealArray, wanted: bool) -> None:
         raise RuntimeError("requires_grad can be changed only on a leaf. Use detach() instead.")
     if wanted and x.dtype.kind != "f":
         raise TypeError(f"Only float arrays can require grad, and this one is {x.dtype}.")
-    if wanted and x._layout.repeats:
-        raise ValueError("A broadcast view cannot require grad. Use a .copy() of it.")
-    x._base = None
+    if wanted and (x._layout.repeats or x._layout.high - x._layout.low < x.size):
+        raise ValueError(
+            "A broadcast or overlapping view cannot require grad. Use a .copy() of it."
+        )
+    x._base = x._base_edge = None
     x._edge = (
         Edge(Node("leaf", (), Accumulator(x)), 0, Form(x.shape, x.dtype, None)) if wanted else None
     )
@@ -333,6 +331,6 @@ def backward(x: RealArray, gradient: Any, retain_graph: bool) -> None:
     walk = BackwardPass()
     with switched(backward_pass=walk):
         run_backward(edge, gradient, walk, retain_graph)
-    with no_grad():
+    with switched(grad_enabled=False):
         for callback in walk.at_end:
             callback()

@@ -30,7 +30,8 @@ class RealArray(Operators, Methods, Interop, View):
 
     __module__ = "kelparray"
     # A view's `_base` is the array that it was taken from; `_base_edge` is the base's edge when
-    # the view's own was made. `_partial` marks what indexing gave, which moves alone.
+    # the view's own was made. Taken from a tracked array in no_grad, it has only the latter.
+    # `_partial` marks what indexing gave, which moves alone.
     __slots__ = ("_edge", "_base", "_base_edge", "_grad", "_partial", "__weakref__")
 
     def __init__(self, storage: Storage, layout: Layout, offset: int = 0) -> None:
@@ -125,6 +126,10 @@ class RealArray(Operators, Methods, Interop, View):
             state.recorder.host_use(self)
         return transfer.host_view(self)
 
+    @data.setter
+    def data(self, values: Any) -> None:
+        self.data[...] = values  # So that `x.data -= step` works.
+
     @property
     def gpu_data(self) -> Any:
         """A `pyopencl.array.Array` over this array's memory and queue. It never transfers."""
@@ -191,7 +196,7 @@ class RealArray(Operators, Methods, Interop, View):
         return _printing.describe(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if self.ndim == 0 else format(str(self), spec)
+        return format(self.item(), spec) if self.ndim == 0 else super().__format__(spec)
 
     # Sequence and copying
 
@@ -292,8 +297,10 @@ class RealArray(Operators, Methods, Interop, View):
         view = RealArray(self._storage, layout.at(offset), offset)
         view._partial = self._partial
         base = self if self._base is None else self._base
-        if state.grad_enabled or base._edge is None:
+        if base._base_edge is None and (state.grad_enabled or base._edge is None):
             view._base = base
+        else:
+            view._base_edge = base._base_edge or base._edge
         return view
 
 

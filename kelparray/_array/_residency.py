@@ -52,7 +52,10 @@ def move(arrays: Iterable[RealArray], bank: Bank) -> None:
     pending = list(arrays)
     while pending:
         x = pending.pop()
-        if x._bank is bank or x._storage in whole or id(x) in alone:
+        if x._storage in whole or id(x) in alone:
+            continue
+        if x._bank is bank:  # Its gradient may have been moved away alone.
+            pending += [x._grad] if x._grad is not None and x._grad._bank is not bank else []
             continue
         transfer.check_dtype(bank, x.dtype)
         if x._partial:
@@ -80,7 +83,7 @@ def move(arrays: Iterable[RealArray], bank: Bank) -> None:
         if not x._partial:
             copy._storage.companions = x._storage.companions
         x._storage, x._layout, x._offset = copy._storage, copy._layout, 0
-        x._base, x._partial = None, False
+        x._base, x._base_edge, x._partial = None, None, False
         x.grad = x._grad
 
 

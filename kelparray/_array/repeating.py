@@ -12,7 +12,8 @@ from .._core.layout import Shape, as_axis, as_ints, as_shape, axis_order, dense_
 from .._runtime import transfer
 from .._runtime.dispatch import copy as copy_into
 from ._aliases import accepts_dim
-from ._graph import needs_grad, no_grad, record
+from ._graph import needs_grad, record
+from ._modes import no_grad
 from ._realarray import RealArray, new_array
 from .creation import arange, asarray, operand
 from .manipulation import along, broadcast_to, expand_dims, flip, ravel

@@ -25,6 +25,7 @@ __all__ = ["ElementwiseKernel", "RawKernel"]
 _C_NAMES = "char uchar short ushort int uint long ulong float double"
 _DTYPES: dict[str, DType] = dict(zip(_C_NAMES.split(), map(np.dtype, "bBhHiIqQfd"), strict=True))
 _DTYPES = {name: np.dtype(dtype.name) for name, dtype in _DTYPES.items()}
+_UNSIGNED = re.compile(r"\bunsigned\b\s*(char\b|short\b|int\b|long\b)?")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
@@ -55,8 +56,8 @@ class ElementwiseKernel:
     """OpenCL C statements that compute the outputs' elements from the inputs'.
 
     `inputs` and `outputs` are declarations, such as "float x, float scale". Arguments are arrays
-    or numbers; they broadcast, and are converted to the declared types. `preamble` may define
-    helper functions.
+    or numbers; they broadcast, and are converted to the declared types. Outputs start as zero, or as
+    what `out` holds. `preamble` may define helper functions.
     """
 
     def __init__(
@@ -66,22 +67,26 @@ class ElementwiseKernel:
         self._inputs, self._outputs = _declarations(inputs, name), _declarations(outputs, name)
         if not self._inputs or not self._outputs:
             raise ValueError(f"{name} needs at least one input and one output.")
-        parameters = ", ".join(f"const {kind} {variable}" for kind, variable in self._inputs)
-        results = " ".join(f"{kind} {variable};" for kind, variable in self._outputs)
+        parameters = ", ".join(
+            f"{kind} {variable}" for kind, variable in self._inputs + self._outputs
+        )
         self._bodies = [
-            f"({parameters}) {{ {results}\n{body}\n; return {variable}; }}"
-            for _, variable in self._outputs
+            f"({parameters}) {{\n{body}\n; return {variable}; }}" for _, variable in self._outputs
         ]
         self._fused = Fused(self._trace, name)
 
     def _trace(self, *args: Symbol) -> tuple[Symbol, ...]:
         values = []
-        for arg, (kind, variable) in zip(args, self._inputs, strict=True):
+        for arg, (kind, variable) in zip(args, self._inputs, strict=False):
             if arg.weak is not int and not np.can_cast(arg.dtype, _DTYPES[kind], "same_kind"):
                 raise TypeError(
                     f"{self.name}: {variable} is a {kind}, but its value is {arg.dtype}."
                 )
             values.append(arg.astype(_DTYPES[kind]).expr)
+        before = args[len(values) :] or [symbol(0)] * len(self._outputs)
+        values += [
+            x.astype(_DTYPES[kind]).expr for x, (kind, _) in zip(before, self._outputs, strict=True)
+        ]
         return tuple(
             symbol(Expr("source", _DTYPES[kind], tuple(values), (self._preamble, body)))
             for (kind, _), body in zip(self._outputs, self._bodies, strict=True)
@@ -95,7 +100,9 @@ class ElementwiseKernel:
         bank = _check_arrays(self.name, [*args, *targets])[0]._bank
         for kind, _ in (*self._inputs, *self._outputs):
             check_dtype(bank, _DTYPES[kind])
-        return self._fused(*args, out=out)
+        if out is not None and len(targets) != len(self._outputs):
+            raise ValueError(f"{self.name}: out needs {len(self._outputs)} arrays.")
+        return self._fused(*args, *([] if out is None else targets), out=out)
 
 
 class RawKernel:
@@ -117,7 +124,10 @@ class RawKernel:
             raise ValueError(f"{name}: outputs must be some of {names}, not {sorted(written)}.")
 
     def _parse(self, text: str, written: set[str]) -> tuple[str, str, DType | None]:
-        words = [word.lstrip("_") for word in re.findall(r"\w+", re.sub(r"unsigned\s+", "u", text))]
+        words = [
+            word.lstrip("_")
+            for word in re.findall(r"\w+", _UNSIGNED.sub(lambda m: f"u{m[1] or 'int'} ", text))
+        ]
         variable = (re.findall(r"\w+", text) or [""])[-1]
         dtype = next((_DTYPES[word] for word in words if word in _DTYPES), None)
         if "*" in text:

@@ -3,7 +3,9 @@
 import functools
 import gc
 import hashlib
+import operator
 import os
+import sys
 import threading
 import types
 from collections.abc import Callable, Sequence
@@ -17,13 +19,13 @@ from .._core.caller import warn
 from .._core.state import state
 from .._runtime.control import switched
 from . import tree
-from .guards import PLAIN
-from .recorder import Argument, Recorder
+from .guards import LARGEST_COMPARED, PLAIN
+from .recorder import Recorder
 from .recording import Recording
 
 RECORDINGS_KEPT = 16
 _MISSES_BEFORE_WARNING = 4
-_TRIES_WITH_ESCAPES = 3
+_TRIES_TO_SETTLE = 3
 
 
 def capture(function: Callable[..., Any]) -> "Captured":
@@ -117,7 +119,7 @@ class Captured:
         with self._lock:
             self._recordings: dict[Any, tuple[Recording, ...]] = {}
             self._latest: tuple[Any, Recording] | None = None
-            self._misses = self._escapes = 0
+            self._misses = self._unsettled = 0
 
     def explain(self) -> str:
         """Print, and return, the latest call's kernels, what was fused, and the planned memory."""
@@ -129,6 +131,18 @@ class Captured:
             text = f"{self._name} is not replayed: {self._latest[1].obstacle}."
         print(text)
         return _Printed(text)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._function, name)  # So that a captured model is still a model.
+
+    def __reduce__(self) -> Any:
+        """A copy starts with no recordings. A decorated function is found again by its name."""
+        module = sys.modules.get(getattr(self, "__module__", ""))
+        if getattr(module, self._name, None) is self:
+            return self._name
+        return Captured, (self._function,)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -149,7 +163,7 @@ class Captured:
         for recording in self._recordings.get(key, ()):
             found = recording.objection(arrays)
             if found is None:
-                self._latest, self._misses = (key, recording), 0
+                self._latest, self._misses, self._unsettled = (key, recording), 0, 0
                 result = recording.replay(arrays) if recording.replayable else NotImplemented
                 return self._function(*args, **kwargs) if result is NotImplemented else result
             objection = objection or found
@@ -163,34 +177,30 @@ class Captured:
         recorder = Recorder(self._name, arrays)
         recorder.guards.follow(self._function, self._name)
         for number, leaf in enumerate(leaves, 1):
-            if not isinstance(leaf, (RealArray, np.ndarray)):
+            if not isinstance(leaf, RealArray):
                 recorder.guards.follow(leaf, f"argument {number}", 1)
         recorder.guards.settle()
+        edges = list(map(edge_of, arrays))
         with switched(recorder=recorder):
-            result = _call_with_stand_ins(self._function, recorder, key[0], call, leaves)
+            result = self._function(*call[0], **call[1])
 
-        effect = recorder.guards.finish()
-        on_device = any(
-            not ref.slot.bank.is_host for node in recorder.nodes for ref in node.outputs
-        )
-        obstacle = (
-            (effect or _obstacle(recorder)) if on_device else "all of its work is on the host"
-        )
+        written = (ref.slot.bank for node in recorder.nodes for ref in node.outputs)
+        on_device = not all(bank.is_host for bank in written)
+        obstacle: str | None = "all of its work is on the host"
+        if on_device:
+            obstacle = (
+                recorder.guards.finish()
+                or _argument_obstacle(key[0], call, leaves, edges)
+                or _result_obstacle(result, recorder)
+                or _obstacle(recorder)
+            )
         recording = Recording(recorder, arrays, None if obstacle else result)
-        if obstacle:
-            result = _with_originals(result)
-        else:
+        if not obstacle:
             result = recording.first_result(arrays)
-            if _still_alive(recorder):
-                self._escapes += 1
-                if self._escapes < _TRIES_WITH_ESCAPES:
-                    return result  # It may only have been setting up, as an optimizer does once.
-                obstacle = (
-                    "it keeps a new array somewhere other than in its result, which no replay can "
-                    "do; return the array, or write into an existing one with `old[...] = new`"
-                )
-            else:
-                self._escapes = 0
+            obstacle = _side_effect(recorder)
+            self._unsettled = self._unsettled + 1 if obstacle else 0
+            if 0 < self._unsettled < _TRIES_TO_SETTLE:
+                return result  # It may only have been setting up, as an optimizer does once.
         recording.conclude(obstacle)
         self._keep(key, recording)
         self._misses += 1
@@ -226,39 +236,6 @@ class _Printed(str):
         return ""
 
 
-def _original(value: Any) -> Any:
-    return value.original if isinstance(value, Argument) else value
-
-
-def _with_originals(result: Any) -> Any:
-    leaves: list[Any] = []
-    structure = tree.flatten(result, leaves)
-    if any(isinstance(leaf, Argument) for leaf in leaves):
-        return tree.unflatten(structure, map(_original, leaves))
-    return result
-
-
-def _call_with_stand_ins(
-    function: Callable[..., Any], recorder: Recorder, structure: Any, call: Any, leaves: list[Any]
-) -> Any:
-    stand_ins = iter(recorder.stand_ins())
-    passed = [next(stand_ins) if isinstance(leaf, RealArray) else leaf for leaf in leaves]
-    copy = tree.unflatten(structure, iter(passed))
-    pairs = list(zip(tree.containers(call), tree.containers(copy), strict=True))
-    try:
-        return function(*copy[0], **copy[1])
-    finally:
-        after: list[Any] = []
-        if tree.flatten(copy, after) != structure or list(map(id, after)) != list(map(id, passed)):
-            recorder.obstacle = "it changes a list or dictionary that it was given"
-            originals = {id(new): old for old, new in pairs}
-            for old, new in pairs:
-                tree.replace_items(old, new, lambda item: originals.get(id(item), _original(item)))
-        for x in passed:
-            if isinstance(x, Argument) and x._bank is not x.original._bank:
-                recorder.follow_move(x)
-
-
 def _obstacle(recorder: Recorder) -> str | None:
     """Why a replay could differ from running the function, if it could."""
     if recorder.host_line:
@@ -268,8 +245,41 @@ def _obstacle(recorder: Recorder) -> str | None:
     return recorder.obstacle
 
 
-def _still_alive(recorder: Recorder) -> bool:
-    """Whether something else holds on to an array that the call made."""
+def _argument_obstacle(
+    structure: Any, call: Any, leaves: list[Any], edges: list[Any]
+) -> str | None:
+    after: list[Any] = []
+    if tree.flatten(call, after) != structure or not all(map(operator.is_, after, leaves)):
+        return "it changes a list or dictionary that it was given"
+    arrays = [leaf for leaf in leaves if isinstance(leaf, RealArray)]
+    if not all(map(operator.is_, map(edge_of, arrays), edges)):
+        return "it changes how an argument gets its gradient"
+    if any(isinstance(leaf, np.ndarray) and leaf.nbytes > LARGEST_COMPARED for leaf in leaves):
+        return "an argument is a large NumPy array; pass it as an array on the device"
+    return None
+
+
+def _result_obstacle(result: Any, recorder: Recorder) -> str | None:
+    leaves: list[Any] = []
+    tree.flatten(result, leaves)
+    for leaf in leaves:
+        if not isinstance(leaf, (RealArray, *PLAIN)):
+            return f"it returns a {type(leaf).__name__}; return arrays, in tuples, lists or dicts"
+        if isinstance(leaf, RealArray) and leaf.requires_grad and leaf.is_leaf:
+            named = leaf._storage in recorder.guards.named and not recorder.is_made_here(leaf)
+            if not named and not any(leaf is x for x in recorder.supplied):
+                return "it returns a new array that collects gradients"
+    return None
+
+
+def _side_effect(recorder: Recorder) -> str | None:
+    """What the call did to Python's state, which a replay would not do again."""
     if recorder.made:
         gc.collect()
-    return bool(recorder.made)
+    if recorder.made:
+        return (
+            "it keeps a new array somewhere other than in its result; return the array, or write "
+            "into an existing one with `old[...] = new`"
+        )
+    changed = recorder.guards.broken()
+    return changed and f"it changes {changed}"

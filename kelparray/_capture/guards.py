@@ -4,22 +4,29 @@ import dis
 import functools
 import io
 import operator
+import pickle
 import random
+import sys
 import sysconfig
 import types
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._array import RealArray
+from .._array._graph import edge_of
 from .._core.caller import is_ours
+from .._runtime.view import Storage
 from ..banks._bank import Device
 
 PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, Device)
 LARGEST_COMPARED = 2**20  # Bytes of a NumPy array whose contents are checked on each call.
 _MOST_ITEMS = 256
 _DEEPEST = 6
+_INTROSPECTION = {"vars", "__dict__", "getattr", "asdict"}
+_UNRELATED_METHODS = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__eq__"}
 _MISSING = object()
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -45,8 +52,12 @@ class Guards:
         self._names: set[str] = set()
         self._objects: list[tuple[Any, str, int]] = []
         self._containers: list[tuple[Any, list[Any], str]] = []
+        self._optimizers: list[tuple[Any, str]] = []
         self._iterator: str | None = None
-        self._generators: list[tuple[Callable[[], str], str, str]] = []
+        self._generators: list[tuple[Callable[[], Any], Any, str]] = [
+            (_global_random_state, _global_random_state(), "a global generator")
+        ]
+        self.named: set[Storage] = set()  # Of the arrays that the function can reach by name.
         self.unchecked_array: str | None = None  # A NumPy array too large to compare.
 
     def add(self, check: Callable[[], bool], label: str) -> None:
@@ -71,22 +82,32 @@ class Guards:
     def _binding(self, read: Callable[[], Any], label: str, depth: int) -> None:
         """Guard a variable or attribute, and what its value leads to."""
         value = read()
-        hint = " (pass it as a 0-d array)" if type(value) in (int, float) else ""
+        hint = " (a number: use a 0-d array)" if type(value) in (int, float) else ""
         self.add(lambda: (now := read()) is value or same(now, value), label + hint)
         self.follow(value, label, depth + 1)
 
-    def watch(self, owner: Any) -> None:
-        """Guard all of a module's attributes, and what its code names."""
-        if not self._is_new(owner, "watched"):
-            return
-        attributes, name = vars(owner), type(owner).__name__
+    def watch(self, module: Any) -> None:
+        """Guard a module that is being called."""
+        self.follow(module, type(module).__name__)
+        self.settle()
+
+    def _module(self, module: Any) -> None:
+        """Guard all of a module's attributes and children, and what its code names."""
+        attributes, name = vars(module), type(module).__name__
         self._items(attributes, f"an attribute of {name}")
         for key, value in list(attributes.items()):
-            if not hasattr(value, "forward"):  # A child is watched if and when it is called.
+            if not isinstance(value, Iterator):
                 self.follow(value, f"{name}.{key}", 1)
-        self.follow(type(owner).forward, name, 0)
-        self._objects.append((type(owner), name, 1))
-        self.settle()
+        self._methods(type(module), name, {"forward"}, 0)
+        self._objects.append((type(module), name, 1))
+
+    def _methods(self, kind: type, label: str, also: set[str], depth: int) -> None:
+        """Follow the methods that run without being named: a class's own special ones."""
+        for space in _spaces(kind):
+            for name, method in space.items():
+                special = name.startswith("__") and name not in _UNRELATED_METHODS
+                if (special or name in also) and isinstance(method, types.FunctionType):
+                    self.follow(method, label, depth)
 
     def _items(self, container: Any, label: str) -> None:
         view = container.values() if isinstance(container, dict) else container
@@ -103,14 +124,20 @@ class Guards:
 
     def follow(self, value: Any, label: str, depth: int = 0) -> None:
         """Guard whatever could change inside `value`, as far as the function's code names it."""
-        if isinstance(value, PLAIN) or depth > _DEEPEST or not self._is_new(value):
+        is_module = "_layer_cache" in getattr(value, "__dict__", ())
+        if isinstance(value, PLAIN) or (depth > _DEEPEST and not is_module):
             return
-        if isinstance(value, RealArray):
-            tracked = value._edge is not None
-            self.add(lambda: (value._edge is not None) is tracked, f"{label}.requires_grad")
+        if not self._is_new(value):
+            return
+        if is_module:
+            self._module(value)
+        elif isinstance(value, RealArray):
+            self.named.add(value._storage)
+            edge = edge_of(value)
+            self.add(lambda: edge_of(value) is edge, f"{label}.requires_grad")
         elif isinstance(value, np.ndarray):
             self._contents(value, label)
-        elif isinstance(value, (tuple, list, dict, set)):
+        elif isinstance(value, (tuple, list, dict, set, deque)):
             items = list(value.values() if isinstance(value, dict) else value)
             if not isinstance(value, tuple):
                 self._containers.append((value, items, label))
@@ -118,6 +145,10 @@ class Guards:
                 self.follow(item, f"an item of {label}", depth + 1)
         elif isinstance(value, types.FunctionType):
             self._function(value, depth)
+        elif isinstance(value, (UserDict, UserList)):
+            self.follow(value.data, label, depth)
+        elif isinstance(value, types.BuiltinMethodType):
+            self.follow(value.__self__, label, depth)
         elif isinstance(value, types.MethodType):
             self.follow(value.__func__, label, depth)
             self.follow(value.__self__, "self", depth)
@@ -131,10 +162,15 @@ class Guards:
             self._generators.append((read, read(), label))
         else:
             self.follow(getattr(value, "__dict__", {}).get("__wrapped__"), label, depth)
-            if callable(value) and not isinstance(value, type):
-                self.follow(type(value).__call__, label, depth)
+            if isinstance(value, type):
+                self._methods(value, label, {"__init__", "__post_init__", "forward"}, depth + 1)
+            else:
+                self._methods(type(value), label, set(), depth + 1)
             if not _manages_itself(value):
                 self._objects.append((value, label, depth))
+            elif "param_groups" in getattr(value, "__dict__", ()):
+                self._optimizers.append((value, label))
+                self.named.update(p._storage for g in value.param_groups for p in g["params"])
 
     def _contents(self, array: np.ndarray, label: str) -> None:
         if array.nbytes > LARGEST_COMPARED:
@@ -169,11 +205,25 @@ class Guards:
         while size != len(self._seen):
             size = len(self._seen)
             for owner, label, depth in list(self._objects):
-                for name in self._names & _attribute_names(owner):
-                    if self._is_new(owner, name):
-                        self._binding(
-                            functools.partial(_attribute, owner, name), f"{label}.{name}", depth
-                        )
+                self._attributes(owner, label, depth)
+            # A function that handles an optimizer's settings itself depends on them.
+            for optimizer, label in self._optimizers if "param_groups" in self._names else ():
+                for group in optimizer.param_groups:
+                    if self._is_new(group, "settings"):
+                        self._items(group, f"{label}.param_groups")
+
+    def _attributes(self, owner: Any, label: str, depth: int) -> None:
+        own = {} if isinstance(owner, (type, types.ModuleType)) else getattr(owner, "__dict__", {})
+        if self._is_new(owner, "size") and own:
+            size = len(own)
+            self.add(lambda: len(own) == size, f"the attributes of {label}")
+        names = self._names | set(own) if self._names & _INTROSPECTION else self._names
+        for name in names & _attribute_names(owner):
+            if self._is_new(owner, name):
+                self._binding(functools.partial(_attribute, owner, name), f"{label}.{name}", depth)
+                for space in _spaces(owner):  # What super() would find.
+                    if isinstance(space.get(name), (types.FunctionType, property)):
+                        self.follow(space[name], label, depth + 1)
 
     def finish(self) -> str | None:
         """Call after the function has run. It says what the function did that no replay would."""
@@ -184,8 +234,8 @@ class Guards:
             # A list that the function only appends to is a log, and no input.
             if len(after) == len(before) or isinstance(container, dict):
                 self._items(container, f"an item of {label}")
-        if self._iterator and "next" in self._names:
-            return f"it takes the next item of {self._iterator}; pass the item as an argument"
+        if self._iterator:
+            return f"it takes items from {self._iterator}; pass them as arguments"
         for read, state, label in self._generators:
             if read() != state:
                 return f"it draws random numbers on the host, from {label}; use kelparray.random"
@@ -206,26 +256,30 @@ def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _nested_code(constant)
 
 
-def _generator_state(value: Any) -> Callable[[], str] | None:
+def _global_random_state() -> Any:
+    legacy = sys.modules.get("numpy.random")
+    return random.getstate(), legacy and pickle.dumps(legacy.get_state())
+
+
+def _generator_state(value: Any) -> Callable[[], Any] | None:
     """A function that describes the state of a host random generator, if `value` is one."""
-    if value is random or isinstance(value, random.Random):
-        return lambda: repr(value.getstate())
-    if value is np:
-        value = np.random
-    if getattr(value, "__name__", None) == "numpy.random" or type(value).__name__ == "RandomState":
-        return lambda: repr([np.asarray(part).tobytes() for part in value.get_state()])
+    if isinstance(value, random.SystemRandom):
+        return object  # It has no state, so it never looks unused.
+    if isinstance(value, random.Random):
+        return value.getstate
+    if type(value).__name__ == "RandomState":
+        return lambda: pickle.dumps(value.get_state())
     if type(value).__module__.startswith("numpy.random") and hasattr(value, "bit_generator"):
         return lambda: repr(value.bit_generator.state)
     return None
 
 
 def _manages_itself(value: Any) -> bool:
-    """Installed modules do not change, and our own objects, layers aside, guard themselves."""
+    """Installed modules do not change, and our own objects guard themselves."""
     if isinstance(value, types.ModuleType):
         file = getattr(value, "__file__", None)
         return file is None or is_ours(file) or file.startswith(_INSTALLED)
-    ours = any(kind.__module__.startswith("kelparray") for kind in type(value).__mro__)
-    return ours and not hasattr(value, "forward")
+    return any(kind.__module__.startswith("kelparray") for kind in type(value).__mro__)
 
 
 def _spaces(owner: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._array import RealArray, _residency
+from .._array import RealArray
 from .._core.caller import user_line
 from .._core.errors import CaptureError
 from .._core.layout import Layout, layout_like
@@ -17,29 +17,6 @@ from .._runtime.view import Storage, View, scratch
 from ..banks._bank import next_serial
 from .graph import HostCall, Node, Ref, Slot
 from .guards import Guards
-
-
-class Argument(RealArray):
-    """Stands in for an array argument, so that a use of the original by another route shows."""
-
-    __slots__ = ("original",)
-
-    def __init__(self, original: RealArray, storage: Storage) -> None:
-        self.original = original
-        self._storage, self._layout, self._offset = storage, original._layout, original._offset
-        self._edge, self._base, self._base_edge = original._edge, None, None
-        self._partial = original._partial
-
-    @property
-    def _grad(self) -> RealArray | None:  # type: ignore[override]
-        return self.original._grad
-
-    def _set_grad(self, grad: RealArray | None) -> None:
-        self.original._set_grad(grad)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return self.detach().copy("K")
-
 
 # Finds an array, given a call's array arguments.
 Finder = Callable[[Sequence[RealArray]], Any]
@@ -72,7 +49,6 @@ class Recorder:
         self.supplied: list[RealArray] = []  # This call's array for each of `given`.
         self.outside: dict[Slot, Storage] = {}
         self.watched: dict[Storage, int] = {}  # Outside storages, with their move counts.
-        self.pinned: dict[int, tuple[Storage, int]] = {}  # Arguments also reached another way.
         self.gradients: dict[int, Gradient] = {}
         self.written_gradients: set[int] = set()
         self.absent_gradients: list[Finder] = []
@@ -83,20 +59,9 @@ class Recorder:
         self._started, self._live_count = next_serial(), 0
         self._slots: dict[int, tuple[Slot, int]] = {}  # By buffer serial: the slot and its origin.
         self._arguments = list(arguments)
-        self._originals: dict[Storage, int] = {}
         for index, x in enumerate(arguments):
-            self._originals.setdefault(x._storage, index)
             if x._storage.buffer.serial not in self._slots:
                 self._supply(x, _argument(index))
-
-    def stand_ins(self) -> list[RealArray]:
-        """What the function gets in place of its array arguments. Host arrays pass as they are."""
-        storages = {storage: Storage(storage.buffer) for storage in self._originals}
-        self.made.update(storages.values())
-        made = {
-            id(x): Argument(x, storages[x._storage]) if x.is_gpu else x for x in self._arguments
-        }
-        return [made[id(x)] for x in self._arguments]
 
     def _supply(self, x: RealArray, find: Finder) -> None:
         buffer = x._storage.buffer
@@ -120,9 +85,6 @@ class Recorder:
             self.made.add(storage)
         elif slot in self.outside:
             self.watched.setdefault(storage, storage.moves)
-        elif storage in self._originals and not slot.bank.is_host:
-            index = self._originals[storage]
-            self.pinned[index] = storage, self._arguments[index]._offset
         return Ref(slot, view._layout, view._offset * view._layout.dtype.itemsize - origin)
 
     # What the runtime calls
@@ -202,15 +164,8 @@ class Recorder:
         """Note a move, which no replay repeats."""
         self.obstacle = f"{user_line()} moves an array; move it before the call"
 
-    def follow_move(self, stand_in: Argument) -> None:
-        """Take the caller's array to where the function moved its stand-in."""
-        with switched(recorder=None):
-            _residency.move([stand_in.original], stand_in._bank)
-            transfer.transfer(stand_in, stand_in.original)
-
     def _gradient(self, x: RealArray, reading: bool) -> RealArray | None:
-        """Note a use of `x.grad`. It returns the true owner if this is the first."""
-        x = x.original if isinstance(x, Argument) else x
+        """Note a use of `x.grad`. It returns `x` if this is the first."""
         known = self.gradients.get(id(x))
         if known is not None and known.owner() is x:
             return None
@@ -238,16 +193,14 @@ class Recorder:
         ):
             reference = weakref.ref(owner)
             self.guards.add(lambda: getattr(reference(), "_grad", None) is grad, "a gradient")
-            for index, argument in enumerate(self._arguments):
-                if argument is owner:
-                    self.pinned[index] = owner._storage, owner._offset
+            self.guards.named.add(owner._storage)
         else:
             self._supply(grad, find)
 
     def grad_written(self, x: RealArray) -> None:
         """Each replay must set this gradient too."""
         self._gradient(x, False)
-        self.written_gradients.add(id(x.original if isinstance(x, Argument) else x))
+        self.written_gradients.add(id(x))
 
     def is_made_here(self, x: RealArray) -> bool:
         """Whether the function itself created an array's memory."""
@@ -255,7 +208,7 @@ class Recorder:
 
     def forget_arguments(self) -> None:
         """Let go of this call's arrays."""
-        self._arguments, self._originals, self.supplied = [], {}, []
+        self._arguments, self.supplied = [], []
 
 
 def _argument(index: int) -> Finder:

@@ -14,7 +14,7 @@ from .._runtime.view import Storage
 from . import tree
 from .graph import Ref, Slot
 from .program import Program
-from .recorder import Argument, Finder, Recorder
+from .recorder import Finder, Recorder
 
 _moves = operator.attrgetter("moves")
 
@@ -25,6 +25,7 @@ class _Result(NamedTuple):
     ref: Ref
     tracked: bool
     partial: bool
+    view: bool
 
 
 class _Passed(NamedTuple):
@@ -54,23 +55,30 @@ class Recording:
             if x is not None and not recorder.is_made_here(x):
                 self._gradients.append((find, self._describe(x._grad, arguments)))
                 self._cleared += [] if read_first else [find]
+        # The work on an argument that is also reached by name belongs to that very array.
+        self._pinned = self._named(arguments)
         self._outside = list(recorder.outside.values())
         self._watched = list(recorder.watched)
         self._move_counts = list(recorder.watched.values())
         self._slots = [*(given.slot for given in recorder.given), *recorder.outside, *self._made]
         self._numbers = {slot: i for i, slot in enumerate(self._slots)}
 
+    def _named(self, arguments: Sequence[RealArray]) -> list[tuple[int, Storage, int]]:
+        named = self.guards.named
+        return [(i, x._storage, x._offset) for i, x in enumerate(arguments) if x._storage in named]
+
     def _describe(self, value: Any, arguments: Sequence[RealArray]) -> Any:
-        if isinstance(value, Argument):
-            return _Passed(next(i for i, x in enumerate(arguments) if x is value.original))
         if not isinstance(value, RealArray):
             return value
+        for number, argument in enumerate(arguments):
+            if argument is value:
+                return _Passed(number)
         ref = self._recorder.ref(value)
         if ref.slot in self._recorder.outside:
             return value
         if ref.slot.temporary:
             ref.slot.kept, self._made[ref.slot] = True, value._storage.buffer
-        return _Result(ref, value.requires_grad, value._partial)
+        return _Result(ref, value.requires_grad, value._partial, value._base is not None)
 
     def first_result(self, arguments: Sequence[RealArray]) -> Any:
         """The recorded call's result, in new array objects just as a replay's would be."""
@@ -94,9 +102,8 @@ class Recording:
             return None
         if not self.guards.hold():
             return self.guards.broken() or "a guarded value"
-        for index, (storage, offset) in recorder.pinned.items():
-            if arguments[index]._storage is not storage or arguments[index]._offset != offset:
-                return "an argument that it also reaches by name"
+        if self._named(arguments) != self._pinned:
+            return "an argument that it also reaches by name"
         for find in recorder.absent_gradients:
             if find(arguments) is not None:
                 return "whether a gradient exists"
@@ -160,7 +167,10 @@ class Recording:
                 storage.shared = True
                 x = built[item] = RealArray(storage, layout, start // layout.dtype.itemsize)
                 x._partial = item.partial
-                if item.tracked:
+                if item.view and not slot.temporary:
+                    source = given[number]
+                    x._base = source if source._base is None else source._base
+                elif item.tracked:
                     x._edge = Edge(self._dead_end(), 0, Form(layout.shape, layout.dtype, None))
             return built[item]
 

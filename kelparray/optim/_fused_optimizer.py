@@ -10,7 +10,7 @@ import numpy as np
 from .. import _array as xp
 from .._array import RealArray, _residency
 from .._array._fused import Fused
-from .._array._graph import enable_grad
+from .._array._modes import enable_grad
 from .._core.dtypes import computed_as
 from .._core.state import state as modes
 from .._runtime.live import guard, live

@@ -120,3 +120,27 @@ def test_a_deep_graph_runs_and_is_freed_without_the_collector():
         assert ka.memory_stats("cpu").in_use == before
     finally:
         gc.enable()
+
+
+def test_a_view_taken_without_grad_is_not_written_with_it():
+    h = var([1, 2]) * 1
+    with ka.no_grad():
+        view = h[:1]
+    for write in (lambda: view.__imul__(5), lambda: view[:].fill(0)):
+        with pytest.raises(RuntimeError, match="taken inside no_grad"):
+            write()
+    assert (view + 1).tolist() == [2] and not view.requires_grad
+
+
+def test_no_grad_decorates_functions_and_generators():
+    x, mode = var(1), ka.no_grad()
+
+    @ka.no_grad
+    def results():
+        yield x + 1
+        yield x + 2
+
+    assert [(y.requires_grad, (x + 1).requires_grad) for y in results()] == [(False, True)] * 2
+    with mode, mode:
+        assert ka.enable_grad()(lambda: x + 1)().requires_grad
+    assert (x + 1).requires_grad

@@ -186,3 +186,19 @@ def test_unknown_devices(gpu, name):
 def test_unsupported_dtypes(values):
     with pytest.raises(TypeError, match="not supported.*float32"):
         ka.asarray(values)
+
+
+def test_a_gradient_that_was_moved_alone_is_named_and_can_rejoin(gpu):
+    x = host(3).to_gpu(gpu).requires_grad_()
+    x.sum().backward()
+    x.grad.to_cpu()
+    with pytest.raises(ka.ResidencyError, match="its gradient on cpu"):
+        x.sum().backward()
+    x.to_gpu().sum().backward()
+    assert x.grad.tolist() == [2, 2, 2]
+
+
+def test_data_can_be_updated_in_place():
+    x = host(2).requires_grad_()
+    x.data -= 1
+    assert x.tolist() == [-1, 0]

@@ -69,10 +69,10 @@ def test_modes_are_local(gpu, in_threads):
 
 
 def test_an_interrupted_capture_leaves_a_working_thread(gpu):
-    x, interrupts = ka.ones(64, ka.float32, device=gpu), iter([True])
+    x, interrupts = ka.ones(64, ka.float32, device=gpu), [True]
 
     def maybe_interrupt():
-        for _ in interrupts:
+        if interrupts and interrupts.pop():
             raise KeyboardInterrupt
 
     step = ka.capture(lambda x: (x + x, maybe_interrupt())[0])
@@ -80,3 +80,13 @@ def test_an_interrupted_capture_leaves_a_working_thread(gpu):
         step(x)
     assert x.tolist()[0] == 1
     assert [step(x).tolist()[0] for _ in range(2)] == [2, 2]
+
+
+def test_another_thread_cannot_swallow_a_bad_index(gpu, in_threads):
+    x = ka.ones(3, ka.float32, device=gpu)
+    picked = x[ka.asarray([0, 3], device=gpu)]
+    with pytest.raises(IndexError):
+        in_threads(lambda _: ka.synchronize(gpu), 1)
+    with pytest.raises(IndexError):
+        picked.numpy()
+    assert x.tolist() == [1, 1, 1]

@@ -84,3 +84,11 @@ def test_bad_arguments(gpu):
         ka.RawKernel("kernel void f(global float *y) {}", "f", "z")
     with pytest.raises(ValueError, match="declaration"):
         ka.ElementwiseKernel("x", "float y", "y = x;")
+
+
+def test_an_elementwise_kernel_can_update_its_output(gpu):
+    accumulate, x = (
+        ka.ElementwiseKernel("float x", "float y", "y += x;"),
+        ka.ones(3, "f", device=gpu),
+    )
+    assert accumulate(x, out=accumulate(x)).tolist() == [2, 2, 2]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -20,12 +21,12 @@ from ..._core.state import count
 from .._bank import Bank, Buffer
 from .._numpy.bank import view_of
 from .._plan import Plan, Replayer
-from .launch import Builder, GroupTooLarge, Launch
+from .launch import Builder, GroupTooLarge
 from .planners import PLANNERS
 from .programs import Programs
 from .queues import Queues
 from .replay import BoundKernels
-from .tuning import default_tuning
+from .tuning_file import load_tuning
 from .waiting import is_done, is_out_of_memory, wait
 
 
@@ -56,9 +57,13 @@ class OpenCLBank(Bank):
         self.units = device.max_compute_units
         self.on_cpu = bool(device.type & cl.device_type.CPU)
         self.family = family or _family_for(device)
-        self.tuning = default_tuning(device, self.family)
+        self.tuning = load_tuning(device, self.family)
         self.pool.exact = device.platform.name == "Oclgrind"  # Padding would hide overruns.
-        self.unchecked: Any = None  # The last launch that may have written to `status`.
+        self._unchecked: Any = None
+        self._checkers: set[threading.Thread] = set()  # Whose launches `status` may speak of.
+        self._unreported: weakref.WeakKeyDictionary[threading.Thread, str] = (
+            weakref.WeakKeyDictionary()
+        )
         self._profilers = 0
         self._messages: dict[str, int] = {}
         self._exports: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
@@ -119,20 +124,30 @@ class OpenCLBank(Bank):
         with self.queues.lock:
             return self._messages.setdefault(message, len(self._messages) + 1)
 
+    def expect_status(self, event: Any) -> None:
+        """Note, holding the lock, that this thread queued a kernel which may write to `status`."""
+        self._unchecked = event
+        self._checkers.add(threading.current_thread())
+
     def _raise_bad_index(self) -> None:
-        checking, queues = self.unchecked, self.queues
-        if checking is None:
-            return
-        finished, word = is_done(checking), np.zeros(1, np.int32)
-        queues.download(self.status, 0, word)
-        if word[0]:
-            self.drain()
+        checking, queues, me = self._unchecked, self.queues, threading.current_thread()
+        if checking is not None:
+            finished, word = is_done(checking), np.zeros(1, np.int32)
+            queues.download(self.status, 0, word)
             with queues.lock:
-                queues.last = cl.enqueue_fill_buffer(queues.compute, self.status, np.int32(0), 0, 4)
-            self.drain()
-            raise IndexError(list(self._messages)[word[0] - 1])
-        if finished and self.unchecked is checking:
-            self.unchecked = None
+                if word[0]:
+                    queues.last = cl.enqueue_fill_buffer(
+                        queues.compute, self.status, np.int32(0), 0, 4
+                    )
+                    self.drain()
+                    # The word does not say whose index it was, so nobody who might care misses it.
+                    message = list(self._messages)[word[0] - 1]
+                    self._unreported.update(dict.fromkeys({me, *self._checkers}, message))
+                if word[0] or (finished and self._unchecked is checking):
+                    self._unchecked = None
+                    self._checkers.clear()
+        if self._unreported and (message := self._unreported.pop(me, "")):
+            raise IndexError(message)
 
     # Memory
 
@@ -180,7 +195,7 @@ class OpenCLBank(Bank):
     def download_scattered(self, buffer: Buffer, layout: Layout, offset: int) -> np.ndarray:
         """Pack a view on the download queue, where later kernels cannot hold it up."""
         dense = layout_like(layout, layout.dtype)
-        launch = self._packer(layout, dense)
+        launches = self._packers(layout, dense)
         out = np.empty(dense.nbytes, np.uint8)
         with self.driver_errors():
             self._settle(buffer)
@@ -188,11 +203,14 @@ class OpenCLBank(Bank):
             block = self.pool.take(dense.nbytes, None, lambda b: is_done(b.used))
             packed = Buffer(self, block.memory, dense.nbytes, block)
             with queues.lock:
-                launch.bind([buffer, packed], [offset, 0], ())
-                event = cl.enqueue_nd_range_kernel(
-                    queues.downloads, launch.kernel, launch.grid, launch.group
-                )
-            count("launches")
+                for launch in launches:
+                    launch.bind([buffer, packed], [offset, 0], ())
+                    event = cl.enqueue_nd_range_kernel(
+                        queues.downloads, launch.kernel, launch.grid, launch.group
+                    )
+                    if launch.long:
+                        queues.downloads.flush()
+            count("launches", len(launches))
             try:
                 queues.downloads.flush()
                 wait(event, "a download")
@@ -205,13 +223,12 @@ class OpenCLBank(Bank):
                 raise
         return view_of(out, dense, 0)
 
-    def _packer(self, layout: Layout, dense: Layout) -> Launch:
+    def _packers(self, layout: Layout, dense: Layout) -> list[Any]:
         plan = self.plans.get((layout, dense))
         if plan is None:
             plan = self.prepare(Map((input_of(0, layout.dtype),)), [layout], [dense])
             self.plans[layout, dense] = plan
-        assert isinstance(plan, Launch)
-        return plan
+        return [step.plan for step in plan.steps] if isinstance(plan, Builder) else [plan]
 
     def drain(self) -> None:
         """Sleep until the compute queue is empty."""

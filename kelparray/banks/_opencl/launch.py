@@ -1,7 +1,7 @@
 """One kernel with its fixed arguments set, and building plans out of such launches."""
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,8 +59,10 @@ class Launch(Plan):
         fixed: Sequence[Any],
         grid: tuple[int, ...],
         group: tuple[int, ...] | None,
+        long: bool = False,
     ) -> None:
-        self._recipe = (bank, program, name, operands, scalars, fixed, grid, group)
+        self._recipe = (bank, program, name, operands, scalars, fixed, grid, group, long)
+        self.long = long  # It is submitted at once: a watchdog times whole submissions.
         self.bank, self.name, self.grid, self.group = bank, name, grid, group
         self.reads = operands[0]
         self.checks = any(value is bank.status for value in fixed)
@@ -117,7 +119,7 @@ class Launch(Plan):
             if state.profiler is not None:
                 state.profiler.kernel(self.bank, self.name, lambda: _span(event))
             queues.unflushed += 1
-            if queues.unflushed >= FLUSH_EVERY:
+            if queues.unflushed >= FLUSH_EVERY or self.long:
                 queues.end_batch()
         except cl.Error as error:
             raise self.bank.translated(error) from None
@@ -125,7 +127,7 @@ class Launch(Plan):
     def _enqueue(self, queues: Any) -> Any:
         event = queues.last = _enqueue(queues.compute, self.kernel, self.grid, self.group)
         if self.checks:
-            self.bank.unchecked = event
+            self.bank.expect_status(event)
         return event
 
 
@@ -140,6 +142,20 @@ class Builder(Composite):
         super().__init__(bank, inputs, outputs)
         self.group_limit = limit
         self.family, self.tuning = bank.family, bank.tuning
+        self._long = False
+
+    def spans(self, count: int, work_each: int, budget: int) -> Iterator[tuple[int, int]]:
+        """Share `count` items among launches that do about `budget` work for each compute unit.
+
+        It gives each launch's first item and stop; add its kernel before taking the next.
+        """
+        most = max(budget * self.bank.units // max(work_each, 1), 1)
+        each = ceil_div(count, ceil_div(count, most)) if count else 1
+        outer = self._long
+        self._long = outer or 4 * count > most
+        for first in range(0, max(count, 1), each):
+            yield first, min(first + each, count)
+        self._long = outer
 
     def group_size(self, wanted: int, local_bytes_per_item: int = 0) -> int:
         """The largest power of two up to `wanted` that the device can run."""
@@ -185,6 +201,7 @@ class Builder(Composite):
             [index(value) if type(value) is int else value for value in fixed],
             (groups[0] * group, *groups[1:]),
             (group, *[1] * (len(groups) - 1)),
+            self._long,
         )
         info, device = cl.kernel_work_group_info, self.bank.cl_device
         if (

@@ -1,7 +1,7 @@
 """Replaying launches whose arguments stay set: a tight loop of enqueues."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
@@ -22,11 +22,19 @@ class BoundKernels(Replayer):
 
     def __init__(self, bank: "OpenCLBank", plans: Sequence[Plan]) -> None:
         self._bank = bank
-        self._launches = [plan.twin() for plan in plans if isinstance(plan, Launch)]
-        super().__init__(self._launches)
-        calls = [(launch.kernel, launch.grid, launch.group) for launch in self._launches]
-        self._chunks = [calls[start : start + _CHUNK] for start in range(0, len(calls), _CHUNK)]
-        self._checks = any(launch.checks for launch in self._launches)
+        super().__init__([plan.twin() if isinstance(plan, Launch) else plan for plan in plans])
+        self._launches = {i: plan for i, plan in enumerate(self.plans) if isinstance(plan, Launch)}
+        self._checks = any(launch.checks for launch in self._launches.values())
+        # A chunk is a list of enqueues, or the index of a plan that must launch itself.
+        self._chunks: list[list[tuple[Any, ...]] | int] = []
+        for index, plan in enumerate(self.plans):
+            if not isinstance(plan, Launch) or plan.long:
+                self._chunks.append(index)
+                continue
+            chunk = self._chunks[-1] if self._chunks else None
+            if not isinstance(chunk, list) or len(chunk) == _CHUNK:
+                self._chunks.append(chunk := [])
+            chunk.append((plan.kernel, plan.grid, plan.group))
 
     def run(
         self,
@@ -40,8 +48,13 @@ class BoundKernels(Replayer):
         event = None
         try:
             for index in changed:
-                self._launches[index].bind(*arguments(index))
+                if launch := self._launches.get(index):
+                    launch.bind(*arguments(index))
             for chunk in self._chunks:
+                if isinstance(chunk, int):
+                    self.plans[chunk].launch(*arguments(chunk))
+                    event = queues.last
+                    continue
                 with queues.lock:
                     queue = queues.compute
                     try:
@@ -57,7 +70,7 @@ class BoundKernels(Replayer):
                     finally:
                         queues.last = event or queues.last
                         if self._checks:
-                            bank.unchecked = queues.last
+                            bank.expect_status(queues.last)
                 queues.unflushed += len(chunk)
                 if queues.unflushed >= FLUSH_EVERY:
                     queues.end_batch()
