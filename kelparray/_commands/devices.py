@@ -1,7 +1,6 @@
 """`python -m kelparray devices`: what there is, its limits, and whether it works."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,6 @@ def _row(bank: Any) -> list[str]:
 
 def run() -> int:
     """Print the table. The status is 1 if a device fails its test."""
-    warnings.filterwarnings("ignore", "No GPU was found")
     banks = all_banks()
     rows = [[*_HEADINGS, "Kernels", "Self-test"], *map(_row, banks)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

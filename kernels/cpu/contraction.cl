@@ -32,19 +32,19 @@ INLINE void advance(Walker *walker, Axes axes) {
     walker->offset += axes.outer_stride - axes.middle * axes.middle_stride;
 }
 
-INLINE void pack(Vector panel[][VECTORS], global const REAL *b, Axes b_depth, idx b_col,
+INLINE void pack(Vector *panel, global const REAL *b, Axes b_depth, idx b_col,
                  idx k_start, int count, int width) {
 #if B_ALONG_K
     ROLLED for (int j = 0; j < VECTORS; j++)
         ROLLED for (int k = 0; k < count; k += 16)
             PASTE(transpose_, REAL)(b + j * 16 * b_col + k_start + k, b_col, count - k,
-                                    width - j * 16, &panel[k][j], VECTORS);
+                                    width - j * 16, panel + k * VECTORS + j, VECTORS);
 #else
     Walker at = walker_at(b_depth, k_start);
     ROLLED for (int k = 0; k < count; k++, advance(&at, b_depth))
         UNROLLED for (int j = 0; j < VECTORS; j++)
-            panel[k][j] = PASTE(load_, REAL)(b + at.offset + j * 16, 1, 0,
-                                             clamp(width - j * 16, 0, 16));
+            panel[k * VECTORS + j] =
+                PASTE(load_, REAL)(b + at.offset + j * 16, 1, 0, clamp(width - j * 16, 0, 16));
 #endif
 }
 
@@ -56,7 +56,7 @@ KERNEL contract(
     const idx row_start = get_group_id(1) * task_rows, row_stop = min(rows, row_start + task_rows);
     const idx plane = get_group_id(2) / parts, part = get_group_id(2) % parts;
     const idx k_first = part * part_depth, k_stop = min(depth, k_first + part_depth);
-    Vector panel[BLOCK_DEPTH][VECTORS], sums[TASK_ROWS][VECTORS];
+    Vector panel[BLOCK_DEPTH * VECTORS], sums[TASK_ROWS][VECTORS];
     idx a_steps[BLOCK_DEPTH];
 #include <start>
 #include <plane>
@@ -83,7 +83,7 @@ KERNEL contract(
                 const idx step = a_steps[k];
                 UNROLLED for (int i = 0; i < ROWS; i++) {
                     UNROLLED for (int j = 0; j < VECTORS; j++)
-                        block[i][j] += FACTOR(a[i] + step, j) * panel[k][j];
+                        block[i][j] += FACTOR(a[i] + step, j) * panel[k * VECTORS + j];
                 }
             }
 

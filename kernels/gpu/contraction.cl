@@ -1,95 +1,148 @@
 // Matrix products and convolutions. A work-group computes a TILE_ROWS x TILE_COLS tile from
 // slices of A and B in local memory, and each work-item keeps ROWS x COLS sums in registers.
-// The next slices are fetched while the present ones are multiplied.
+// There are two copies of each slice. The next is fetched while the present one is multiplied,
+// which hides the wait for memory and leaves one barrier for each slice.
 
 #include "contraction.cl"
 
+#define Four PASTE(REAL, 4)
 #define ITEMS_ACROSS (TILE_COLS / COLS)
 #define ITEMS_DOWN (TILE_ROWS / ROWS)
-#define A_LOADS (TILE_ROWS * TILE_DEPTH / GROUP)
-#define B_LOADS (TILE_COLS * TILE_DEPTH / GROUP)
 
-// Load number i of a work-item. Neighbouring work-items go the way that memory is contiguous.
-#define SPOT(i) (item + (i) * GROUP)
-#define A_K(i) (A_ALONG_K ? SPOT(i) % TILE_DEPTH : SPOT(i) / TILE_ROWS)
-#define A_ROW(i) (A_ALONG_K ? SPOT(i) / TILE_DEPTH : SPOT(i) % TILE_ROWS)
-#define B_K(i) (B_ALONG_K ? SPOT(i) % TILE_DEPTH : SPOT(i) / TILE_COLS)
-#define B_COL(i) (B_ALONG_K ? SPOT(i) / TILE_DEPTH : SPOT(i) % TILE_COLS)
+// X is A or B, and a line is a row of A or a column of B. One load is X_RUN elements, 1 or 4, and
+// neighbouring work-items' loads go the way that memory is contiguous: along k, or across lines.
+#define A_LINES TILE_ROWS
+#define B_LINES TILE_COLS
+#define RUNS(X) (X##_LINES * TILE_DEPTH / X##_RUN)
+#define LOADS(X) ((RUNS(X) + GROUP - 1) / GROUP)
+#define HAS_LOAD(X, i) (((i) + 1) * GROUP <= RUNS(X) || item + (i) * GROUP < RUNS(X))
+#define SPOT(X, i) ((item + (i) * GROUP) * X##_RUN)
+#define K_OF(X, i) (X##_ALONG_K ? SPOT(X, i) % TILE_DEPTH : SPOT(X, i) / X##_LINES)
+#define LINE_OF(X, i) (X##_ALONG_K ? SPOT(X, i) / TILE_DEPTH : SPOT(X, i) % X##_LINES)
+// Past an edge, the last lines are read again; those sums are never stored.
+#define LAST_LINE(X, count) ((count) - (X##_ALONG_K ? 1 : X##_RUN))
 
-// A work-item's sums come in runs that it reads as one vector, interleaved with its neighbours'.
+// A work-item reads its factors four at a time, interleaved with its neighbours'. Where results
+// are stored one by one, neighbours need neighbouring columns, so B's slice is shuffled to suit.
 #define MY_ROW(i) (((i) / 4 * ITEMS_DOWN + down) * 4 + (i) % 4)
-#define MY_COL(j) (((j) / WIDTH * ITEMS_ACROSS + across) * WIDTH + (j) % WIDTH)
+#define MY_COL(j) (((j) / WIDTH * ITEMS_ACROSS + across) * WIDTH)
+#define A_SHUFFLED 0
+#define B_SHUFFLED (WIDTH == 1)
+#define SLOT(X, line)                                                                           \
+    (X##_SHUFFLED ? ((line) / ITEMS_ACROSS / 4 * ITEMS_ACROSS + (line) % ITEMS_ACROSS) * 4      \
+                        + (line) / ITEMS_ACROSS % 4                                             \
+                  : (line))
 
-#if NESTED_DEPTH
-// Dividing is slow, so each offset along k is found once for the whole group.
-#define FIND_STEPS(k_start)                                               \
-    for (uint k = item; k < TILE_DEPTH; k += GROUP) {                     \
-        a_steps[k] = offset_in(AXES_OF(a_depth), (k_start) + k);          \
-        b_steps[k] = offset_in(AXES_OF(b_depth), (k_start) + k);          \
+// Dividing is slow, so where k stands for nested axes, each offset is found once for the group.
+#define FIND_STEPS(X, x, side, k_start)                                                         \
+    UNROLLED for (uint first = 0; X##_NESTED && first < TILE_DEPTH; first += GROUP)             \
+        if (first + item < TILE_DEPTH)                                                          \
+            x##_steps[side][first + item] = offset_in(AXES_OF(x##_depth), (k_start) + first + item);
+#define STEP(X, x, side, k_start, k)                                                            \
+    (X##_NESTED ? x##_steps[side][k] : ((k_start) + (idx)(k)) * x##_depth_0)
+
+// From global memory to registers.
+#define FETCH(X, x, side, k_start)                                                              \
+    UNROLLED for (uint i = 0; i < LOADS(X); i++) {                                              \
+        x##_next[i] = 0;                                                                        \
+        if (HAS_LOAD(X, i) && (k_start) + (idx)K_OF(X, i) < k_stop) {                           \
+            const idx at = x##_offsets[i] + STEP(X, x, side, k_start, K_OF(X, i));              \
+            global const REAL *p = X##_ORIGIN + at;                                             \
+            if (X##_RUN == 4) x##_next[i] = *(global const Four *)p;                            \
+            else x##_next[i].s0 = *p;                                                           \
+        }                                                                                       \
     }
-#define STEP(name, k_start, k) name##_steps[k]
-#else
-#define FIND_STEPS(k_start)
-#define STEP(name, k_start, k) (((k_start) + (idx)(k)) * name##_depth_0)
-#endif
 
-#define FETCH(k_start)                                                                         \
-    UNROLLED for (uint i = 0; i < A_LOADS; i++)                                                \
-        a_next[i] = (k_start) + (idx)A_K(i) < k_stop                                           \
-                        ? A[a_offsets[i] + STEP(a, k_start, A_K(i))] : 0;                      \
-    UNROLLED for (uint i = 0; i < B_LOADS; i++)                                                \
-        b_next[i] = (k_start) + (idx)B_K(i) < k_stop                                           \
-                        ? B[b_offsets[i] + STEP(b, k_start, B_K(i))] : 0;
+// From registers to a slice.
+#define PUT(X, x, side, i, lane)                                                                \
+    ((local REAL *)x##_slice[side][K_OF(X, i) + X##_ALONG_K * lane])                            \
+        [SLOT(X, LINE_OF(X, i) + !X##_ALONG_K * lane)] = x##_next[i].s##lane
+#define PLACE(X, x, side)                                                                       \
+    UNROLLED for (uint i = 0; i < LOADS(X); i++) {                                              \
+        if (!HAS_LOAD(X, i)) continue;                                                          \
+        if (X##_RUN == 1) {                                                                     \
+            PUT(X, x, side, i, 0);                                                              \
+        } else if (X##_ALONG_K || X##_SHUFFLED) {                                               \
+            PUT(X, x, side, i, 0); PUT(X, x, side, i, 1);                                       \
+            PUT(X, x, side, i, 2); PUT(X, x, side, i, 3);                                       \
+        } else {                                                                                \
+            x##_slice[side][K_OF(X, i)][LINE_OF(X, i) / 4] = x##_next[i];                       \
+        }                                                                                       \
+    }
 
 KERNEL contract(
 #include <parameters>
     AXES(a_rows), AXES(a_depth), AXES(b_depth), idx b_col, idx rows, idx cols, idx depth,
-    idx parts, idx part_depth, idx part_stride, idx tiles_across, idx tiles_down) {
-    // The padding spreads a slice's rows over the banks, and keeps them aligned.
-    local REAL a_slice[TILE_DEPTH][TILE_ROWS + 4] __attribute__((aligned(32)));
-    local REAL b_slice[TILE_DEPTH][TILE_COLS + 4] __attribute__((aligned(32)));
-#if NESTED_DEPTH
-    local idx a_steps[TILE_DEPTH], b_steps[TILE_DEPTH];
+    idx parts, idx part_depth, idx part_stride, idx tiles_across, idx tiles_down, idx first_tile) {
+    // One spare vector in each row spreads the writes along k over the banks.
+    local Four a_slice[2][TILE_DEPTH][TILE_ROWS / 4 + 1], b_slice[2][TILE_DEPTH][TILE_COLS / 4 + 1];
+    local idx a_steps[2][TILE_DEPTH], b_steps[2][TILE_DEPTH];
+    const uint item = get_local_id(0) % GROUP;
+#if ITEMS_ACROSS % 8 == 0 && ITEMS_DOWN % 4 == 0
+    // 32 neighbours cover 4 x 8 blocks, so what they read together is one pass over 32 banks.
+    const uint across = item / 32 % (ITEMS_ACROSS / 8) * 8 + item % 8;
+    const uint down = item / (4 * ITEMS_ACROSS) * 4 + item / 8 % 4;
+#else
+    const uint across = item % ITEMS_ACROSS, down = item / ITEMS_ACROSS;
 #endif
-    const uint item = get_local_id(0) % GROUP, across = item % ITEMS_ACROSS;
-    const uint down = item / ITEMS_ACROSS;
-    const idx band = get_group_id(0) / tiles_across, sheet = band / tiles_down;
-    const idx col_start = (get_group_id(0) - band * tiles_across) * TILE_COLS;
+    const uidx tile = first_tile + get_group_id(0), band = tile / (uidx)tiles_across;
+    const uidx sheet = band / (uidx)tiles_down;
+    const idx col_start = (tile - band * tiles_across) * TILE_COLS;
     const idx row_start = (band - sheet * tiles_down) * TILE_ROWS;
-    const idx plane = sheet / parts, part = sheet - plane * parts;
+    const idx plane = sheet / (uidx)parts, part = sheet - plane * parts;
     const idx k_first = part * part_depth, k_stop = min(depth, k_first + part_depth);
 #include <start>
 #include <plane>
 
-    // Past an edge, the last row or column is read again; those sums are never stored.
-    idx a_offsets[A_LOADS], b_offsets[B_LOADS];
-    UNROLLED for (uint i = 0; i < A_LOADS; i++) {
-        const idx row = min(row_start + (idx)A_ROW(i), rows - 1);
+    idx a_offsets[LOADS(A)], b_offsets[LOADS(B)];
+    UNROLLED for (uint i = 0; i < LOADS(A); i++) {
+        const idx row = min(row_start + (idx)LINE_OF(A, i), LAST_LINE(A, rows));
         a_offsets[i] = NESTED_ROWS ? offset_in(AXES_OF(a_rows), row) : row * a_rows_0;
     }
-    UNROLLED for (uint i = 0; i < B_LOADS; i++)
-        b_offsets[i] = min(col_start + (idx)B_COL(i), cols - 1) * b_col;
+    UNROLLED for (uint i = 0; i < LOADS(B); i++)
+        b_offsets[i] = min(col_start + (idx)LINE_OF(B, i), LAST_LINE(B, cols)) * b_col;
 
-    REAL sums[ROWS][COLS], a_next[A_LOADS], b_next[B_LOADS];
-    UNROLLED for (int i = 0; i < ROWS; i++) UNROLLED for (int j = 0; j < COLS; j++) sums[i][j] = 0;
-    FIND_STEPS(k_first)
-    barrier(CLK_LOCAL_MEM_FENCE);
-    FETCH(k_first)
-    for (idx k_next = k_first + TILE_DEPTH; k_next - TILE_DEPTH < k_stop; k_next += TILE_DEPTH) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLLED for (uint i = 0; i < A_LOADS; i++) a_slice[A_K(i)][A_ROW(i)] = a_next[i];
-        UNROLLED for (uint i = 0; i < B_LOADS; i++) b_slice[B_K(i)][B_COL(i)] = b_next[i];
-        FIND_STEPS(k_next)
-        barrier(CLK_LOCAL_MEM_FENCE);
-        FETCH(k_next)
-        UNROLL_DEPTH for (int k = 0; k < TILE_DEPTH; k++) {
-            REAL a[ROWS], b[COLS];
-            UNROLLED for (int i = 0; i < ROWS; i++) a[i] = a_slice[k][MY_ROW(i)];
-            UNROLLED for (int j = 0; j < COLS; j++) b[j] = b_slice[k][MY_COL(j)];
-            UNROLLED for (int i = 0; i < ROWS; i++)
-                UNROLLED for (int j = 0; j < COLS; j++) sums[i][j] += a[i] * b[j];
-        }
+    Four sums[ROWS][COLS / 4], a_next[LOADS(A)], b_next[LOADS(B)];
+    UNROLLED for (int i = 0; i < ROWS; i++)
+        UNROLLED for (int j = 0; j < COLS / 4; j++) sums[i][j] = 0;
+#if A_NESTED || B_NESTED
+    UNROLLED for (int side = 0; side < 2; side++) {
+        FIND_STEPS(A, a, side, k_first + side * TILE_DEPTH)
+        FIND_STEPS(B, b, side, k_first + side * TILE_DEPTH)
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+    FETCH(A, a, 0, k_first)
+    FETCH(B, b, 0, k_first)
+    PLACE(A, a, 0)
+    PLACE(B, b, 0)
+    uint side = 0;
+    idx k_start = k_first;
+    ROLLED do {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        FETCH(A, a, side ^ 1, k_start + TILE_DEPTH)
+        FETCH(B, b, side ^ 1, k_start + TILE_DEPTH)
+        FIND_STEPS(A, a, side, k_start + 2 * TILE_DEPTH)
+        FIND_STEPS(B, b, side, k_start + 2 * TILE_DEPTH)
+        UNROLL_DEPTH for (int k = 0; k < TILE_DEPTH; k++) {
+            Four b[COLS / 4];
+            UNROLLED for (int j = 0; j < COLS / 4; j++)
+                b[j] = b_slice[side][k][j * ITEMS_ACROSS + across];
+            UNROLLED for (int i = 0; i < ROWS; i += 4) {
+                const Four a = a_slice[side][k][i / 4 * ITEMS_DOWN + down];
+                UNROLLED for (int j = 0; j < COLS / 4; j++) {
+                    sums[i][j] += a.s0 * b[j];
+                    sums[i + 1][j] += a.s1 * b[j];
+                    sums[i + 2][j] += a.s2 * b[j];
+                    sums[i + 3][j] += a.s3 * b[j];
+                }
+            }
+        }
+        PLACE(A, a, side ^ 1)
+        PLACE(B, b, side ^ 1)
+        side ^= 1;
+        k_start += TILE_DEPTH;
+    } while (k_start < k_stop);
 
     UNROLLED for (int i = 0; i < ROWS; i++) {
         const idx row = row_start + MY_ROW(i);
@@ -99,11 +152,11 @@ KERNEL contract(
             const idx col = col_start + MY_COL(j);
             if (col >= cols) continue;
             const int lanes = min(cols - col, (idx)WIDTH);
+            const Four four = sums[i][j / 4];
 #if WIDTH == 4
-            const VECTOR(REAL) product =
-                (VECTOR(REAL))(sums[i][j], sums[i][j + 1], sums[i][j + 2], sums[i][j + 3]);
+            const Four product = four;
 #else
-            const REAL product = sums[i][j];
+            const REAL product = j % 4 == 0 ? four.s0 : j % 4 == 1 ? four.s1 : j % 4 == 2 ? four.s2 : four.s3;
 #endif
 #include <element>
         }

@@ -5,12 +5,14 @@
 
 KERNEL reduce(
 #include <parameters>
-    idx rows, idx cols, idx row_vectors, idx vectors, idx part_rows, int team, idx part_stride) {
+    idx rows, idx cols, idx row_vectors, idx part_rows, int team, idx first_part, idx start,
+    idx vectors, idx part_stride) {
     local Lanes tree[GROUP];
     const int item = get_local_id(0), teams = GROUP / team, member = item / teams;
-    const idx part = get_group_id(1), stop = min(rows, (part + 1) * part_rows);
+    const idx part = first_part + get_group_id(1), stop = min(rows, (part + 1) * part_rows);
 #include <start>
-    for (idx first = get_group_id(0) * teams; first < vectors; first += get_num_groups(0) * teams) {
+    for (idx first = start + get_group_id(0) * teams; first < vectors;
+         first += get_num_groups(0) * teams) {
         const idx vector = first + (item & (teams - 1)), plane = (uidx)vector / (uidx)row_vectors;
         const idx col = (vector - plane * row_vectors) * WIDTH;
         const int lanes = min(cols - col, (idx)WIDTH);

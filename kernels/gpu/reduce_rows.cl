@@ -5,13 +5,14 @@
 
 KERNEL reduce(
 #include <parameters>
-    idx planes, idx cols, idx row_vectors, idx vectors, idx part_vectors, int team,
-    idx part_stride) {
+    idx cols, idx row_vectors, idx vectors, idx part_vectors, int team, idx first_part, idx start,
+    idx planes, idx part_stride) {
     local Total tree[GROUP];
     const int item = get_local_id(0), member = item & (team - 1), teams = GROUP / team;
-    const idx part = get_group_id(1), stop = min(vectors, (part + 1) * part_vectors);
+    const idx part = first_part + get_group_id(1), stop = min(vectors, (part + 1) * part_vectors);
 #include <start>
-    for (idx first = get_group_id(0) * teams; first < planes; first += get_num_groups(0) * teams) {
+    for (idx first = start + get_group_id(0) * teams; first < planes;
+         first += get_num_groups(0) * teams) {
         const idx plane = first + item / team;
 #include <plane>
         Lanes totals = no_lanes();

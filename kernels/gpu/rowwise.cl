@@ -4,13 +4,14 @@
 
 KERNEL rowwise(
 #include <parameters>
-    idx rows, idx cols, int team) {
+    idx start, idx rows, idx cols, int team) {
 #include <trees>
     const int item = get_local_id(0), member = item & (team - 1), teams = GROUP / team;
     const idx plane = 0;
 #include <start>
 #include <plane>
-    for (idx first = get_group_id(0) * teams; first < rows; first += get_num_groups(0) * teams) {
+    for (idx first = start + get_group_id(0) * teams; first < rows;
+         first += get_num_groups(0) * teams) {
         // A team past the end repeats the last row, so that it reaches every barrier.
         const idx row = min(first + item / team, rows - 1);
 #include <stages>

@@ -156,6 +156,7 @@ def test_scatter_dtypes(family, dtype):
     check_scatter(family, (30, 2), 100, dtype=dtype)
 
 
+@pytest.mark.large
 def test_long_rows_are_shared_out(family):
     values = small_integers(300_001, "float32")
     x = ka.asarray(values, device=family)
@@ -165,6 +166,7 @@ def test_long_rows_are_shared_out(family):
     same(ka.argsort(x[:70_001]), np.argsort(values[:70_001], stable=True))
 
 
+@pytest.mark.large
 def test_a_long_sum_stays_accurate(family):
     total = ka.cumsum(ka.full(10**6, 1 / 255, ka.float32, device=family))[-1].item()
     assert total == pytest.approx(3921.57, rel=2e-5)
@@ -180,6 +182,7 @@ def test_scatter_add_gives_the_same_bits_every_time(family):
     assert len({total.numpy().tobytes() for total in totals}) == 1
 
 
+@pytest.mark.large
 def test_twenty_lengths_compile_few_kernels(family):
     x = ka.asarray(small_integers(4000, "float32"), device=family)
     with ka.track() as seen:

@@ -1,7 +1,7 @@
 """Planning a contraction: the one tuned kernel behind matrix products and convolutions."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..._core.dtypes import FLOAT16, FLOAT32, computed_as
@@ -10,12 +10,14 @@ from ..._core.layout import Shape, collapse
 from ..._core.operations import Map, Reduce, Term
 from ..._core.symbols import symbol
 from .._plan import Operand
-from . import ctext
+from . import clblast, ctext
 from .codegen import COLUMN, Generator
-from .contraction_cpu import cpu_tasks, parts_near
-from .launch import Builder, GroupTooLarge, ceil_div, round_up
+from .contraction_cpu import cpu_tasks
+from .contraction_gpu import choose_tile, tile_macros, tile_spans, usable_tiles
+from .launch import Builder, ceil_div, round_up
 from .space import Axis, make_space, merged, slowest_first, strides_of
-from .tuning import Tile
+
+_SHALLOWEST_FOR_BLAS = 512
 
 
 class Contraction(NamedTuple):
@@ -60,6 +62,13 @@ def plan_contraction(plan: Builder, work: Contraction) -> None:
     # With one row or column nothing is reused, so the bandwidth of a reduction is all there is.
     if dtype.kind != "f" or min(rows, cols) == 1 or depth == 0:
         return _as_reduction(plan, work)
+    if dtype == FLOAT32:
+        kind = "matmul" if work.rows == 1 else "convolution"
+        plan.tuning = plan.bank.tuning.for_product(kind, work.counts)
+    if plan.tuning.clblast and _by_clblast(plan, _along_output(work)):
+        return None
+    if plan.family == "gpu" and not usable_tiles(plan, max(dtype.itemsize, 4)):
+        return _as_reduction(plan, work)
     if dtype == FLOAT16:
         rounded = {result_of(0, dtype): cast(result_of(0, FLOAT32), dtype)}
         a, b = (_dense(plan, x, FLOAT32) for x in (work.a, work.b))
@@ -71,6 +80,23 @@ def plan_contraction(plan: Builder, work: Contraction) -> None:
         _launch(plan, work._replace(epilogue=plain, extras=(), outputs=[total]))
         _finish(plan, work, total)
     return None
+
+
+def _by_clblast(plan: Builder, work: Contraction) -> bool:
+    """Add CLBlast's product, if it can take this one, and say whether it did."""
+    if not clblast.takes(work.a.layout, work.b.layout):
+        return False
+    if tuple(work.epilogue) == (result_of(0, FLOAT32),) and clblast.can_write(
+        work.outputs[0].layout
+    ):
+        clblast.add_product(plan, work.a, work.b, work.outputs[0])
+    elif work.counts[3] >= _SHALLOWEST_FOR_BLAS:  # Otherwise a second pass would undo the gain.
+        total = plan.temporary(FLOAT32, work.shape)
+        clblast.add_product(plan, work.a, work.b, total)
+        _finish(plan, work, total)
+    else:
+        return False
+    return True
 
 
 def _dense(plan: Builder, x: Operand, dtype: Any, order: Shape | None = None) -> Operand:
@@ -174,35 +200,32 @@ def _is_run(b: Operand, batch: int, order: Sequence[int]) -> bool:
     return collapse(shape, [strides])[1][0] in ((), (1,))
 
 
-def _nested(x: Operand, start: int, stop: int) -> tuple[list[int], bool]:
-    """The kernel's AXES arguments for some axes of an operand, and whether there are several."""
+def _nested(x: Operand, start: int, stop: int) -> list[int]:
+    """The kernel's AXES arguments for some axes of an operand."""
     lengths, (strides,) = collapse(x.layout.shape[start:stop], [x.layout.strides[start:stop]])
-    return [*(*lengths[1:], 1, 1)[:2], *(*strides, 0, 0, 0)[:3]], len(lengths) > 1
+    return [*(*lengths[1:], 1, 1)[:2], *(*strides, 0, 0, 0)[:3]]
 
 
 def _launch(plan: Builder, work: Contraction) -> bool:
     """Add the kernel, unless the epilogue cannot run inside it."""
-    planes, rows, cols, depth = work.counts
+    _, rows, cols, depth = work.counts
     dtype, outer = work.a.layout.dtype, work.batch + work.rows
-    a_rows, nested_rows = _nested(work.a, work.batch, outer)
-    a_depth, a_nested = _nested(work.a, outer, work.a.layout.ndim)
-    b_depth, b_nested = _nested(work.b, work.batch, work.b.layout.ndim - 1)
+    a_rows = _nested(work.a, work.batch, outer)
+    a_depth = _nested(work.a, outer, work.a.layout.ndim)
+    b_depth = _nested(work.b, work.batch, work.b.layout.ndim - 1)
     b_col = work.b.layout.strides[-1]
+    launches: Iterable[tuple[list[int], list[int]]]  # The last arguments, and the grid, of each.
     if plan.family == "cpu":
         parts, fixed, groups, defines = cpu_tasks(plan, work.counts, dtype.itemsize, work.direct)
-        group = 1
+        group, launches = 1, [(fixed, groups)]
     else:
-        tile, parts = _gpu_tile(plan, work)
-        fixed = [ceil_div(cols, tile.cols), ceil_div(rows, tile.rows)]
-        groups, group = [math.prod(fixed) * planes * parts], tile.group
-        a_steps = [abs(s) for s in a_depth[2:] if s], [abs(s) for s in a_rows[2:] if s]
-        defines = {
-            "TILE_ROWS": tile.rows, "TILE_COLS": tile.cols, "TILE_DEPTH": tile.depth,
-            "ROWS": tile.item_rows, "COLS": tile.item_cols,
-            "A_ALONG_K": a_steps[0][-1:] <= a_steps[1][-1:],
-            "NESTED_ROWS": nested_rows, "NESTED_DEPTH": a_nested or b_nested,
-            "UNROLL_DEPTH": "UNROLLED" if plan.tuning.unroll_depth else "ROLLED",
-        }  # fmt: skip
+        tile, parts = choose_tile(plan, work.counts, dtype.itemsize)
+        group = tile.group
+        defines = tile_macros(plan, tile, work.a.layout, work.b.layout, work.batch)
+        launches = (
+            ([ceil_div(cols, tile.cols), ceil_div(rows, tile.rows), first], [stop - first])
+            for first, stop in tile_spans(plan, work.counts, tile, parts)
+        )
 
     epilogue, outputs, pitch = work.epilogue, work.outputs, 0
     if parts > 1:
@@ -218,13 +241,15 @@ def _launch(plan: Builder, work: Contraction) -> bool:
     snippets = generator.loops(epilogue)
     snippets["element"] = generator.stores(epilogue, "b", " + part * part_stride")
     defines |= {"REAL": ctext.register_type(dtype), "B_ALONG_K": b_col != 1}
-    defines |= {"A": generator.origin(("input", 0)), "B": generator.origin(("input", 1))}
+    factors = ("A", "B") if plan.family == "cpu" else ("A_ORIGIN", "B_ORIGIN")
+    defines |= {name: generator.origin(("input", i)) for i, name in enumerate(factors)}
     sizes = [rows, cols, depth, parts, round_up(ceil_div(depth, parts), 16), pitch]
-    generator.add_kernel(
-        "contraction.cl", "contract", snippets,
-        [*a_rows, *a_depth, *b_depth, b_col, *sizes, *fixed], groups,
-        group=group, defines=defines, reach=max(depth, parts * pitch),
-    )  # fmt: skip
+    for fixed, groups in launches:
+        generator.add_kernel(
+            "contraction.cl", "contract", snippets,
+            [*a_rows, *a_depth, *b_depth, b_col, *sizes, *fixed], groups,
+            group=group, defines=defines, reach=max(depth, parts * pitch),
+        )  # fmt: skip
     if parts > 1:
         stacked = partial.view((parts, *work.shape), (pitch, *first.layout.strides))
         _reduce_into(plan, work, stacked.layout.shape, (0,), input_of(0, dtype), [stacked])
@@ -249,29 +274,3 @@ def _generator(
     )
     results = {result_of(0, work.a.layout.dtype): ("product", COLUMN)}
     return Generator(plan, space, epilogue, inputs, outputs, results)
-
-
-def _gpu_tile(plan: Builder, work: Contraction) -> tuple[Tile, int]:
-    planes, rows, cols, depth = work.counts
-    size, units = work.a.layout.dtype.itemsize, plan.bank.units
-    tiles = [
-        tile
-        for tile in plan.tuning.tiles
-        if tile.group <= plan.group_limit
-        and tile.local_bytes(size) <= plan.bank.local_bytes
-        and tile.item_rows * tile.item_cols * size <= 256
-    ]
-    if not tiles:
-        raise GroupTooLarge(f"{plan.bank.name} has too little local memory for a matrix product.")
-    # Groups below 64 work-items are a last resort, for devices that allow no more.
-    tiles = [tile for tile in tiles if tile.group >= 64] or tiles[:1]
-
-    def groups(tile: Tile) -> int:
-        return planes * ceil_div(rows, tile.rows) * ceil_div(cols, tile.cols)
-
-    def suits(tile: Tile) -> bool:
-        filled = planes * rows * cols >= 0.7 * groups(tile) * tile.rows * tile.cols
-        return filled and groups(tile) * max(depth // 512, 1) >= units
-
-    tile = next(filter(suits, tiles), tiles[-1])
-    return tile, parts_near(depth, min(2 * units // groups(tile), depth // 256))

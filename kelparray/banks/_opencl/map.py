@@ -1,6 +1,6 @@
 """Planning element-wise work."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from ..._core.expr import Expr, walk
 from ..._core.operations import Map
@@ -12,7 +12,6 @@ from .space import Axis, Space, make_space, merged, slowest_first, strides_of
 _TILE = {"cpu": 64, "gpu": 32}
 _SHORTEST_TILED = 8
 _MOST_TILES = 3
-_TASKS_PER_UNIT = 8
 
 
 def plan_map(plan: Builder, op: Map) -> None:
@@ -45,11 +44,19 @@ def plan_map(plan: Builder, op: Map) -> None:
     _, rows, length = space.counts
     row_vectors = ceil_div(length, generator.width)
     group = plan.group_size(plan.tuning.map_group)
-    generator.add_kernel(
-        "map.cl", "map", snippets, [length, row_vectors, rows * row_vectors],
-        [grid_groups(plan, ceil_div(rows * row_vectors, group))],
-        group=group, defines={"ONE_ROW": rows == 1},
-    )  # fmt: skip
+    for first, stop in element_spans(plan, rows * row_vectors, generator.width, op.outputs):
+        generator.add_kernel(
+            "map.cl", "map", snippets, [length, row_vectors, first, stop],
+            [grid_groups(plan, ceil_div(stop - first, group))],
+            group=group, defines={"ONE_ROW": rows == 1},
+        )  # fmt: skip
+
+
+def element_spans(
+    plan: Builder, count: int, each: int, exprs: Sequence[Expr]
+) -> Iterator[tuple[int, int]]:
+    """The launches for `count` items, each of which evaluates `exprs` for `each` elements."""
+    return plan.spans(count, each * cost_of(exprs), plan.tuning.launch_elements)
 
 
 def grid_groups(plan: Builder, wanted: int) -> int:
@@ -65,7 +72,7 @@ def cost_of(exprs: Sequence[Expr]) -> int:
 def task_count(plan: Builder, work: int) -> int:
     """How many cpu tasks to share `work` elements among."""
     units = plan.bank.units
-    wanted = min(work // plan.tuning.task_elements, units * _TASKS_PER_UNIT)
+    wanted = min(work // plan.tuning.task_elements, units * plan.tuning.tasks_per_unit)
     return wanted // units * units or max(wanted, 1)
 
 
@@ -136,9 +143,10 @@ def _plan_tiled(generator: Generator, exprs: Sequence[Expr], names: list[Hashabl
         )
     else:
         down, across = ceil_div(rows, tile), ceil_div(cols, tile)
-        generator.add_kernel(
-            "map_tiled.cl", "map", snippets, [rows, cols, down, across, planes * down * across],
-            [grid_groups(plan, planes * down * across)],
-            group=plan.group_size(plan.tuning.map_group), defines={"TILE": tile},
-        )  # fmt: skip
+        for first, stop in element_spans(plan, planes * down * across, tile * tile, exprs):
+            generator.add_kernel(
+                "map_tiled.cl", "map", snippets, [rows, cols, down, across, first, stop],
+                [grid_groups(plan, stop - first)],
+                group=plan.group_size(plan.tuning.map_group), defines={"TILE": tile},
+            )  # fmt: skip
     return True

@@ -1,6 +1,6 @@
 """Planning reductions: one pass, or partial results and then a pass over those."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._plan import Operand
 from .accumulator import Accumulator, Running
 from .codegen import COLUMN, PLANE, START, Generator
 from .launch import Builder, ceil_div, power_of_two, round_up
-from .map import cost_of, grid_groups, task_count
+from .map import cost_of, element_spans, task_count
 from .space import Space, make_space, merged, slowest_first, strides_of
 
 # An argmax's position counts over the reduced axes alone.
@@ -22,7 +22,6 @@ REDUCED_POSITION = Expr("position", INT64, (), "reduced")
 # A cpu task adds at most this many values in sequence, which bounds the rounding error.
 _LONGEST_ROW_TASK = 2**18
 _LONGEST_COLUMN_TASK = 512
-_TASK_VECTORS = 128
 _MOST_PARTS = 8192
 
 
@@ -30,8 +29,7 @@ class _Split(NamedTuple):
     """How a pass divides its work."""
 
     parts: int
-    fixed: list[object]
-    groups: Sequence[int]
+    launches: Iterable[tuple[list[object], Sequence[int]]]  # The arguments and grid of each.
     group: int = 1
 
 
@@ -151,14 +149,15 @@ def _add_pass(
     code, values = generator.per_column(accumulator.fields)
     snippets["element"] = code + accumulator.value(values, generator.width, not columns)
     snippets["accumulator"] = accumulator.code(generator.width)
-    defines: dict[str, object] = {"TASK_VECTORS": _TASK_VECTORS}
+    defines: dict[str, object] = {"TASK_VECTORS": generator.plan.tuning.task_vectors}
     if generator.plan.family == "gpu":
         defines = {"ONE_ROW": not columns and generator.space.counts[1] == 1}
-    generator.add_kernel(
-        "reduce_columns.cl" if columns else "reduce_rows.cl", "reduce", snippets,
-        [*split.fixed, part_stride], split.groups,
-        group=split.group, defines=defines, also=accumulator.combined, reach=reach,
-    )  # fmt: skip
+    for fixed, groups in split.launches:
+        generator.add_kernel(
+            "reduce_columns.cl" if columns else "reduce_rows.cl", "reduce", snippets,
+            [*fixed, part_stride], groups,
+            group=split.group, defines=defines, also=accumulator.combined, reach=reach,
+        )  # fmt: skip
 
 
 def _split(generator: Generator, accumulator: Accumulator, columns: bool, most: int) -> _Split:
@@ -172,7 +171,7 @@ def _split(generator: Generator, accumulator: Accumulator, columns: bool, most: 
     # A second pass costs a launch, so split a plane only when the cores need it.
     wanted = 1 if planes >= min(tasks, plan.bank.units) else ceil_div(tasks, planes)
     if columns:
-        widest = _TASK_VECTORS * generator.width
+        widest = plan.tuning.task_vectors * generator.width
         pieces = ceil_div(rows, _LONGEST_COLUMN_TASK)
         if pieces == 1 and cols >= 128 * plan.bank.units:
             wanted, widest = (
@@ -190,7 +189,7 @@ def _split(generator: Generator, accumulator: Accumulator, columns: bool, most: 
         task_cols = round_up(ceil_div(cols, max(pieces // rows, 1)), 64)
         parts = ceil_div(rows, task_rows) * ceil_div(cols, task_cols)
     grid = ceil_div(cols, task_cols), ceil_div(rows, task_rows), ceil_div(planes, task_planes)
-    return _Split(parts, [*counts, task_planes, task_rows, task_cols], grid)
+    return _Split(parts, [([*counts, task_planes, task_rows, task_cols], grid)])
 
 
 def _split_for_gpu(
@@ -200,17 +199,27 @@ def _split_for_gpu(
     planes, rows, cols = generator.space.counts
     group = plan.group_size(plan.tuning.reduce_group, accumulator.nbytes(width if columns else 1))
     row_vectors = max(ceil_div(cols, width), 1)
+    full = plan.bank.units * plan.tuning.reduce_groups_per_unit
     if columns:
         results, length = planes * row_vectors, rows
         team = min(max(group // power_of_two(results), group // 32, 1), power_of_two(rows))
+        if 4 * results >= full * group:  # The columns fill the device, so short sums need no tree.
+            team = min(team, power_of_two(ceil_div(rows, 64)))
     else:
         results, length = planes, rows * ceil_div(cols, width)
         team = min(group, power_of_two(ceil_div(length, 4)))
-    groups = ceil_div(results, group // team)
     # Split to fill the device, or to keep each work-item's run short and so accurate.
-    filling = min(grid_groups(plan, 2**30) // groups, length // (team * 16))
+    filling = min(full // ceil_div(results, group // team), length // (team * 16))
     parts = max(1, min(most, max(filling, ceil_div(length, team * 512))))
     each = max(ceil_div(length, parts), 1)
     parts = max(ceil_div(length, each), 1)
-    first = [rows, cols, row_vectors, results] if columns else [planes, cols, row_vectors, length]
-    return _Split(parts, [*first, each, np.int32(team)], (grid_groups(plan, groups), parts), group)
+    sizes = [rows, cols, row_vectors] if columns else [cols, row_vectors, length]
+
+    def launches() -> Iterator[tuple[list[object], Sequence[int]]]:
+        fields = accumulator.fields
+        for part, last in element_spans(plan, parts, results * each * width, fields):
+            for first, stop in element_spans(plan, results, (last - part) * each * width, fields):
+                groups = max(1, min(ceil_div(stop - first, group // team), full))
+                yield [*sizes, each, np.int32(team), part, first, stop], (groups, last - part)
+
+    return _Split(parts, launches(), group)

@@ -10,13 +10,14 @@ from ..._core.operations import Rowwise
 from .accumulator import Accumulator
 from .codegen import PLANE, ROW, START, Generator
 from .launch import Builder, ceil_div, power_of_two
-from .map import cost_of, grid_groups, task_count
+from .map import cost_of, element_spans, grid_groups, task_count
 from .programs import expand
 from .reduce import running
 from .space import make_space, merged, strides_of
 
 # Longer rows leave the cache, and are better shared out, and more accurate, in separate passes.
 _LONGEST_ROW = 2**16
+_COALESCED_ITEMS = 8
 
 
 def plan_rowwise(plan: Builder, op: Rowwise) -> Any:
@@ -60,15 +61,24 @@ def plan_rowwise(plan: Builder, op: Rowwise) -> Any:
     snippets["finish"] = generator.store_scalars(per_row, "b")
 
     _, rows, cols = space.counts
+    combined = [node for stage in stages for node in stage.combined]
     if plan.family == "cpu":
         each = ceil_div(rows, task_count(plan, rows * max(cols, 16) * cost_of(exprs) * len(stages)))
-        group, share, groups = 1, each, ceil_div(rows, each)
-    else:
-        group = plan.group_size(plan.tuning.reduce_group, sum(s.nbytes(1) for s in stages))
-        team = min(group, power_of_two(ceil_div(cols, 2 * width)))
-        share, groups = np.int32(team), grid_groups(plan, ceil_div(rows, group // team))  # type: ignore[assignment]
-    combined = [node for stage in stages for node in stage.combined]
-    generator.add_kernel(
-        "rowwise.cl", "rowwise", snippets, [rows, cols, share], [groups], group=group, also=combined
-    )
+        groups = [ceil_div(rows, each)]
+        generator.add_kernel(
+            "rowwise.cl", "rowwise", snippets, [rows, cols, each], groups, also=combined
+        )
+        return None
+    tree_bytes = sum(stage.nbytes(1) for stage in stages)
+    group = plan.group_size(plan.tuning.reduce_group, tree_bytes)
+    # Every doubling of a team adds a barrier to each stage, so where there are rows enough to
+    # fill the device, each work-item takes more of its row.
+    plenty = rows * cols >= 8 * width * group * grid_groups(plan, 2**30) // 4
+    narrowest = min(_COALESCED_ITEMS, power_of_two(ceil_div(cols, 2 * width)))
+    team = min(group, max(narrowest, power_of_two(ceil_div(cols, (8 if plenty else 2) * width))))
+    for first, stop in element_spans(plan, rows, cols * (len(stages) + 1), exprs):
+        generator.add_kernel(
+            "rowwise.cl", "rowwise", snippets, [first, stop, cols, np.int32(team)],
+            [grid_groups(plan, ceil_div(stop - first, group // team))], group=group, also=combined,
+        )  # fmt: skip
     return None
