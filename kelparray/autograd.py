@@ -7,6 +7,7 @@ import numpy as np
 
 from . import _array as xp
 from ._array import RealArray, _graph
+from ._array._modes import enable_grad, no_grad
 from ._autograd import Node
 from ._core.dtypes import FLOAT16, FLOAT32, FLOAT64
 from ._runtime import transfer
@@ -89,7 +90,7 @@ class Function:
         ctx = FunctionCtx(needs or (False,) * len(args))
         tracked = [x for x, need in zip(args, ctx.needs_input_grad, strict=True) if need]
         versions = [x._storage.buffer.version for x in tracked]
-        with _graph.no_grad():
+        with no_grad():
             if cls.setup_context is Function.setup_context:
                 output = cls.forward(ctx, *args)
             else:
@@ -226,7 +227,7 @@ def gradcheck(
         results = output if isinstance(output, (tuple, list)) else [output]
         return [x for x in results if isinstance(x, RealArray) and x.dtype.kind == "f"]
 
-    with _graph.enable_grad():
+    with enable_grad():
         outputs = evaluate()
     if not outputs:
         raise ValueError("gradcheck: the function returned no float RealArray.")
