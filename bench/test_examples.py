@@ -26,4 +26,5 @@ def test_example(compare, gpu, name, capture, target):
         lambda: run(gpu, capture=capture),
         {"NumPy": lambda: run("numpy")},
         target={"NumPy": target},
+        rounds=3,
     )
