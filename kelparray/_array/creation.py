@@ -13,6 +13,7 @@ from .._core.dtypes import FLOAT64, INT64, NARROWED, DType, as_dtype
 from .._core.layout import MAX_RANK, as_shape, broadcast_shape, dense_layout, layout_like
 from .._core.symbols import common_dtype
 from .._runtime import transfer
+from .._runtime.live import LiveNumber
 from .._runtime.view import Storage
 from ..banks._bank import Bank
 from ..banks._registry import find_bank, known_banks
@@ -70,6 +71,11 @@ def dtype_on(bank: Bank, dtype: Any, default: DType = FLOAT64) -> DType:
     """The dtype asked for, if `bank` has it; otherwise `default`, narrowed where it must be."""
     if dtype is None:
         return default if bank.has_float64 else NARROWED.get(default, default)
+    if isinstance(dtype, int):  # PyTorch's zeros(2, 3) and x.sum(1, True) arrive here.
+        raise TypeError(
+            f"{dtype!r} stands where a dtype belongs. Give a shape as one tuple, as in "
+            "zeros((2, 3)), and other options by name, as in sum(1, keepdims=True)."
+        )
     dtype = as_dtype(dtype)
     transfer.check_dtype(bank, dtype)
     return dtype
@@ -153,6 +159,8 @@ def _adopted(obj: Any) -> RealArray | None:
 
 def _from_host(obj: Any, dtype: Any, bank: Bank, copy: bool | None, untyped: bool) -> RealArray:
     asked = None if dtype is None else dtype_on(bank, dtype)
+    if hasattr(obj, "recordmask") and obj.mask.any():
+        raise TypeError("A masked array's mask would be lost. Pass its .filled(value) instead.")
     values = np.asarray(obj, asked)
     dtype = dtype_on(bank, None if untyped else values.dtype, as_dtype(values.dtype))
     if bank.is_host:
@@ -207,13 +215,18 @@ def full(
     if isinstance(fill_value, RealArray):
         device, own = device or fill_value.device, fill_value.dtype
     else:
-        own = as_dtype(np.asarray(fill_value, dtype).dtype)
+        asked = None if dtype is None else dtype_on(find_bank(device), dtype)
+        own = as_dtype(np.asarray(fill_value, asked).dtype)
     result = empty(shape, dtype_on(find_bank(device), dtype, own), device=device)
-    result[...] = (
-        fill_value
-        if type(fill_value) in NUMBER_TYPES
-        else asarray(fill_value, device=result.device)
-    )
+    if isinstance(fill_value, RealArray):
+        fill_value = fill_value.to_device(result.device)
+    return _filled(result, fill_value, requires_grad)
+
+
+def _filled(result: RealArray, value: Any, requires_grad: bool) -> RealArray:
+    """`result` holding `value`, which is uploaded if it is a list or a NumPy array."""
+    placed = type(value) in NUMBER_TYPES or isinstance(value, (RealArray, LiveNumber))
+    result[...] = value if placed else asarray(value, result.dtype, device=result.device)
     return result.requires_grad_() if requires_grad else result
 
 
@@ -251,9 +264,7 @@ def full_like(
     requires_grad: bool = False,
 ) -> RealArray:
     """Like `full`, with the shape, memory order, dtype and device of `x`."""
-    result = empty_like(x, dtype, device=device)
-    result[...] = fill_value
-    return result.requires_grad_() if requires_grad else result
+    return _filled(empty_like(x, dtype, device=device), fill_value, requires_grad)
 
 
 def zeros_like(

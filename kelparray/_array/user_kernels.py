@@ -56,8 +56,8 @@ class ElementwiseKernel:
     """OpenCL C statements that compute the outputs' elements from the inputs'.
 
     `inputs` and `outputs` are declarations, such as "float x, float scale". Arguments are arrays
-    or numbers; they broadcast, and are converted to the declared types. Outputs start as zero, or as
-    what `out` holds. `preamble` may define helper functions.
+    or numbers; they broadcast, and are converted to the declared types. Outputs start as zero, or
+    as what `out` holds. `preamble` may define helper functions.
     """
 
     def __init__(

@@ -26,7 +26,8 @@ def merge_runs(nodes: list[Node]) -> list[Node]:
 
 
 def _signature(node: Node) -> tuple[Any, ...]:
-    return type(node.op), node.op, len(node.inputs), len(node.scalars), node.outputs[0].slot.bank
+    banks = [ref.slot.bank for ref in node.outputs]
+    return type(node.op), node.op, len(node.inputs), len(node.scalars), banks
 
 
 def _independent(a: Node, b: Node) -> bool:

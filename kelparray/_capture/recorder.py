@@ -151,7 +151,7 @@ class Recorder:
         """Refuse to bring device data to the host: later work would depend on this call's values."""
         raise CaptureError(
             f"{user_line()} needs a device array's values on the host, to read them or to find a "
-            f"result's shape, but it is inside the captured function {self.name}. Replays "
+            f"result's shape, but it is in the captured function {self.name}. Replays "
             "cannot wait for values. Return the array and read it afterwards, or use where()."
         )
 

@@ -117,8 +117,9 @@ def check_convolution(device, oracle, batch, channels, filters, size, taps, geom
         (2, 7, 9, (9, 8), (3, 2), ((2, 3), (2, 0), (2, 1), 2)),
         (2, 8, 10, (5, 6), (1, 1), ((2, 2), (0, 0), (1, 1), 1)),
         (2, 1, 1, (6, 7), (3, 3), ((1, 1), (1, 1), (1, 1), 9)),
+        (2, 1, 1, (1, 2), (1, 2), ((1, 1), (0, 0), (1, 1), 2)),
     ],
-    ids=["plain", "strided-dilated-grouped", "pointwise", "depthwise"],
+    ids=["plain", "strided-dilated-grouped", "pointwise", "depthwise", "depthwise-to-a-point"],
 )
 def test_convolution_directions(family, case):
     check_convolution(family, "cpu", *case)

@@ -202,3 +202,8 @@ def test_data_can_be_updated_in_place():
     x = host(2).requires_grad_()
     x.data -= 1
     assert x.tolist() == [-1, 0]
+
+
+def test_a_mask_is_not_dropped_silently():
+    with pytest.raises(TypeError, match="filled"):
+        host(2) + np.ma.array([1.0, 2.0], mask=[0, 1])

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.expr import result_of
 from ..._core.layout import Shape
 from ..._core.operations import Compact, Convolution, Map, Matmul, Reduce, Scan, Scatter, Sort, Term
+from ..._core.symbols import FUNCTIONS
 from .convolution import convolve
 from .evaluate import Program
 
@@ -30,7 +32,26 @@ def _accumulate(term: Term, value: Any, axes: Shape) -> Any:
     return getattr(moved.reshape(*moved.shape[: value.ndim - len(axes)], -1), term.kind)(-1)
 
 
+def _map(op: Map) -> Runner:
+    root = op.outputs[0]
+    ufunc = getattr(FUNCTIONS.get(root.op), "host", None)
+    in_order = [(arg.op, arg.attr) for arg in root.args] == [
+        ("input", i) for i in range(len(root.args))
+    ]
+    if len(op.outputs) == 1 and isinstance(ufunc, np.ufunc) and in_order:  # Most eager calls.
+        return lambda inputs, outputs, scalars: ufunc(*inputs[: ufunc.nin], outputs[0])
+    return Program(op.outputs).write
+
+
 def _reduce(op: Reduce) -> Runner:
+    kind, value = op.terms[0]
+    if kind in _UFUNCS and value.op == "input" and op.outputs == (result_of(0, value.dtype),):
+
+        def plain(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
+            x, out = _spread(inputs[value.attr], op.shape), outputs[0]
+            _UFUNCS[kind].reduce(x, op.axes, value.dtype, out, out.ndim == x.ndim)
+
+        return plain
     terms, finish = Program([term.value for term in op.terms]), Program(op.outputs)
 
     def run(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
@@ -121,7 +142,7 @@ def _compact(op: Compact) -> Runner:
 
 
 RUNNERS: dict[type, Callable[[Any], Runner]] = {
-    Map: lambda op: Program(op.outputs).write,
+    Map: _map,
     Reduce: _reduce,
     Matmul: _matmul,
     Convolution: _convolution,

@@ -58,11 +58,13 @@ def _padded(
 ) -> Operand:
     """An image batch with `before` zeros ahead of each spatial axis, and at least `size` long."""
     layout = x.layout
-    order = axis_order(layout.shape, [layout.strides_in(layout.shape)])
-    if _is_depthwise(plan, op) and layout.strides[1] != 1:
-        order = (0, 2, 3, 1)
-    elif not any(before) and all(n <= m for n, m in zip(size, layout.shape[2:], strict=True)):
+    depthwise = _is_depthwise(plan, op)  # Its vectors lie along the channels.
+    fits = not any(before) and all(n <= m for n, m in zip(size, layout.shape[2:], strict=True))
+    if fits and (layout.strides[1] == 1 or not depthwise):
         return x
+    order = (
+        (0, 2, 3, 1) if depthwise else axis_order(layout.shape, [layout.strides_in(layout.shape)])
+    )
     shape = (*layout.shape[:2], *size)
     # Pixels a multiple of 512 bytes apart would crowd into a few cache sets.
     spread = 16 if order[-1] == 1 and shape[1] % 128 == 0 else 0

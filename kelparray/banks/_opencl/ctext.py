@@ -126,6 +126,10 @@ def apply(node: Expr, args: Sequence[str], width: int) -> str:
         return f"{mask} ? {args[1]} : {args[2]}"
     dtype = node.args[0].dtype
     element, vector = register_type(dtype), register_type(dtype, width)
+    if node.op == "pow" and element == "double" and width > 4:
+        # With AVX-512, PoCL's pow of eight doubles spoils the lanes beside a zero or a denormal.
+        quads = [f".s{lanes}" for lanes in ("0123", "4567", "89ab", "cdef")[: width // 4]]
+        return f"({vector})({', '.join(f'pow(({args[0]}){q}, ({args[1]}){q})' for q in quads)})"
     unsigned = f"u{_INTEGERS[min(register_bytes(dtype), 8)]}"
     if width > 1:
         to_unsigned, back = f"as_{unsigned}{width}", f"as_{vector}"
