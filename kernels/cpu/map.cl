@@ -1,5 +1,14 @@
 // Element-wise work in long runs of wide vectors. Names in angle brackets are generated code.
 
+#ifdef STREAMING
+// STREAMING is the output's row. Streamed stores must be aligned, so a short first vector gets there.
+#define LANES_PAST_ALIGNMENT ((size_t)(STREAMING + col) / sizeof(*STREAMING) % WIDTH)
+#define STEP lanes
+#else
+#define LANES_PAST_ALIGNMENT 0
+#define STEP WIDTH
+#endif
+
 KERNEL map(
 #include <parameters>
     idx planes, idx rows, idx cols, idx task_planes, idx task_rows, idx task_cols) {
@@ -9,9 +18,10 @@ KERNEL map(
 #include <plane>
         ROLLED for (idx row = row_start; row < row_stop; row++) {
 #include <row>
-            for (idx col = col_start; col < col_stop; col += WIDTH) {
-                const int lanes = min(col_stop - col, (idx)WIDTH);
+            for (idx col = col_start; col < col_stop;) {
+                const int lanes = min(col_stop - col, (idx)(WIDTH - LANES_PAST_ALIGNMENT));
 #include <element>
+                col += STEP;
             }
         }
     }

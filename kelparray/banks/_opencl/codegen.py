@@ -135,6 +135,10 @@ class Generator:
         """The C for an array's first element in the current plane."""
         return f"({self.pointer(name)} + a{self._ids[name]})"
 
+    def row_origin(self, name: Hashable) -> str:
+        """The C for an array's first element in the current row."""
+        return f"({self.pointer(name)} + b{self._ids[name]})"
+
     def col_stride(self, name: Hashable) -> str:
         """The C for an operand's stride along a row."""
         stride = self.space.col.strides[name]

@@ -36,7 +36,7 @@ def plan_map(plan: Builder, op: Map) -> None:
     snippets = generator.loops(op.outputs) | {"element": generator.stores(op.outputs)}
     if plan.family == "cpu":
         box, groups = task_box(plan, space, cost_of(op.outputs))
-        defines = {"STREAMING": 1} if _streams(generator) else {}
+        defines = {"STREAMING": generator.row_origin(("output", 0))} if _streams(generator) else {}
         generator.add_kernel(
             "map.cl", "map", snippets, [*space.counts, *box], groups, defines=defines
         )
@@ -90,15 +90,18 @@ def task_box(
     return (task_planes, task_rows, task_cols), grid
 
 
-def _streams(generator: Generator) -> bool:
-    """Whether the one output is big enough, and aligned enough, to bypass the caches."""
+def _streams(generator: Generator, needs_alignment: bool = False) -> bool:
+    """Whether the kernel moves so much that its one output would not stay in the caches anyway."""
     space, layout = generator.space, generator.outputs[0].layout
+    moved = sum(x.layout.nbytes for x in generator.arrays.values() if not x.layout.repeats)
+    strides = [axis.strides["output", 0] for axis in (*space.planes, *space.rows)]
     return (
         len(generator.outputs) == 1
-        and layout.nbytes >= generator.plan.tuning.streaming_bytes
-        and layout.aligned
+        and min(moved, 2 * layout.nbytes) >= generator.plan.tuning.streaming_bytes
         and layout.dtype.itemsize >= 4
-        and all(axis.strides["output", 0] % 16 == 0 for axis in (*space.planes, *space.rows))
+        and (generator.width, space.col.strides["output", 0]) == (16, 1)
+        and space.col.length >= 256
+        and not (needs_alignment and (not layout.aligned or any(s % 16 for s in strides)))
     )
 
 
@@ -137,7 +140,7 @@ def _plan_tiled(generator: Generator, exprs: Sequence[Expr], names: list[Hashabl
     planes, rows, cols = space.counts
     if plan.family == "cpu":
         box, groups = task_box(plan, space, 2 * cost_of(exprs), tile, tile)
-        defines = {"TILE": tile} | ({"STREAMING": 1} if _streams(generator) else {})
+        defines = {"TILE": tile} | ({"STREAMING": 1} if _streams(generator, True) else {})
         generator.add_kernel(
             "map_tiled.cl", "map", snippets, [planes, rows, cols, *box], groups, defines=defines
         )

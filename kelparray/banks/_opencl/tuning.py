@@ -68,7 +68,7 @@ class Tuning(NamedTuple):
     task_elements: int = 16384  # The least work that pays for waking another thread.
     tasks_per_unit: int = 8
     task_vectors: int = 128  # The width of a task that reduces columns.
-    streaming_bytes: int = 32 * 2**20  # Outputs this large bypass the caches.
+    streaming_bytes: int = 30 * 2**20  # A map that moves this much writes past the caches.
     register_blocks: tuple[tuple[int, int], ...] = ((6, 1),)  # Rows by float16 vectors.
     block_depth: int = 1024
 
