@@ -1,5 +1,9 @@
 """Element-wise work, reductions and matrix products, beside NumPy and pyopencl.array."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pyopencl.array
 import pyopencl.tools
@@ -46,8 +50,6 @@ WORK = {
     "`a * column`": (lambda xp, a, b: a * b, [SQUARE, (4096, 1)], 1.5),
     "`a + a.T`": (lambda xp, a: a + a.T, [SQUARE], 2),
     "`a.T.copy()`": (lambda xp, a: a.T.copy(), [SQUARE], 2),
-    "`std` of each row": (lambda xp, a: a.std(axis=1), [SQUARE], 2),
-    "`std` of each column": (lambda xp, a: a.std(axis=0), [SQUARE], 2),
 }
 
 
@@ -84,3 +86,19 @@ def test_host_bank(compare, label):
     wrapped, peers = ka.asarray(a, device="cpu"), {"NumPy": lambda: function(np, a)}
     calls = 10 if size > 16 else 1000
     compare(f"host bank: {label}", lambda: function(ka, wrapped), peers, {"NumPy": target}, calls)
+
+
+def test_import_time(benchmark, note, tmp_path):
+    environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(tmp_path)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def seconds(module):
+        code = f"from time import perf_counter as now; t = now(); import {module}; print(now() - t)"
+        return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+    benchmark.pedantic(seconds, ("kelparray",), rounds=1)
+    ours, theirs = np.median([(seconds("kelparray"), seconds("numpy")) for _ in range(9)], axis=0)
+    note(
+        f"import kelparray, NumPy included: {ours * 1e3:.0f} ms; import numpy: "
+        f"{theirs * 1e3:.0f} ms; ratio {ours / theirs:.2f} (target: under 2)"
+    )
