@@ -85,6 +85,7 @@ class Methods:
         """A view without axes of length one."""
         return xp.squeeze(self, axis)
 
+    @accepts_dim
     def repeat(self, repeats: Any, axis: int | None = None) -> "RealArray":
         """Each element repeated, as in NumPy. PyTorch's `repeat` is `kelparray.tile`."""
         return xp.repeat(self, repeats, axis)
@@ -111,9 +112,9 @@ class Methods:
             raise TypeError(f"A {self.dtype} array has no imaginary part to set.")
         xp.imag(self)[...] = value
 
-    def conj(self) -> "RealArray":
+    def conj(self: Any) -> "RealArray":
         """The complex conjugate of each element."""
-        return xp.conj(self)
+        return xp.copy(self) if self.dtype.kind == "b" else xp.conj(self)
 
     conjugate = conj
 

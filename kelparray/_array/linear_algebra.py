@@ -27,6 +27,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
             f"matmul: shapes {a.shape} and {b.shape} do not fit. The left operand's last length "
             "must equal the right one's second to last, or its only one."
         )
+    if isinstance(out, RealArray) and needs_grad(a, b):  # `h @= w` overwrites what backward needs.
+        a, b = (x.copy("K") if x._storage is out._storage else x for x in (a, b))
     if a.dtype != b.dtype:
         dtype = dtype_on(a._bank, None, np.result_type(a.dtype, b.dtype))
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)

@@ -97,7 +97,10 @@ def permute_dims(x: Any, /, axes: Any) -> RealArray:
     x = operand(x)
     order = as_axes(axes, x.ndim)
     if len(order) != x.ndim:
-        raise ValueError(f"Axes {axes} do not match an array of shape {x.shape}.")
+        raise ValueError(
+            f"Axes {axes} do not match an array of shape {x.shape}. Give the order of all its "
+            "axes, or exchange two with swapaxes()."
+        )
     return x._view(x._layout.permuted(order))
 
 
@@ -166,6 +169,7 @@ def along(x: RealArray, axis: int, start: int | None, stop: int | None) -> RealA
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
+@accepts_dim
 def flip(x: Any, /, axis: Any = None) -> RealArray:
     """A view with the given axes, or all, running backwards."""
     x = operand(x)

@@ -87,6 +87,7 @@ def _like(x: RealArray, shape: Shape) -> RealArray:
     return new_array(x._bank, dense_layout(x.dtype, shape, order))
 
 
+@accepts_dim
 def roll(x: Any, /, shift: Any, axis: Any = None) -> RealArray:
     """The elements moved along the axes; those that leave at one end return at the other."""
     x = operand(x)
