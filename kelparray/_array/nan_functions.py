@@ -144,7 +144,7 @@ def nanstd(
     return _nanvariance("nanstd", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
 
 
-def _extreme_of_numbers(x: Any, *, kind: str) -> Any:
+def _extreme_of_numbers(x: Any, kind: str) -> Any:
     if x.dtype.kind not in "fc":
         return fn.over(kind, x)
     loser = -np.inf if kind == "max" else np.inf
@@ -154,39 +154,17 @@ def _extreme_of_numbers(x: Any, *, kind: str) -> Any:
     return fn.where(fn.over("min", fn.isnan(x)), np.nan, extreme)
 
 
-_EXTREMES = {kind: FusedReduce(_extreme_of_numbers, f"nan{kind}") for kind in ("max", "min")}
-
-
-@fused_reduce
-def _count_ties(x: Any, extreme: Any) -> Any:
-    return fn.over("sum", (x == extreme).astype(computed_as(x.dtype)))
-
-
-@fused
-def _extreme_backward(grad: Any, x: Any, extreme: Any, ties: Any) -> Any:
-    return fn.where(x == extreme, grad / ties, 0)
-
-
-def _nan_extreme(kind: str, x: RealArray, axis: Any, out: Any, keepdims: bool) -> RealArray:
-    axes, kernel = as_axes(axis, x.ndim), _EXTREMES[kind]
-    result = kernel.raw(x, kind=kind, axes=axes, keepdims=True)
-
-    def backward(grad: RealArray, x: RealArray, extreme: RealArray) -> tuple[RealArray]:
-        ties = _count_ties(x, extreme, axes=axes, keepdims=True)
-        return (_extreme_backward(grad, x, extreme, ties),)
-
-    if needs_grad(x):
-        record(kernel.name, result, (x,), backward, (x, result))
-    return deliver(result if keepdims else result.squeeze(axes), out, kernel.name)
+_LARGEST = FusedReduce(lambda x: _extreme_of_numbers(x, "max"), "nanmax")
+_SMALLEST = FusedReduce(lambda x: _extreme_of_numbers(x, "min"), "nanmin")
 
 
 @accepts_dim
 def nanmax(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
     """The largest element that is not NaN, or NaN if there is none."""
-    return _nan_extreme("max", operand(x), axis, out, keepdims)
+    return statistical.extreme_by(_LARGEST, x, axis, out, keepdims, skips_nan=True)
 
 
 @accepts_dim
 def nanmin(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
     """The smallest element that is not NaN, or NaN if there is none."""
-    return _nan_extreme("min", operand(x), axis, out, keepdims)
+    return statistical.extreme_by(_SMALLEST, x, axis, out, keepdims, skips_nan=True)

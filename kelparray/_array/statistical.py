@@ -73,32 +73,36 @@ _EXTREMES = {
 }
 
 
-def _is_extreme(x: Any, extreme: Any) -> Any:
-    return (x == extreme) | fn.isnan(x)
+def _is_extreme(x: Any, extreme: Any, skips_nan: bool) -> Any:
+    return x == extreme if skips_nan else (x == extreme) | fn.isnan(x)
 
 
 @fused_reduce
-def _count_ties(x: Any, extreme: Any) -> Any:
-    return fn.over("sum", _is_extreme(x, extreme).astype(computed_as(x.dtype)))
+def _count_ties(x: Any, extreme: Any, *, skips_nan: bool) -> Any:
+    return fn.over("sum", _is_extreme(x, extreme, skips_nan).astype(computed_as(x.dtype)))
 
 
 @fused
-def _extreme_backward(grad: Any, x: Any, extreme: Any, ties: Any) -> Any:
-    return fn.where(_is_extreme(x, extreme), grad / ties, 0)
+def _extreme_backward(grad: Any, x: Any, extreme: Any, ties: Any, *, skips_nan: bool) -> Any:
+    return fn.where(_is_extreme(x, extreme, skips_nan), grad / ties, 0)
 
 
-def _extreme(kind: str, x: RealArray, axis: Any, out: Any, keepdims: bool) -> RealArray:
+def extreme_by(
+    kernel: FusedReduce, x: Any, axis: Any, out: Any, keepdims: bool, skips_nan: bool = False
+) -> RealArray:
+    """The element that `kernel` picks over the given axes. Ties share the gradient."""
+    x = operand(x)
     axes = as_axes(axis, x.ndim)
     if not needs_grad(x):
-        return _EXTREMES[kind](x, axes=axes, keepdims=keepdims, out=out)
-    result = _EXTREMES[kind].raw(x, axes=axes, keepdims=True)
+        return kernel(x, axes=axes, keepdims=keepdims, out=out)
+    result = kernel.raw(x, axes=axes, keepdims=True)
 
     def backward(grad: RealArray, x: RealArray, extreme: RealArray) -> tuple[RealArray]:
-        ties = _count_ties(x, extreme, axes=axes, keepdims=True)
-        return (_extreme_backward(grad, x, extreme, ties),)
+        ties = _count_ties(x, extreme, skips_nan=skips_nan, axes=axes, keepdims=True)
+        return (_extreme_backward(grad, x, extreme, ties, skips_nan=skips_nan),)
 
-    record(kind, result, (x,), backward, (x, result))
-    return deliver(result if keepdims else result.squeeze(axes), out, kind)
+    record(kernel.name, result, (x,), backward, (x, result))
+    return deliver(result if keepdims else result.squeeze(axes), out, kernel.name)
 
 
 def deliver(result: RealArray, out: Any, name: str) -> RealArray:
@@ -120,13 +124,13 @@ def _deliver(x: Any) -> Any:
 @accepts_dim
 def max(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
     """The largest element over the given axes, or NaN if there is one. Ties share the gradient."""
-    return _extreme("max", operand(x), axis, out, keepdims)
+    return extreme_by(_EXTREMES["max"], x, axis, out, keepdims)
 
 
 @accepts_dim
 def min(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
     """The smallest element over the given axes, or NaN if there is one. Ties share the gradient."""
-    return _extreme("min", operand(x), axis, out, keepdims)
+    return extreme_by(_EXTREMES["min"], x, axis, out, keepdims)
 
 
 amax, amin = max, min
