@@ -66,14 +66,37 @@ class Module:
             state.layer_cache = outer
 
     def __setattr__(self, name: str, value: Any) -> None:
-        replaces_parameter = isinstance(vars(self).get(name), Parameter)
-        if replaces_parameter and not (value is None or isinstance(value, Parameter)):
-            raise TypeError(
-                f"{type(self).__name__}.{name} is a parameter, and a {type(value).__name__} in its "
-                "place would not be trained. Wrap it in nn.Parameter(), or copy the values with "
-                f"`{name}[...] = values` inside `with ka.no_grad():`."
-            )
+        if value is not None:
+            self._check_replacement(name, value)
         super().__setattr__(name, value)
+        if isinstance(value, (Parameter, Module)):
+            self._buffer_is_saved.pop(name, None)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._buffer_is_saved.pop(name, None)
+
+    def _check_replacement(self, name: str, value: Any) -> None:
+        """Refuse a value that would make a member vanish from the module without a word."""
+        old = vars(self).get(name)
+        if isinstance(old, Parameter) and not isinstance(value, Parameter):
+            member, fate = "a parameter", "trained"
+            remedy = (
+                "Wrap it in nn.Parameter(), or copy the values with "
+                f"`{name}[...] = values` inside `with ka.no_grad():`"
+            )
+        elif isinstance(old, Module) and not isinstance(value, (Module, Parameter)):
+            member, fate = "a child module", "one of the layers"
+            remedy = "Assign a Module, such as nn.Identity(), or delete the attribute first"
+        elif name in self._buffer_is_saved and not isinstance(value, (RealArray, Module)):
+            member, fate = "a buffer", "saved or moved"
+            remedy = "Convert it with ka.asarray()"
+        else:
+            return
+        raise TypeError(
+            f"{type(self).__name__}.{name} is {member}, and a {type(value).__name__} in its place "
+            f"would not be {fate}. {remedy}."
+        )
 
     # Members
 

@@ -26,6 +26,11 @@ _GAINS = {
 def _writable(tensor: RealArray) -> RealArray:
     if not isinstance(tensor, RealArray):
         raise TypeError(f"nn.init fills a RealArray, not a {type(tensor).__name__}.")
+    if not tensor.ndim and tensor._base is None and not tensor.is_leaf:
+        raise ValueError(
+            "nn.init: one indexed element is a copy, so filling it would change no parameter. "
+            "Pass a slice, as in bias[0:1]."
+        )
     return tensor.detach()
 
 

@@ -79,3 +79,13 @@ def test_embedding_tables():
     assert nn.Embedding(3, 2, padding_idx=-1).weight[2].tolist() == [0, 0]
     layer = nn.Embedding.from_pretrained(np.eye(2, dtype=np.float32))
     assert layer([1]).tolist() == [[0, 1]] and not layer.weight.requires_grad
+
+
+def test_one_indexed_element_is_refused_because_it_is_a_copy():
+    bias = nn.Parameter(ka.zeros(2))
+    with pytest.raises(ValueError, match=r"bias\[0:1\]"):
+        init.ones_(bias[0])
+    init.ones_(bias[0:1])
+    init.constant_(bias[1, ...], 2)
+    assert bias.tolist() == [1, 2]
+    assert init.ones_(nn.Parameter(ka.zeros(()))).item() == 1

@@ -212,3 +212,24 @@ def test_a_failing_forward_closes_its_scope():
         layer(ka.ones(3, ka.float32))
     ka.ones(5) + 1
     assert layer.cache_stats().plans == 0
+
+
+def test_a_buffer_or_a_child_cannot_vanish_by_assignment():
+    model = nn.Sequential({"norm": nn.BatchNorm1d(2), "act": nn.ReLU()})
+    keys = list(model.state_dict())
+    for value in (np.ones(2, np.float32), 0.5):
+        with pytest.raises(TypeError, match=r"running_mean is a buffer.*asarray"):
+            model.norm.running_mean = value
+    with pytest.raises(TypeError, match="act is a child module"):
+        model.act = F.gelu
+    assert list(model.state_dict()) == keys and len(model) == 2
+
+
+def test_a_buffer_that_is_deleted_or_made_a_parameter_is_no_longer_a_buffer():
+    model = nn.Module()
+    model.register_buffer("scale", ka.ones(2))
+    model.register_buffer("shift", ka.ones(2))
+    model.scale = nn.Parameter(model.scale)
+    del model.shift
+    model.shift = ka.zeros(2)
+    assert list(model.buffers()) == [] and list(model.state_dict()) == ["scale"]
