@@ -133,7 +133,8 @@ def tune(bank: Any, trials: Sequence[Trial], seconds: float) -> None:
         if not settings and tried < len(trial.candidates):
             continue
         if trial.product:
-            winners[trial.product] = Winner(*trial.product, settings)
+            kind, counts = trial.product
+            winners[kind, counts] = Winner(kind, counts, settings)
         else:
             chosen = others | settings
         save_tuning(device, bank.family, chosen, list(winners.values()))

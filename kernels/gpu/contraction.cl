@@ -118,7 +118,7 @@ KERNEL contract(
     PLACE(B, b, 0)
     uint side = 0;
     idx k_start = k_first;
-    ROLLED do {
+    do {  // An unrolling hint here makes Mesa's compiler abort.
         barrier(CLK_LOCAL_MEM_FENCE);
         FETCH(A, a, side ^ 1, k_start + TILE_DEPTH)
         FETCH(B, b, side ^ 1, k_start + TILE_DEPTH)

@@ -104,7 +104,7 @@ def test_special_values_in_running_totals(family):
     factors = np.full(9000, 1e30, np.float32)
     factors[0] = 0
     same(ka.cumprod(ka.asarray(factors, device=family)), np.zeros(9000, np.float32))
-    zeros = np.full(50, -0.0, np.float32)
+    zeros = np.full(9000, -0.0, np.float32)
     same_bits(ka.cumsum(ka.asarray(zeros, device=family)), zeros)
 
 
@@ -192,6 +192,7 @@ def test_twenty_lengths_compile_few_kernels(family):
     assert seen.compiles <= 6
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
 def test_argmax_of_long_rows(gpu, dtype):
     length = 140_003
@@ -209,6 +210,7 @@ def test_argmax_of_long_rows(gpu, dtype):
     same(ka.argmax(ka.asarray(noise, device=gpu), 1), noise.argmax(1))
 
 
+@pytest.mark.large
 def test_many_reads_from_a_large_vector(gpu):
     values = np.arange(2**20 + 6, dtype=np.float32)
     places = np.random.default_rng(0).integers(-(2**19), 2**19, (3, 7001))

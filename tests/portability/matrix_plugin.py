@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from kelparray.banks._opencl import bank, launch
+from kelparray.banks._opencl import bank, launch, queues
 
 
 def pytest_addoption(parser):
@@ -33,6 +33,8 @@ def changed_banks(pytestconfig):
         launched.add(getattr(self, "label", ""))
 
     with pytest.MonkeyPatch.context() as patch:
+        # Oclgrind sweeps every byte of every buffer after each kernel, staging memory included.
+        patch.setattr(queues, "STAGING_BYTES", 2**14)
         patch.setattr(bank, "load_tuning", lambda *where: load(*where)._replace(**changes))
         patch.setattr(launch.Builder, "kernel", add_and_label)
         patch.setattr(launch.Launch, "twin", labelled_twin)

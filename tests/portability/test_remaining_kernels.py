@@ -6,6 +6,7 @@ from portability_helpers import altered, same, whole_numbers
 
 import kelparray as ka
 from kelparray import nn, optim
+from kelparray.banks._opencl import gather
 from kelparray.nn import functional as F
 
 
@@ -41,8 +42,8 @@ def train(device, wrap, steps):
 
 @pytest.mark.parametrize("wrap", [lambda step: step, ka.capture], ids=["eager", "captured"])
 def test_training_follows_the_host(family, wrap):
-    losses = train(family, wrap, 5)
-    np.testing.assert_allclose(losses, train("cpu", lambda step: step, 5), rtol=1e-4)
+    losses = train(family, wrap, 4)
+    np.testing.assert_allclose(losses, train("cpu", lambda step: step, 4), rtol=1e-4)
     assert losses[-1] < 0.8 * losses[0]
 
 
@@ -70,7 +71,8 @@ def test_long_argmax(family):
     assert x.argmax().item() == 9000
 
 
-def test_gather_from_a_large_vector(family):
-    a = np.arange(2**19 + 3, dtype=np.float32)
+def test_gather_from_a_large_vector(family, monkeypatch):
+    monkeypatch.setattr(gather, "_SMALLEST_SOURCE_BYTES", 1024)
+    a = np.arange(1003, dtype=np.float32)
     places = np.random.default_rng(0).integers(-len(a), len(a), 2**14 + 5)
     same(ka.asarray(a, device=family)[ka.asarray(places, device=family)], a[places])

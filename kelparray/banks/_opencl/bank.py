@@ -23,11 +23,13 @@ from .._numpy.bank import view_of
 from .._plan import Plan, Replayer
 from .launch import Builder, GroupTooLarge
 from .planners import PLANNERS
-from .programs import Programs
+from .programs import Programs, new_kernel
 from .queues import Queues
 from .replay import BoundKernels
 from .tuning_file import load_tuning
 from .waiting import is_done, is_out_of_memory, wait
+
+_probed_limits: dict[int, int] = {}  # The largest group that a trivial kernel may have, by device.
 
 
 class _Lease:
@@ -53,6 +55,7 @@ class OpenCLBank(Bank):
         self.has_float64 = "cl_khr_fp64" in device.extensions
         self.max_buffer_bytes = device.max_mem_alloc_size
         self.group_limit = min(device.max_work_group_size, device.max_work_item_sizes[0])
+        self.group_limit = _probed_limits.get(device.int_ptr, self.group_limit)
         self.local_bytes = device.local_mem_size
         self.units = device.max_compute_units
         self.on_cpu = bool(device.type & cl.device_type.CPU)
@@ -86,7 +89,13 @@ class OpenCLBank(Bank):
 
     def probe(self) -> None:
         """Raise DeviceError unless the driver can build a kernel."""
-        self.programs.get("kernel void probe(global int *p) { *p = 1; }")
+        program = self.programs.get("kernel void probe(global int *p) { *p = 1; }")
+        # Some drivers allow no kernel the group size that they advertise. Knowing that now saves
+        # building every kernel twice.
+        with self.driver_errors():
+            size = cl.kernel_work_group_info.WORK_GROUP_SIZE
+            allowed = new_kernel(program, "probe").get_work_group_info(size, self.cl_device)
+        self.group_limit = _probed_limits[self.cl_device.int_ptr] = min(self.group_limit, allowed)
 
     def select(self) -> None:
         """Warn, once, that "gpu" is a CPU."""
@@ -299,10 +308,10 @@ class OpenCLBank(Bank):
                     if planner(plan, op) is NotImplemented:
                         break
                 return plan.simplest()
-            except GroupTooLarge:
+            except GroupTooLarge as error:
                 if limit == 1:
                     raise
-                limit = min(limit, 256) // 2
+                limit = max(min(limit // 2, error.allowed), 1)
         return super().prepare(op, inputs, outputs)
 
     def replayer(self, plans: Sequence[Plan]) -> Replayer:

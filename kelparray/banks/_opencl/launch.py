@@ -27,6 +27,8 @@ _enqueue = cl.enqueue_nd_range_kernel
 class GroupTooLarge(DeviceError):
     """A compiled kernel cannot run with the work-group size or local memory that it asked for."""
 
+    allowed = 1  # The largest group worth trying next.
+
 
 def _converter(dtype: DType) -> Callable[[Any], Any]:
     """A scalar of this dtype as a kernel takes it: bool as int, and float16 as float."""
@@ -204,12 +206,13 @@ class Builder(Composite):
             self._long,
         )
         info, device = cl.kernel_work_group_info, self.bank.cl_device
-        if (
-            launch.kernel.get_work_group_info(info.WORK_GROUP_SIZE, device) < group
-            or launch.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device)
-            > self.bank.local_bytes
-        ):
-            raise GroupTooLarge(f"{self.bank.name} cannot run {file} in groups of {group}.")
+        allowed = launch.kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
+        if launch.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > self.bank.local_bytes:
+            allowed = min(allowed, group // 2)
+        if allowed < group:
+            error = GroupTooLarge(f"{self.bank.name} cannot run {file} in groups of {group}.")
+            error.allowed = allowed
+            raise error
         self.add(launch, [*reads, *writes])
 
 

@@ -6,10 +6,12 @@ before each, and then all are scanned at once.
 
 from typing import Any, NamedTuple
 
+from ..._core import functions as fn
 from ..._core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT8
 from ..._core.expr import cast, input_of, result_of
 from ..._core.layout import collapse
 from ..._core.operations import Compact, Map, Reduce, Scan, Term
+from ..._core.symbols import symbol
 from .._plan import Operand
 from . import ctext
 from .elements import arithmetic, bits_type, contiguous, is_plain
@@ -61,6 +63,12 @@ def _carries(plan: Builder, x: Operand, term: Term, segment: int) -> Operand:
     whole = x.view((count, *lanes, segment), (segment * step, *strides, step))
     axes = (len(lanes) + 1,)
     reduce = Reduce(whole.layout.shape, axes, (term,), (result_of(0, term.dtype),))
+    if term.kind == "sum" and term.dtype.kind == "f":
+        # A reduction starts from +0, but negative zeros alone must add up to -0.
+        total = symbol(reduce.outputs[0])
+        any_positive = Term("max", (~fn.signbit(symbol(term.value))).expr)
+        signed = fn.where(symbol(result_of(1, BOOL)), total, fn.copysign(total, -1.0))
+        reduce = reduce._replace(terms=(term, any_positive), outputs=(signed.expr,))
     plan.run(reduce, [whole], [totals])
     plan.run(Scan(0, Term(term.kind, input_of(0, term.dtype))), [totals], [carries])
     return carries

@@ -112,7 +112,7 @@ def default_tuning(device: Any, family: str) -> Tuning:
     on_cpu = device.type & cl.device_type.CPU
     if family == "gpu" and on_cpu:
         # A CPU runtime takes many seconds to build the unrolled form, and gains nothing from it.
-        return _LARGE_UNITS._replace(tiles=_WIDE_TILES[:1] + Tuning().tiles, unroll_depth=False)
+        return _LARGE_UNITS._replace(tiles=Tuning().tiles, unroll_depth=False)
     if family == "gpu":
         vendor = f" {device.vendor.lower()}"
         return next((entry for word, entry in VENDORS.items() if f" {word}" in vendor), Tuning())
