@@ -13,6 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import models
 import numpy as np
@@ -86,6 +87,17 @@ def test_two_against_one(compare, note, one, two, batch, mode):
         f"(one thread: {seconds[peer] * BATCH / SAMPLES_PER_CALL * 1e3:.2f} ms); in one process, "
         + ", ".join(f"{count / steps:,.0f} {name}" for name, count in counts.items())
     )
+
+
+def test_what_the_machine_allows(compare, one):
+    """Two processes that share nothing: the most that two ranks or devices could reach."""
+    order = "train", BATCH, "captured"
+    with contextlib.closing(Job(1)) as other, ThreadPoolExecutor(2) as pool:
+        compare(
+            f"CNN, {SAMPLES_PER_CALL} samples in each of 2 unconnected processes",
+            lambda: list(pool.map(lambda job: job.ask(*order), (one, other))),
+            {"one thread, twice": lambda: (one.ask(*order), one.ask(*order))},
+        )
 
 
 def test_terms_of_the_scaling_model(note, two):

@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _array as xp
 from ._array import RealArray
+from ._array._aliases import accepts_dim
 from ._array._fused import fused
 from ._array._through_host import through_host
 from ._array.creation import dtype_on, operand
@@ -50,6 +51,7 @@ def _over_axes(name: str, x: Any, s: _Ints, axes: _Ints, norm: str | None) -> Re
     return through_host(name, getattr(np.fft, name), x, s=s, axes=axes, norm=norm)
 
 
+@accepts_dim
 def fft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
 ) -> RealArray:
@@ -57,6 +59,7 @@ def fft(
     return through_host("fft", np.fft.fft, x, n=n, axis=axis, norm=norm)
 
 
+@accepts_dim
 def ifft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
 ) -> RealArray:
@@ -64,6 +67,7 @@ def ifft(
     return through_host("ifft", np.fft.ifft, x, n=n, axis=axis, norm=norm)
 
 
+@accepts_dim
 def rfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
 ) -> RealArray:
@@ -71,6 +75,7 @@ def rfft(
     return through_host("rfft", np.fft.rfft, x, n=n, axis=axis, norm=norm)
 
 
+@accepts_dim
 def irfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
 ) -> RealArray:
@@ -78,6 +83,7 @@ def irfft(
     return through_host("irfft", np.fft.irfft, x, n=n, axis=axis, norm=norm)
 
 
+@accepts_dim
 def hfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
 ) -> RealArray:
@@ -85,6 +91,7 @@ def hfft(
     return through_host("hfft", np.fft.hfft, x, n=n, axis=axis, norm=norm)
 
 
+@accepts_dim
 def ihfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward"
 ) -> RealArray:

@@ -113,6 +113,11 @@ class Fused:
         for i, target in enumerate(targets):
             if not isinstance(target, (RealArray, np.ndarray)):
                 raise TypeError(f"{self.name}: out must be an array, not {type(target).__name__}.")
+            if isinstance(target, np.ndarray) and grad and _graph.needs_grad(*inputs):
+                raise TypeError(
+                    f"{self.name}: a NumPy array cannot carry the result's gradient. "
+                    "Write into a RealArray, or detach() the operands."
+                )
             targets[i] = xp.creation.operand(target)
             if grad and targets[i]._base_edge is not None:
                 _graph.check_not_blind(targets[i], self.name)

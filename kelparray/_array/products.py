@@ -8,6 +8,7 @@ import numpy as np
 from .._core import functions as fn
 from .._core.layout import as_axes, as_axis, as_ints, broadcast_shape
 from . import _subscripts
+from ._aliases import accepts_dim
 from ._contraction import Labelled, common_dtype, contract, operands, sum_of_products
 from ._fused import fused
 from ._graph import needs_grad, record
@@ -96,6 +97,7 @@ def vdot(a: Any, b: Any, /) -> RealArray:
     )
 
 
+@accepts_dim
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> RealArray:
     """The dot products of vectors along `axis`, with `x1` conjugated. Other axes broadcast."""
     a, b = (vectors_last(x, axis) for x in operands(x1, x2))

@@ -16,9 +16,9 @@ from .creation import empty, operand
 from .indexing import take
 
 __all__ = [
-    *("argmax", "argmin", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted"),
+    "argmax", "argmin", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted",
     "where",
-]
+]  # fmt: skip
 
 _where = Fused(fn.where)
 

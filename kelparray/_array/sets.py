@@ -19,9 +19,8 @@ from .searching import bisect, bisection_steps, typed
 from .sorting import argsort, run_sort, sort
 
 __all__ = [
-    *("bincount", "isin", "unique", "unique_all", "unique_counts", "unique_inverse"),
-    "unique_values",
-]
+    "bincount", "isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
 
 
 class UniqueAllResult(NamedTuple):

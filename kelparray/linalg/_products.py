@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _array as xp
 from .._array import RealArray
+from .._array._aliases import accepts_dim
 from .._array._fused import fused
 from .._array._graph import needs_grad, record
 from .._array.creation import operand
@@ -20,6 +21,7 @@ def _cross(a: Any, b: Any, c: Any, d: Any) -> Any:
     return a * b - c * d
 
 
+@accepts_dim
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> RealArray:
     """The cross products of vectors of length 3 along `axis`. Other axes broadcast."""
     x1, x2 = operand(x1), operand(x2)

@@ -50,7 +50,7 @@ def corners(crops, padded):
         (T.Normalize(100, 4), "f2", lambda x: (x - 100) / 4),
         (T.Normalize([0.5], [2]), "u1", lambda x: ((x / 255 - 0.5) / 2).astype("f4")),
     ],
-    ids=repr,
+    ids=lambda value: getattr(value, "__name__", None) or repr(value),
 )
 def test_convert_and_normalize(transform, dtype, expected):
     x = images(4).astype(dtype)

@@ -144,3 +144,10 @@ def test_no_grad_decorates_functions_and_generators():
     with mode, mode:
         assert ka.enable_grad()(lambda: x + 1)().requires_grad
     assert (x + 1).requires_grad
+
+
+def test_a_gradient_is_not_lost_into_a_numpy_array():
+    total = np.ones(2, np.float32)
+    with pytest.raises(TypeError, match="detach"):
+        total += var([1, 2])
+    assert total.tolist() == [1, 1]

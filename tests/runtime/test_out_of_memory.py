@@ -145,6 +145,27 @@ def test_a_failed_load_changes_nothing(tmp_path):
     fail_at_each_allocation(setup)
 
 
+@pytest.mark.parametrize("how", ["file", "whole", "resident", "streamed"])
+def test_data_that_failed_to_load_loads_later(how, tmp_path):
+    values = np.arange(24, dtype=np.float32).reshape(6, 4)
+    np.savez(tmp_path / "values.npz", first=values[:3], second=values[3:])
+
+    def setup():
+        source = ka.data.Arrays(values)
+        loader = ka.data.Loader(source, 4, devices=["scarce"], resident=how == "resident")
+
+        def load():
+            if how == "file":
+                return list(ka.load(tmp_path / "values.npz", device="scarce").values())
+            return (
+                ka.data.load(source, device="scarce") if how == "whole" else [x for (x,) in loader]
+            )
+
+        return load, lambda: np.testing.assert_array_equal(ka.concat(load()).numpy(), values)
+
+    fail_at_each_allocation(setup)
+
+
 @contextlib.contextmanager
 def refusing(monkeypatch, calls, status="MEM_OBJECT_ALLOCATION_FAILURE"):
     """Make the driver refuse the kernel launches whose numbers are in `calls`."""
