@@ -3,7 +3,7 @@
 import math
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,11 @@ def as_source(dataset: Any) -> Source:
         raise TypeError(
             "A tuple of arrays could be samples or fields. Use Arrays(x, y) for fields, "
             "or a list for samples."
+        )
+    if isinstance(dataset, Mapping) and len(dataset) and 0 not in dataset:
+        raise TypeError(
+            f"A dataset is indexed from 0, but this mapping has keys such as "
+            f"{next(iter(dataset))!r}. If its values are fields, use Arrays(*mapping.values())."
         )
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
         raise TypeError(f"A dataset needs len() and indexing; {type(dataset).__name__} lacks them.")

@@ -98,6 +98,11 @@ def split_and_load(x: Any, devices: Devices, axis: int = 0) -> list[RealArray]:
     Ten rows over four devices give 3, 3, 2 and 2. A part that is on its device already is a view
     of `x`. Gradients flow back to `x`.
     """
+    if isinstance(x, tuple) and any(getattr(item, "ndim", 0) for item in x):
+        raise TypeError(
+            "split_and_load cuts one array, not a tuple of them. Call it for each field, and make "
+            "the parts with list(zip(...))."
+        )
     x, banks = operand(x), banks_for(devices)
     if not x.ndim:
         raise ValueError("split_and_load: a single number has no axis to split.")

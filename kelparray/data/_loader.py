@@ -188,10 +188,12 @@ class Loader:
                     )
             return self._keep(several), "resident=True was given."
         # Whole copies shuffle as streaming does, and shards do not. So ranks, which must agree
-        # without talking, may shard only by a budget that they were all given.
+        # without talking, may shard only by a budget that they were all given, and only if the
+        # check for random samples cannot send some of them to streaming.
+        agreed = deal.world_size == 1 or (given is not None and not self._reading.source._may_vary)
         sharded = False
         fits, reason = self._fits(sharded, given)
-        if not fits and several and (deal.world_size == 1 or given is not None):
+        if not fits and several and agreed:
             sharded = True
             fits, reason = self._fits(sharded, given)
         if not fits:

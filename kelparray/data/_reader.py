@@ -205,6 +205,8 @@ class Reader:
         results = sorted(block.next_result() for _ in range(block.tasks))
         self._reading.wait_seconds += time.perf_counter() - started
         for start, result in results:
+            if isinstance(result, StopIteration):  # A loop would take it for the end of the data.
+                raise RuntimeError("Reading a sample raised StopIteration.") from result
             if isinstance(result, BaseException):
                 raise result
             for row, error in result.items():

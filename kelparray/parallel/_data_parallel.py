@@ -276,6 +276,11 @@ def _scattered(call: Any, banks: Sequence[Bank]) -> tuple[list[Any], list[int]]:
     leaves: list[Any] = []
     structure = tree.flatten(call, leaves)
     lengths = {len(x) for x in leaves if isinstance(x, RealArray) and x.ndim}
+    if not lengths:
+        raise TypeError(
+            "DataParallel: no argument is a kelparray array with a first axis to split. Convert "
+            "NumPy arrays with ka.asarray()."
+        )
     if len(lengths) != 1:
         raise ValueError(
             "DataParallel splits every array argument along its first axis, so they need one "

@@ -82,9 +82,10 @@ class Wrapper(Module):
             batch = batch if is_split else [batch]
         parts = batch if isinstance(batch, list) else [batch]
         if len(parts) != len(banks):
+            found = f"has {len(parts)}" if parts is batch else f"is a {type(batch).__name__}"
             raise ValueError(
                 f"{name}: a batch is a list with one part for each of {len(banks)} devices, but "
-                f"this one has {len(parts)}. Take batches from model.loader(), or from a Loader "
+                f"this one {found}. Take batches from model.loader(), or from a Loader "
                 "with split=True and the same devices."
             )
         for number, (part, bank) in enumerate(zip(parts, banks, strict=True)):

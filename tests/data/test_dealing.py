@@ -205,3 +205,24 @@ def test_a_long_order_has_no_pattern():
     for other in (np.arange(count), np.roll(rows, 1)):
         cells = np.histogram2d(rows, other, 10)[0]
         assert ((cells - 1000) ** 2 / 1000).sum() < 126  # The same, for 81.
+
+
+def test_ranks_lose_no_sample_when_only_one_sees_that_samples_are_random():
+    reads = itertools.count()
+    sources = [
+        numbered(64).map(lambda image, label: (image, label)),
+        numbered(64).map(lambda image, label: (image ^ np.uint8(next(reads) % 2), label)),
+    ]
+    options = {"devices": FOUR[0], "shuffle": True, "world_size": 2}
+    shard = data.Loader(sources[0], 8, resident=True, **options).stats().device_bytes[FOUR[0]]
+    ranks = [
+        data.Loader(source, 8, rank=rank, device_memory=shard, **options)
+        for rank, source in enumerate(sources)
+    ]
+    for _ in range(3):
+        assert sorted(flat([labels_of(loader) for loader in ranks])) == list(range(64))
+
+
+def test_split_and_load_does_not_stack_a_tuple_of_fields():
+    with pytest.raises(TypeError, match="one array, not a tuple"):
+        data.split_and_load((images(4), images(4)), FOUR[:2])

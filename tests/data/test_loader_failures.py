@@ -167,3 +167,18 @@ def test_fields_that_a_device_cannot_hold(monkeypatch):
     monkeypatch.setattr(find_bank(FOUR[0]), "has_float64", False)
     with pytest.raises(TypeError, match="float32 with map"):
         data.Loader([(1, 0.5)], devices=FOUR[0])
+
+
+@both_modes
+@pytest.mark.parametrize("split", [False, True])
+def test_stop_iteration_in_a_dataset_is_an_error_not_a_missing_part(resident, split):
+    source = numbered(8).map(lambda image, label: next(iter([] if label == 3 else [label])))
+    with pytest.raises(RuntimeError, match="StopIteration") as caught:
+        list(data.Loader(source, 4, devices=FOUR[:2], split=split, resident=resident))
+    assert "sample 3" in caught.value.__cause__.__notes__[0]
+
+
+def test_a_mapping_of_fields_is_refused_with_advice():
+    with pytest.raises(TypeError, match="keys such as 'x'.*Arrays"):
+        data.Loader({"x": np.arange(4), "y": np.arange(4)}, devices="cpu")
+    assert labels_of(data.Loader({0: 5, 1: 6}, 2, devices="cpu")) == [[5, 6]]

@@ -342,3 +342,12 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(error, match=words):
             action()
+
+
+def test_numpy_arguments_and_batches_that_are_not_lists_are_named():
+    model = parallel.DataParallel(nn.Linear(6, 3), PARTS[:2])
+    x, _ = samples(4)
+    with pytest.raises(TypeError, match="ka.asarray"):
+        model(x)
+    with pytest.raises(ValueError, match="this one is a tuple"):
+        model.map(lambda network, x: network(x), (ka.asarray(x, device=PARTS[0]),))
