@@ -20,7 +20,7 @@ from .peers import Peer, find_peers
 from .timing import seconds_per_call
 
 _ROUNDS = 3
-_CHAINS = 8
+_CHAINS = 12
 _CHAIN_STEPS = 1024
 # Independent chains of multiply-adds that never leave the registers.
 _ARITHMETIC = """
@@ -86,7 +86,9 @@ def _bandwidth(bank: Any, side: int, turn: float) -> float:
 
 def _arithmetic(bank: Any) -> tuple[Callable[[], object], int]:
     """A launch of pure arithmetic, and its floating-point operations."""
-    width, items = (16, 256 * bank.units) if bank.family == "cpu" else (2, 8192 * bank.units)
+    width, items = 2, 8192 * bank.units
+    if bank.family == "cpu":
+        width, items = max(bank.cl_device.native_vector_width_float, 4), 1024 * bank.units
     source = _ARITHMETIC.format(width=width, chains=_CHAINS, steps=_CHAIN_STEPS)
     out = asarray(np.ones(items + width * _CHAINS, np.float32), device=bank.device)
     group = 1 if bank.family == "cpu" else 1 << min(bank.group_limit, 128).bit_length() - 1
