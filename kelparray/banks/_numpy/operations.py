@@ -39,7 +39,7 @@ def _map(op: Map) -> Runner:
         ("input", i) for i in range(len(root.args))
     ]
     if len(op.outputs) == 1 and isinstance(ufunc, np.ufunc) and in_order:  # Most eager calls.
-        return lambda inputs, outputs, scalars: ufunc(*inputs[: ufunc.nin], outputs[0])
+        return lambda inputs, outputs, scalars: ufunc(*inputs[: ufunc.nin], out=outputs[0])
     return Program(op.outputs).write
 
 
