@@ -148,7 +148,7 @@ class Recorder:
         copy(constant, target)
 
     def host_read(self) -> None:
-        """Refuse to bring device data to the host: later work would depend on this call's values."""
+        """Refuse to bring device data to the host: later work would depend on its values."""
         raise CaptureError(
             f"{user_line()} needs a device array's values on the host, to read them or to find a "
             f"result's shape, but it is in the captured function {self.name}. Replays "

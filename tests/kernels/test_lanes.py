@@ -7,7 +7,8 @@ import kelparray as ka
 from kelparray._array._fused import fused
 from kelparray._core.symbols import FUNCTIONS
 
-UNARY = "exp expm1 log log1p log2 log10 sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
+UNARY = "exp expm1 log log1p log2 log10 sqrt sin cos tan asin acos atan"
+UNARY += " sinh cosh tanh asinh acosh atanh erf"
 NAMES = [*UNARY.split(), "pow", "atan2", "hypot", "logaddexp"]
 
 
