@@ -70,22 +70,23 @@ def test_call_overhead(compare, gpu):
 
 
 HOST_WORK = {
-    "`a + b`, 2^20": (lambda xp, a: a + a, 2**20, 1 / 1.1),
-    "`exp`, 2^20": (lambda xp, a: xp.exp(a), 2**20, 1 / 1.1),
-    "`sum`, 2^20": (lambda xp, a: a.sum(), 2**20, 1 / 1.1),
-    "`a + b`, 16 elements": (lambda xp, a: a + a, 16, None),
-    "`a[2:9]`": (lambda xp, a: a[2:9], 16, None),
-    "`a[3]`": (lambda xp, a: a[3], 16, None),
+    "`a + b`, 2^20": (lambda xp, a, b: a + b, 2**20, 1 / 1.1),
+    "`exp`, 2^20": (lambda xp, a, b: xp.exp(a), 2**20, 1 / 1.1),
+    "`sum`, 2^20": (lambda xp, a, b: a.sum(), 2**20, 1 / 1.1),
+    "`a + b`, 16 elements": (lambda xp, a, b: a + b, 16, None),
+    "`a[2:9]`": (lambda xp, a, b: a[2:9], 16, None),
+    "`a[3]`": (lambda xp, a, b: a[3], 16, None),
 }
 
 
 @pytest.mark.parametrize("label", HOST_WORK)
 def test_host_bank(compare, label):
     function, size, target = HOST_WORK[label]
-    a = random(size)
-    wrapped, peers = ka.asarray(a, device="cpu"), {"NumPy": lambda: function(np, a)}
+    a, b = random(size), random(size, seed=1)
+    x, y = ka.asarray(a, device="cpu"), ka.asarray(b, device="cpu")
+    peers = {"NumPy": lambda: function(np, a, b)}
     calls = 10 if size > 16 else 1000
-    compare(f"host bank: {label}", lambda: function(ka, wrapped), peers, {"NumPy": target}, calls)
+    compare(f"host bank: {label}", lambda: function(ka, x, y), peers, {"NumPy": target}, calls)
 
 
 def test_import_time(benchmark, note, tmp_path):

@@ -82,9 +82,17 @@ def test_host_time_per_replayed_launch(benchmark, note, gpu):
     kernel, memory = cl.Program(queue.context, source).build().f, x.copy().gpu_data
     kernel.set_args(memory.base_data, np.int64(0), memory.base_data, np.int64(1))
 
-    def bare():
+    def trivial():
         for _ in range(counts.launches):
             cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
+
+    # The driver's own cost grows with a kernel's arguments, so time the very same kernels too.
+    kept = step(x)
+    bound = step._latest[1].program._segments[0].replayer.plans
+
+    def same():
+        for launch in bound:
+            cl.enqueue_nd_range_kernel(queue, launch.kernel, launch.grid, launch.group)
 
     def host_time(function):
         ka.synchronize()
@@ -92,12 +100,13 @@ def test_host_time_per_replayed_launch(benchmark, note, gpu):
         function()
         return (time.thread_time() - started) / counts.launches
 
-    samples = [(host_time(lambda: step(x)), host_time(bare)) for _ in range(300)]
-    ours, theirs = np.median(samples, axis=0) * 1e6
-    benchmark.pedantic(step, (x,), rounds=5)
+    samples = [[host_time(f) for f in (lambda: step(x), same, trivial)] for _ in range(300)]
+    ours, bare, least = np.median(samples, axis=0) * 1e6
+    np.testing.assert_array_equal(benchmark.pedantic(step, (x,), rounds=5).numpy(), kept.numpy())
     note(
-        f"host time per replayed launch, {counts.launches} to a call: {ours:.1f} µs; a bare "
-        f"enqueue {theirs:.1f} µs; ratio {ours / theirs:.2f} (target: at most 2)"
+        f"host time per replayed launch, {counts.launches} to a call: {ours:.1f} µs, which is "
+        f"{ours / bare:.2f}x a bare enqueue of the same kernels (target: at most 2), and "
+        f"{ours / least:.2f}x one of a kernel with four arguments"
     )
 
 

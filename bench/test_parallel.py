@@ -67,6 +67,7 @@ def two(request):
         pytest.importorskip("mpi4py")
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
         launcher = [shutil.which("mpiexec", path=path) or pytest.skip("no mpiexec"), "-n", "2"]
+        launcher += ["--bind-to", "core"]  # Or the ranks' threads often wake on the same one.
     with contextlib.closing(Job(1 if launcher else 2, launcher)) as job:
         yield request.param, job
 

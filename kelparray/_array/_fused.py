@@ -68,6 +68,10 @@ class Fused:
         scalars: list[Any] = []
         key: list[Any] = []
         for arg in args:
+            if type(arg) is RealArray:
+                inputs.append(arg)
+                key.append(arg._layout)
+                continue
             if type(arg) not in NUMBER_TYPES and not isinstance(arg, RealArray):
                 if arg is None:
                     key.append(None)
@@ -86,7 +90,9 @@ class Fused:
         elif bank is None:
             bank = find_bank(None)
         call = self._call_for(tuple(key), bank.has_float64, (), options)
-        results = [RealArray(Storage(allocate(bank, form.nbytes)), form) for form in call.outputs]
+        results = []
+        for form in call.outputs:
+            results.append(RealArray(Storage(allocate(bank, form.nbytes)), form))
         dispatch(call.op, inputs, results, scalars, self.name)
         if grad and state.grad_enabled:
             for x in inputs:
@@ -141,7 +147,7 @@ class Fused:
     def _call_for(
         self, kinds: tuple[Any, ...], float64: bool, targets: tuple[Layout, ...], options: Any
     ) -> Call:
-        key = (kinds, float64, targets, *options.items())
+        key = (kinds, float64, targets, *options.items()) if options else (kinds, float64, targets)
         call = self._calls.get(key)
         if call is None:
             if len(self._calls) >= _CALLS_KEPT:

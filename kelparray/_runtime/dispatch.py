@@ -26,26 +26,27 @@ def dispatch(
     name: str = "an operation",
 ) -> None:
     """Queue `op` on the bank where the operands live. `name` is for errors and profiles."""
-    views = (*inputs, *outputs)
-    buffers = [view._storage.buffer for view in views]
-    written = buffers[len(inputs) :]
-    bank = written[0].bank
-    for buffer in buffers:
+    bank = outputs[0]._storage.buffer.bank
+    buffers, layouts, offsets = [], [], []
+    for view in (*inputs, *outputs):
+        buffer = view._storage.buffer
         if buffer.bank is not bank or buffer.fault:
             _check_operands(op, inputs, outputs, name)
-            break
+        buffers.append(buffer)
+        layouts.append(view._layout)
+        offsets.append(view._offset)
+    written = buffers[len(inputs) :]
     for buffer in written:
         if buffer.version:  # A new buffer can be neither read-only nor an input.
             check_writable(outputs, name)
-            apart = [_apart(op, i, view, outputs) for i, view in enumerate(inputs)]
-            if any(new is not old for new, old in zip(apart, inputs, strict=True)):
+            apart = _kept_apart(op, inputs, outputs, written)
+            if apart is not inputs:
                 return dispatch(op, apart, outputs, scalars, name)
             break
     if not outputs[0]._layout.size:
         return None
 
-    plan = find_plan(bank, op, [view._layout for view in views], len(inputs))
-    offsets = [view._offset for view in views]
+    plan = find_plan(bank, op, layouts, len(inputs))
     for layout in plan.workspace:
         buffers.append(allocate(bank, layout.nbytes))
         offsets.append(0)
@@ -172,6 +173,20 @@ def byte_span(view: View) -> tuple[int, int]:
     """The first byte of its buffer that a view covers, and the one after its last."""
     layout, width = view._layout, view._layout.dtype.itemsize
     return (view._offset + layout.low) * width, (view._offset + layout.high) * width
+
+
+def _kept_apart(
+    op: Operation, inputs: Sequence[View], outputs: Sequence[View], written: list[Buffer]
+) -> Sequence[View]:
+    """`inputs` itself, unless some of them had to be copied."""
+    result = inputs
+    for index, view in enumerate(inputs):
+        if (
+            view._storage.buffer in written
+            and (own := _apart(op, index, view, outputs)) is not view
+        ):
+            result = [*result[:index], own, *result[index + 1 :]]
+    return result
 
 
 def _apart(op: Operation, index: int, view: View, outputs: Sequence[View]) -> View:

@@ -103,11 +103,11 @@ class Pool:
         accept: Callable[[Block], bool] | None = None,
     ) -> Block:
         """Lease a block: one that `cache` had before, else any idle one, else a new one."""
-        size = self._size_class(nbytes)
+        size = self._size_class(nbytes) if self.recycle and not self.exact else nbytes or 1
         with self._lock:
             if self._returned:
                 self._collect()
-            block = self._reuse(nbytes, size, cache, accept)
+            block = self._reuse(nbytes, size, cache, accept) if self.recycle else None
             if block is None:
                 block = self._allocate(nbytes, size)
                 if cache is not None and self.recycle:
@@ -171,8 +171,6 @@ class Pool:
         )
 
     def _size_class(self, nbytes: int) -> int:
-        if self.exact or not self.recycle:
-            return nbytes or 1
         if nbytes <= _SMALLEST:
             return _SMALLEST
         step = 1 << (nbytes.bit_length() - 4)  # Eight classes to each doubling.

@@ -1,5 +1,6 @@
 """Host memory, and plans that call NumPy."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from ..._core.operations import Operation
 from .._bank import Bank, Buffer
 from .._plan import Plan
 from .operations import RUNNERS, Runner
+
+
+_memory_of = operator.attrgetter("memory")
 
 
 def view_of(memory: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
@@ -30,7 +34,7 @@ class _NumpyPlan(Plan):
     def launch(
         self, buffers: Sequence[Buffer], offsets: Sequence[int], scalars: Sequence[Any]
     ) -> None:
-        arrays = list(map(view_of, [buffer.memory for buffer in buffers], self._layouts, offsets))
+        arrays = list(map(view_of, map(_memory_of, buffers), self._layouts, offsets))
         self._run(arrays[: self._split], arrays[self._split :], scalars)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from typing import Any
 
@@ -10,8 +11,10 @@ import pyopencl as cl
 from ..._core.errors import DeviceError, OutOfMemoryError
 from ..._core.state import count
 
-_SHORTEST, _LONGEST = 10e-6, 2e-3
-_OVERSHOOT = 1 / 32  # A nap is this share of the wait so far, which bounds the time lost.
+# A nap is a share of the wait so far, which bounds the time lost.
+_SHORTEST, _LONGEST, _SHARE = 10e-6, 2e-3, 1 / 24
+# Each wake-up takes some 20 µs from the work that a background wait is meant to overlap with.
+_BACKGROUND_SHORTEST, _BACKGROUND_SHARE = 250e-6, 1 / 6
 
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -74,9 +77,13 @@ def _native(event: Any) -> int:
 
 def _poll(event: Any, timeout: float) -> int:
     started = time.perf_counter()
+    background = threading.current_thread() is not threading.main_thread()
     while (status := event.command_execution_status) > 0:
         waited = time.perf_counter() - started
         if waited > timeout:
             break
-        time.sleep(min(_LONGEST, max(_SHORTEST, waited * _OVERSHOOT)))
+        if background:
+            time.sleep(min(_LONGEST, max(_BACKGROUND_SHORTEST, waited * _BACKGROUND_SHARE)))
+        else:
+            time.sleep(min(_LONGEST, max(_SHORTEST, waited * _SHARE)))
     return status
