@@ -1,6 +1,7 @@
 // Moving 16 lanes of ELEMENT, which is ELEMENT_BYTES wide, at any alignment.
 
 #define LANES_OF VECTOR(ELEMENT)
+#define PREFETCH_BYTES 4096
 
 #ifdef NATIVE_VECTORS
 typedef LANES_OF __attribute__((aligned(ELEMENT_BYTES))) NAMED(unaligned);
@@ -13,6 +14,10 @@ typedef LANES_OF __attribute__((aligned(ELEMENT_BYTES))) NAMED(unaligned);
 
 // Lanes `first` to `stop` come from p[lane * stride]. The others are zero, and are not read.
 INLINE LANES_OF NAMED(load)(global const ELEMENT *p, idx stride, int first, int stop) {
+#if defined(STREAMING) && defined(NATIVE_VECTORS) && !defined(TILE)
+    // The processor's own prefetching stops at the end of each page.
+    if (stride == 1) __builtin_prefetch(p + PREFETCH_BYTES / ELEMENT_BYTES);
+#endif
     if (stride == 1 && first <= 0 && stop >= 16) return READ(global, p);
 #if defined(MASKED_ACCESS) && ELEMENT_BYTES == 4
     if (stride == 1) {

@@ -12,7 +12,6 @@ from .._bank import Bank, Buffer
 from .._plan import Plan
 from .operations import RUNNERS, Runner
 
-
 _memory_of = operator.attrgetter("memory")
 
 
