@@ -7,6 +7,8 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # These two groups need PyTorch and MPI; .ci/run installs those and runs them.
 TORCH_TESTS := tests/nn/torch_parity
 MPI_TESTS := tests/parallel/mpi
+# These have a few comparisons that `make test` skips without PyTorch.
+PARTLY_TORCH := tests/array/test_methods.py tests/array/test_ordering.py tests/data/test_transforms.py
 
 .PHONY: demo test test-torch test-mpi lint bench
 
@@ -17,7 +19,7 @@ test: $(VENV)/.with-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --ignore $(TORCH_TESTS) --ignore $(MPI_TESTS)
 
 test-torch: $(VENV)/.with-test $(VENV)/.with-hub
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(TORCH_TESTS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(TORCH_TESTS) $(PARTLY_TORCH)
 
 test-mpi: $(VENV)/.with-test $(VENV)/.with-mpi
 	$(BIN)/python -m pytest -q $(MPI_TESTS)
