@@ -205,11 +205,9 @@ class Captured:
         self._keep(key, recording)
         self._misses += 1
         if obstacle and on_device:
-            self._warn(f"{self._name} runs without replay, at eager speed, because {obstacle}.")
+            self._warn_once("runs without replay, at eager speed, because", obstacle)
         elif on_device and objection and self._misses >= _MISSES_BEFORE_WARNING:
-            self._warn(
-                f"{self._name} is recorded again on every call. What changes is {objection}."
-            )
+            self._warn_once("is recorded again on every call. What changes is", objection)
         return result
 
     def _keep(self, key: Any, recording: Recording) -> None:
@@ -222,11 +220,10 @@ class Captured:
                 if not self._recordings[oldest]:
                     del self._recordings[oldest]
 
-    def _warn(self, message: str) -> None:
-        topic = message[: len(self._name) + 12]
-        if topic not in self._warned:
-            self._warned.add(topic)
-            warn(message)
+    def _warn_once(self, problem: str, cause: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            warn(f"{self._name} {problem} {cause}.")
 
 
 class _Printed(str):
