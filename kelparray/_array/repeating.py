@@ -48,28 +48,34 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> RealArray:
     x = x if x.ndim else ravel(x)
     axis = as_axis(axis, x.ndim)
     length = x.shape[axis]
-    counts = asarray(repeats, device=None if isinstance(repeats, RealArray) else "cpu")
+    # Numbers stay with NumPy, so that `capture` sees no array's values being read.
+    counts = repeats if isinstance(repeats, RealArray) else np.asarray(repeats)
     if counts.dtype.kind not in "biu" and counts.size:
         raise TypeError(f"repeat: the counts must be integers, not {counts.dtype}.")
     if counts.ndim > 1 or counts.size not in (1, length):
         raise ValueError(
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {x.shape}."
         )
-    if counts.size == 1:
-        return _repeat_evenly(x, _total(counts.reshape(1)), axis)
     total = _total(counts)
-    ends = xp.cumulative_sum(counts.astype(INT64, copy=False))
-    if not counts.is_gpu:
-        ends = ends.to_device(x.device)  # Like an index, counts on the host are uploaded.
+    if counts.size == 1:
+        return _repeat_evenly(x, total, axis)
+    if isinstance(counts, RealArray):
+        ends = xp.cumulative_sum(counts.astype(INT64, copy=False))
+        ends = ends if counts.is_gpu else ends.to_device(x.device)
+    else:  # Like an index, counts on the host are uploaded.
+        ends = asarray(np.cumsum(counts, dtype=INT64), device=x.device)
     source = xp.searching.searchsorted(ends, arange(total, device=ends.device), side="right")
     return xp.take(x, source, axis=axis)
 
 
-def _total(counts: RealArray) -> int:
+def _total(counts: RealArray | np.ndarray) -> int:
     if not counts.size:
         return 0
     counts = counts.astype(INT64, copy=False)
-    least, total = transfer.read(xp.stack([counts.min(), counts.sum()]), size_word=True)
+    if isinstance(counts, RealArray):
+        least, total = transfer.read(xp.stack([counts.min(), counts.sum()]), size_word=True)
+    else:
+        least, total = counts.min(), counts.sum()
     if least < 0:
         raise ValueError(f"repeat: a count cannot be negative, but one is {least}.")
     return int(total)

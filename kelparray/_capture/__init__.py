@@ -1,5 +1,34 @@
-"""`capture`: a recorder at the dispatch point, passes over the recording, and a replay loop."""
+"""Record a function's device work once, optimise it, and replay it."""
 
-from .function import capture
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from .function import Captured
+from .module import captured_module
+
+if TYPE_CHECKING:
+    from ..nn import Module
 
 __all__ = ["capture"]
+
+ModuleType = TypeVar("ModuleType", bound="Module")
+
+
+@overload
+def capture(function: ModuleType) -> ModuleType: ...  # type: ignore[overload-overlap]
+@overload
+def capture(function: Callable[..., Any]) -> Captured: ...
+
+
+def capture(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Record a function's device work on its first call, and replay it, fused, on later ones.
+
+    Results equal eager ones to rounding, and are fresh on each call. If anything that the function
+    read has changed, it is recorded again; if that cannot be known, it runs eagerly and warns.
+    Reading a device array inside it raises CaptureError. Given a module, it gives that module with
+    its calls captured.
+    """
+    if not callable(function):
+        raise TypeError(f"capture takes a function, not {type(function).__name__}.")
+    is_module = "_layer_cache" in getattr(function, "__dict__", ())  # `nn` is loaded only on use.
+    return captured_module(function) if is_module else Captured(function)

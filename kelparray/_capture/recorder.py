@@ -1,10 +1,14 @@
 """What the runtime reports to while a captured function runs for real."""
 
+import hashlib
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._array import RealArray
+from .._array._graph import edge_of
 from .._core.caller import user_line
 from .._core.errors import CaptureError
 from .._core.layout import Layout, layout_like
@@ -12,11 +16,13 @@ from .._core.state import state
 from .._runtime import transfer
 from .._runtime.control import switched
 from .._runtime.dispatch import copy
-from .._runtime.live import LiveNumber
+from .._runtime.live import LiveNumber, Touches
 from .._runtime.view import Storage, View, scratch
 from ..banks._bank import next_serial
 from .graph import HostCall, Node, Ref, Slot
-from .guards import Guards
+from .python.guards import Change
+from .python.reads import WHOLE
+from .python.tracer import Tracer
 
 # Finds an array, given a call's array arguments.
 Finder = Callable[[Sequence[RealArray]], Any]
@@ -39,10 +45,16 @@ class Gradient(NamedTuple):
 
 
 class Recorder:
-    """Builds the nodes, and notes all that a replay must check or do besides."""
+    """Builds the nodes, and notes all that a replay must check or do besides.
 
-    def __init__(self, name: str, arguments: Sequence[RealArray]) -> None:
-        self.name, self.guards = name, Guards()
+    With `checking` it also keeps what comparing two recordings needs.
+    """
+
+    def __init__(self, name: str, arguments: Sequence[RealArray], checking: bool) -> None:
+        self.name, self.tracer = name, Tracer()
+        self.reads, self.guards = self.tracer.reads, self.tracer.reads.guards
+        self.lines: list[str] | None = [] if checking else None  # One for each node.
+        self.constants: dict[Slot, bytes] = {}  # A digest of each upload, when checking.
         self.nodes: list[Node] = []
         self.hooks: list[Callable[[], Sequence[Any]]] = []
         self.given: list[Given] = []
@@ -53,9 +65,8 @@ class Recorder:
         self.written_gradients: set[int] = set()
         self.absent_gradients: list[Finder] = []
         self.made: weakref.WeakSet[Storage] = weakref.WeakSet()
-        self.obstacle: str | None = None  # Why the call cannot be replayed.
-        self.uploaded = False
-        self.host_line: str | None = None
+        self._touched: list[Touches] = []
+        self._held_gradients: list[RealArray] = []
         self._started, self._live_count = next_serial(), 0
         self._slots: dict[int, tuple[Slot, int]] = {}  # By buffer serial: the slot and its origin.
         self._arguments = list(arguments)
@@ -71,11 +82,16 @@ class Recorder:
         self.given.append(Given(slot, find, x._layout))
 
     def ref(self, view: View) -> Ref:
-        """Where a view lies among the slots."""
+        """Where a view lies among the slots. Call it before the view is written."""
         storage = view._storage
         buffer = storage.buffer
         if buffer.serial not in self._slots:
             temporary = buffer.serial > self._started and buffer.block is not None
+            if temporary and buffer.version:  # No replay would write it.
+                self.refuse(
+                    "uses an array that another thread computed during the call. Compute it "
+                    "here, or before the call"
+                )
             slot = Slot(buffer.bank, buffer.nbytes, temporary)
             self._slots[buffer.serial] = slot, 0
             if not temporary:
@@ -100,6 +116,8 @@ class Recorder:
         """Record a dispatch, and return the numbers to launch it with."""
         refs = [self.ref(view) for view in inputs], [self.ref(view) for view in outputs]
         self.nodes.append(Node(op, *refs, list(scalars), [name], state.layer_cache))
+        if self.lines is not None:
+            self.lines.append(self.tracer.line())
         return [x.value if type(x) is LiveNumber else x for x in scalars]
 
     def host_call(
@@ -114,22 +132,45 @@ class Recorder:
         with switched(recorder=None):
             function(inputs, outputs)
 
-    def live(self, advance: Callable[[], Sequence[Any]]) -> list[LiveNumber]:
+    def live(
+        self, advance: Callable[[], Sequence[Any]], touches: Touches | None
+    ) -> list[LiveNumber]:
         """Record a source of numbers."""
+        if touches is not None:
+            self._touch(touches)
         with switched(recorder=None):
             values = advance() or ()
         self.hooks.append(advance)
         first, self._live_count = self._live_count, self._live_count + len(values)
         return [LiveNumber(value, position) for position, value in enumerate(values, first)]
 
+    def _touch(self, touches: Touches) -> None:
+        """A replay runs the hook on the state that it finds, without the Python around it."""
+        name = type(touches.owner).__name__
+        if not self.reads.is_outside(touches.owner):
+            self.refuse(f"steps a {name} that was made during the call. Make it beforehand")
+        tables = set(map(id, touches.tables))
+        numbers = self.guards.numbers
+        used = [n for (owner, _), n in numbers.items() if touches.anything or owner in tables]
+        if change := self.guards.broken(used):
+            self.reads.obstacle = self.reads.obstacle or changing(change)
+        if touches.anything and self.guards.late is None:
+            self.guards.late = set()
+        self._touched.append(touches)
+
     def guard(self, read: Callable[[], Any], label: str) -> None:
         """Require `read()` to give the same before each replay."""
         value = read()
-        self.guards.add(lambda: read() == value, label)
+        self.guards.require((id(read), label), lambda: read() == value, label)
 
-    def watch(self, owner: Any) -> None:
-        """Require a module's attributes to stay the same."""
-        self.guards.watch(owner)
+    def watch(self, values: Sequence[object]) -> None:
+        """Require arrays to stay where they are, and objects' attributes to stay the same."""
+        for value in values:
+            self.reads.watch(value)
+
+    def refuse(self, reason: str) -> None:
+        """Note that the running line does something that no replay would."""
+        self.reads.refuse(reason)
 
     def upload(self, target: View, source: Any) -> None:
         """Keep uploaded values on the device, as a constant that replays copy from."""
@@ -140,11 +181,9 @@ class Recorder:
             transfer.write(constant, source)
         buffer = constant._storage.buffer
         slot = Slot(buffer.bank, buffer.nbytes, False)
-        self._slots[buffer.serial], self.outside[slot], self.uploaded = (
-            (slot, 0),
-            constant._storage,
-            True,
-        )
+        self._slots[buffer.serial], self.outside[slot] = (slot, 0), constant._storage
+        if self.lines is not None:
+            self.constants[slot] = hashlib.sha1(np.asarray(source).tobytes()).digest()
         copy(constant, target)
 
     def host_read(self) -> None:
@@ -157,12 +196,11 @@ class Recorder:
 
     def host_use(self, view: View) -> None:
         """Note that Python saw, or set, the values of a host array."""
-        self.ref(view)
-        self.host_line = self.host_line or user_line()
+        self.refuse("uses the values of a host array. Keep it on the device, or use NumPy's own")
 
     def moved(self) -> None:
         """Note a move, which no replay repeats."""
-        self.obstacle = f"{user_line()} moves an array; move it before the call"
+        self.refuse("moves an array. Move it before the call, or copy it with to_device()")
 
     def _gradient(self, x: RealArray, reading: bool) -> RealArray | None:
         """Note a use of `x.grad`. It returns `x` if this is the first."""
@@ -192,8 +230,12 @@ class Recorder:
             grad._storage.buffer.serial in self._slots or grad.nbytes < grad._storage.buffer.nbytes
         ):
             reference = weakref.ref(owner)
-            self.guards.add(lambda: getattr(reference(), "_grad", None) is grad, "a gradient")
-            self.guards.named.add(owner._storage)
+            self.guards.require(
+                (id(grad), "gradient"),
+                lambda: getattr(reference(), "_grad", None) is grad,
+                "a gradient",
+            )
+            self._held_gradients += owner, grad
         else:
             self._supply(grad, find)
 
@@ -202,6 +244,31 @@ class Recorder:
         self._gradient(x, False)
         self.written_gradients.add(id(x))
 
+    # What it has found
+
+    def named(self) -> set[Storage]:
+        """The storages that the function reaches by other ways than as arguments."""
+        return {x._storage for x in (*self.reads.arrays, *self._held_gradients)}
+
+    def obstacle(self) -> str | None:
+        """Why a replay could differ from the call that has just ended, if it could."""
+        for owner, tables, keys, _ in self._touched:
+            parts = [*(("item", key) for key in keys), WHOLE]
+            places = ((id(table), part) for table in tables for part in parts)
+            for number in (self.guards.numbers[x] for x in places if x in self.guards.numbers):
+                label, line, _ = self.guards.note(number)
+                return (
+                    f"{line} uses {label}, which {type(owner).__name__}.step() changes in the same "
+                    "call. Use it outside the function"
+                )
+        if self.gradients and not self.reads.obstacle:
+            for x in filter(_has_saved_values, self.reads.arrays):
+                return (
+                    f"gradients may flow through {self.reads.label(x)}, which was computed before "
+                    "the call. Compute it inside, or detach() it beforehand"
+                )
+        return self.reads.obstacle
+
     def is_made_here(self, x: RealArray) -> bool:
         """Whether the function itself created an array's memory."""
         return x._storage.buffer.serial > self._started
@@ -209,6 +276,21 @@ class Recorder:
     def forget_arguments(self) -> None:
         """Let go of this call's arrays."""
         self._arguments, self.supplied = [], []
+
+
+def changing(change: Change) -> str:
+    """The obstacle of a function that changes Python's state."""
+    return f"{change.line} uses {change.label}, and the call changes it. Change it outside instead"
+
+
+def _has_saved_values(x: RealArray) -> bool:
+    """Whether a backward from `x` needs values that the recorder did not see being saved."""
+    pending, seen = [edge_of(x)], set()
+    for edge in pending:
+        if edge is not None and edge.node not in seen:
+            seen.add(edge.node)
+            pending += edge.node.parents
+    return any(node.saved is None or any(node.saved) for node in seen)
 
 
 def _argument(index: int) -> Finder:

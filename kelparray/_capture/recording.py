@@ -10,9 +10,10 @@ from .._array._graph import Form
 from .._autograd import Edge, Node
 from .._core.errors import CaptureError
 from .._runtime.control import switched
+from .._runtime.live import LiveNumber
 from .._runtime.view import Storage
 from . import tree
-from .graph import Ref, Slot
+from .graph import HostCall, Ref, Slot
 from .program import Program
 from .recorder import Finder, Recorder
 
@@ -39,7 +40,7 @@ class Recording:
 
     def __init__(self, recorder: Recorder, arguments: Sequence[RealArray], result: Any) -> None:
         self._recorder, self.name, self.guards = recorder, recorder.name, recorder.guards
-        self.replayable = True
+        self.replayable, self.used, self.checkable = True, False, recorder.lines is not None
         self.obstacle: str | None = None
         self._program: Program | None = None
         self._lock = threading.RLock()
@@ -56,6 +57,7 @@ class Recording:
                 self._gradients.append((find, self._describe(x._grad, arguments)))
                 self._cleared += [] if read_first else [find]
         # The work on an argument that is also reached by name belongs to that very array.
+        self._by_name = recorder.named()
         self._pinned = self._named(arguments)
         self._outside = list(recorder.outside.values())
         self._watched = list(recorder.watched)
@@ -64,7 +66,7 @@ class Recording:
         self._numbers = {slot: i for i, slot in enumerate(self._slots)}
 
     def _named(self, arguments: Sequence[RealArray]) -> list[tuple[int, Storage, int]]:
-        named = self.guards.named
+        named = self._by_name
         return [(i, x._storage, x._offset) for i, x in enumerate(arguments) if x._storage in named]
 
     def _describe(self, value: Any, arguments: Sequence[RealArray]) -> Any:
@@ -92,6 +94,7 @@ class Recording:
         self.replayable, self.obstacle = obstacle is None, obstacle
         if obstacle:
             self._recorder.nodes = []
+            self._by_name = set()
 
     def objection(self, arguments: Sequence[RealArray]) -> str | None:
         """What has changed since the recording, or None if it applies."""
@@ -101,7 +104,7 @@ class Recording:
         if not self.replayable:  # Running eagerly is right whatever else has changed.
             return None
         if not self.guards.hold():
-            return self.guards.broken() or "a guarded value"
+            return self._describe_change()
         if self._named(arguments) != self._pinned:
             return "an argument that it also reaches by name"
         for find in recorder.absent_gradients:
@@ -118,6 +121,45 @@ class Recording:
                 return "which arrays share memory"
             buffers.add(x._storage.buffer)
         return None
+
+    def _describe_change(self) -> str:
+        change = self.guards.broken()
+        if change is None:  # Another thread has changed it back.
+            return "a value that it uses"
+        return f"{change.label}, which {change.line} uses{self.advice(change.value)}"
+
+    def advice(self, value: object) -> str:
+        """What to do about a number that keeps changing, if an array could take its place."""
+        if type(value) not in (int, float) or id(value) in self._recorder.reads.python_numbers:
+            return ""
+        return ". Use a 0-d array on the device in its place"
+
+    def summary(self) -> tuple[list[tuple[Any, ...]], list[str], tuple[Any, ...]]:
+        """Each node, its line, and the outcome, as data that is equal for equal recordings."""
+        recorder = self._recorder
+        names: dict[Slot, int] = {}
+
+        def described(item: Any) -> Any:
+            if type(item) is _Result:
+                return described(item.ref), *item[1:]
+            if type(item) is Ref:
+                slot = item.slot
+                own = names.setdefault(
+                    slot, -1 - len(names) if slot.temporary else self._numbers[slot]
+                )
+                outside = recorder.constants.get(slot) or recorder.outside.get(slot)
+                return outside or own, *item.identity[1:]
+            if type(item) is LiveNumber:
+                return item.position
+            return id(item) if isinstance(item, RealArray) else repr(item)
+
+        nodes = [
+            (node.names, None if type(node.op) is HostCall else node.op)
+            + tuple(map(described, (*node.inputs, *node.outputs, *node.scalars)))
+            for node in recorder.nodes
+        ]
+        left = [*self._results, *(item for _, item in self._gradients)]
+        return nodes, recorder.lines or [], (self._structure, *map(described, left))
 
     @property
     def program(self) -> Program:
@@ -143,6 +185,12 @@ class Recording:
                     owner._grad = None
             fresh = program.allocate()
             numbers = [number for advance in recorder.hooks for number in advance() or ()]
+            if self.guards.late and (change := self.guards.broken(self.guards.late)):
+                self.conclude(f"{change.line} uses {change.label}, which a schedule changes")
+                raise CaptureError(
+                    f"{self.name} was stopped before its work began, because {self.obstacle} in "
+                    "the same call. Step the schedule outside the function."
+                )
             program.run(buffers + fresh, origins + [0] * (len(self._outside) + len(fresh)), numbers)
         return self._hand_over(arguments, given, list(map(Storage, fresh[: len(self._made)])))
 

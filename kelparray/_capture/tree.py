@@ -33,3 +33,11 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     if keys is not None:
         return kind(zip(keys, items, strict=True))
     return kind(items) if kind in (tuple, list) else kind._make(items)
+
+
+def branches(value: Any) -> Iterator[Any]:
+    """The containers that `flatten` looks into."""
+    if _is_branch(value):
+        yield value
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from branches(item)

@@ -11,6 +11,7 @@ from .._core.state import state
 from ..banks._bank import Device
 from ..banks._pool import MemoryStats
 from ..banks._registry import all_banks, find_bank, known_banks
+from .live import refuse_replay
 
 
 @contextlib.contextmanager
@@ -82,6 +83,7 @@ def devices() -> list[Device]:
 
 def memory_stats(device: str | Device = "gpu", *, reset_peak: bool = False) -> MemoryStats:
     """A device's bytes `in_use`, `cached` for reuse, at their `peak`, and its `limit`."""
+    refuse_replay("reads a device's memory figures. Do that outside the function")
     return find_bank(device).pool.stats(reset_peak)
 
 

@@ -1,19 +1,42 @@
 """Host-side state that advances with each step, such as a step count or a random counter."""
 
+import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from .._core.state import state
 from .view import View
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-def live(advance: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+SELF_GUARDING: set[types.CodeType] = set()
+
+
+def self_guarding(function: Function) -> Function:
+    """Mark a function that tells `capture` all that it depends on, so that it is not followed."""
+    SELF_GUARDING.add(function.__code__)
+    return function
+
+
+class Touches(NamedTuple):
+    """The Python state that a `live` function of `owner` works on, which users can read too.
+
+    It reads `tables`, and sets the `keys` in them. With `anything` it also runs users' code.
+    """
+
+    owner: object
+    tables: Sequence[dict[str, Any]]
+    keys: Sequence[str]
+    anything: bool = False
+
+
+def live(advance: Callable[[], Sequence[Any]], touches: Touches | None = None) -> Sequence[Any]:
     """Call `advance()` for numbers that go to kernels; `capture` calls it again on each replay.
 
     Pass the numbers straight to fused functions as arguments. Do no arithmetic on them outside
     `advance`, which must not touch arrays, and must give the same types every time.
     """
-    return advance() if state.recorder is None else state.recorder.live(advance)
+    return advance() if state.recorder is None else state.recorder.live(advance, touches)
 
 
 def guard(read: Callable[[], Any], label: str) -> None:
@@ -22,10 +45,19 @@ def guard(read: Callable[[], Any], label: str) -> None:
         state.recorder.guard(read, label)
 
 
-def watch(owner: object) -> None:
-    """Tell `capture` that the work being queued depends on the attributes of `owner`."""
+def watch(*values: object) -> None:
+    """Tell `capture` that the work being queued depends on these arrays, or objects' attributes.
+
+    It is for code that `capture` does not follow, and objects that the user's code may not name.
+    """
     if state.recorder is not None:
-        state.recorder.watch(owner)
+        state.recorder.watch(values)
+
+
+def refuse_replay(reason: str) -> None:
+    """Tell `capture` that the running line does what no replay can: "reads ... . Do ... "."""
+    if state.recorder is not None:
+        state.recorder.refuse(reason)
 
 
 def host_call(

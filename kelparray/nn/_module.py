@@ -9,7 +9,6 @@ from .._array.creation import asarray, dtype_on, empty
 from .._core.dtypes import FLOAT32
 from .._core.state import state
 from .._runtime.layer_cache import CacheStats, LayerCache, cache_stats
-from .._runtime.live import watch
 from ..banks._bank import Device
 from ..banks._registry import HOST, find_bank
 from ._loading import IncompatibleKeys, load
@@ -57,7 +56,6 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward() method.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        watch(self)
         outer = state.layer_cache
         state.layer_cache = self._layer_cache
         try:
@@ -270,6 +268,7 @@ class Module:
         ]
         for x, values, grad in converted:
             trained = x.requires_grad and x.is_leaf
+            x._storage.moves += 1  # A recording of work on the old memory must not be replayed.
             RealArray.__init__(x, values._storage, values._layout)
             x.requires_grad, x.grad = trained, grad
         return self

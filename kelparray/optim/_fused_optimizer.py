@@ -13,7 +13,7 @@ from .._array._fused import Fused
 from .._array._modes import enable_grad
 from .._core.dtypes import computed_as
 from .._core.state import state as modes
-from .._runtime.live import guard, live
+from .._runtime.live import Touches, guard, live, self_guarding, watch
 from ._optimizer import Group, Optimizer
 
 
@@ -36,7 +36,6 @@ class FusedOptimizer(Optimizer):
     returns the new parameter and state.
     """
 
-    _replays_itself = True
     _rule: ClassVar[Fused]
     _STATE: ClassVar[tuple[str, ...]]
 
@@ -61,11 +60,18 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        self._update()
+        return loss
+
+    @self_guarding
+    def _update(self) -> None:
+        touches = None
         if modes.recorder is not None:
             # Before any state is made: a recording that fills new state must never be replayed.
             self._guard()
+            touches = Touches(self, [*self.param_groups, *self.state.values()], ("step",))
         batches = self._gather()
-        arguments = live(lambda: self._advance(batches))
+        arguments = live(lambda: self._advance(batches), touches)
         rule: Callable[..., Any] = self._rule
         width = len(arguments) // max(1, sum(len(members) for _, members in batches))
         start = 0
@@ -83,7 +89,6 @@ class FusedOptimizer(Optimizer):
                     **switches,
                 )
                 start += width
-        return loss
 
     def _gather(self) -> list[tuple[Group, list[tuple[RealArray, Any]]]]:
         """Each group's parameters that have gradients, with state. A failure changes nothing."""
@@ -145,6 +150,7 @@ class FusedOptimizer(Optimizer):
 
         # Holding the objects keeps their ids from being given to others.
         held = objects()
+        watch(*(x for x in held if isinstance(x, RealArray)))
         guard(
             lambda: held and tuple(map(id, objects())),
             f"{self._name}'s parameters and state arrays",

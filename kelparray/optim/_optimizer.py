@@ -1,7 +1,6 @@
 """The base class: parameter groups, and saving and restoring state."""
 
 import copy
-import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from .. import _array as xp
 from .._array import RealArray
 from .._runtime import transfer
-from .._runtime.live import guard
 from ._state import State
 
 Group = dict[str, Any]
@@ -26,25 +24,6 @@ class Optimizer:
     `param_groups` lists those dictionaries; a setting changed there applies from the next step.
     `state[parameter]` is a dictionary whose arrays move with the parameter.
     """
-
-    _replays_itself = False  # Whether `step` tells `capture` all that it depends on.
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        step = vars(cls).get("step")
-        if step is None or cls._replays_itself:
-            return
-
-        # A user's rule bakes its numbers into a recording, which is right only while they stay.
-        @functools.wraps(step)
-        def guarded(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
-            guard(self._host_state, f"a setting or a count of {cls.__name__}")
-            return step(self, *args, **kwargs)
-
-        cls.step = guarded  # type: ignore[method-assign]
-
-    def _host_state(self) -> Any:
-        return _summary(vars(self))
 
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
@@ -110,7 +89,6 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the parameters' gradients, or else fill them with zeros."""
-        guard(lambda: tuple(map(id, self._parameters())), "the optimizer's parameters")
         for parameter in self._parameters():
             if set_to_none:
                 parameter.grad = None
@@ -230,15 +208,6 @@ class Optimizer:
             for group in self.param_groups
         ]
         return "\n".join([f"{self._name}(", *lines, ")"])
-
-
-def _summary(value: Any) -> Any:
-    """Something that compares equal while the numbers in `value`, and its objects, are the same."""
-    if isinstance(value, dict):
-        return [_summary(item) for item in value.values()]
-    if isinstance(value, (list, tuple)):
-        return [_summary(item) for item in value]
-    return repr(value) if np.isscalar(value) else id(value)
 
 
 def _is_count(value: Any) -> bool:

@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._runtime.live import live
+from .._runtime.live import Touches, live, self_guarding
 from ._optimizer import Optimizer
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "LinearLR", "OneCycleLR", "StepLR"]
@@ -20,6 +20,8 @@ class LRScheduler:
 
     `last_epoch` counts the calls to `step`, whether they come after each epoch or each batch.
     """
+
+    _SETS: tuple[str, ...] = ("last_epoch", "_last_lr", "lr")  # Here and in each group.
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         _check_optimizer(self, optimizer)
@@ -44,9 +46,12 @@ class LRScheduler:
         """Each group's rate, as this schedule last set it."""
         return list(self._last_lr)
 
+    @self_guarding
     def step(self) -> None:
         """Move on by one, and set each group's rate."""
-        live(self._advance)
+        built_in = type(self).__module__ == __name__ and not isinstance(self, LambdaLR)
+        tables = [vars(self), *self.optimizer.param_groups]
+        live(self._advance, Touches(self, tables, self._SETS, not built_in))
 
     def _advance(self) -> tuple[()]:
         groups = self.optimizer.param_groups
@@ -205,6 +210,8 @@ class OneCycleLR(LRScheduler):
     `max_lr / div_factor`, peaks after the share `pct_start` of the steps, and ends at its start
     over `final_div_factor`. Momentum (Adam's first beta) falls as the rate rises.
     """
+
+    _SETS = (*LRScheduler._SETS, "momentum", "betas")
 
     def __init__(
         self,

@@ -71,7 +71,10 @@ class DataParallel(Wrapper):
     @property
     def replicas(self) -> list[Module]:
         """The model for each device, with its current values. The first is `module` itself."""
-        return [self.module, *(self._others.prepare() if self._others else ())]
+        self._watch()
+        copies = self._others.prepare() if self._others else ()
+        watch(*copies)
+        return [self.module, *copies]
 
     def loader(self, dataset: Any, batch_size: int, **options: Any) -> Loader:
         """A `Loader` whose batches of `batch_size` are split over the devices."""
@@ -93,6 +96,7 @@ class DataParallel(Wrapper):
         if len(args) == 1 and isinstance(args[0], list):
             return self._run(lambda model, *part: model(*part, **kwargs), self._parts(args[0]))
         if not self._others:
+            self._watch()
             return self.module(*args, **kwargs)
         calls, sizes = _scattered((args, kwargs), self._banks)
         outputs = self._run(lambda model, args, kwargs: model(*args, **kwargs), calls)
@@ -139,10 +143,6 @@ class DataParallel(Wrapper):
 
     def _run(self, function: Callable[..., Any], parts: Sequence[Any]) -> list[Any]:
         """Call `function(replica, *part)` for the parts that are not None."""
-        watch(self)
-        if state.recorder is not None and parts[0] is None:
-            for module in self.module.modules():
-                watch(module)
         replicas, results = self.replicas, []
         try:
             for model, part, bank in zip(replicas, parts, self._banks, strict=False):

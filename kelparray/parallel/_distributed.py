@@ -11,7 +11,7 @@ from .. import _array as xp
 from .._array._realarray import RealArray
 from .._core.state import state
 from .._runtime import transfer
-from .._runtime.live import live, watch
+from .._runtime.live import live
 from ..banks._bank import Device
 from ..banks._registry import find_bank
 from ..data import Loader, as_source
@@ -63,6 +63,7 @@ class DistributedDataParallel(Wrapper):
     """
 
     __module__ = "kelparray.parallel"
+    _trains_own_members = False
 
     def __init__(
         self,
@@ -105,7 +106,6 @@ class DistributedDataParallel(Wrapper):
         """A list of `function(module, *part)`, or an empty one if this rank has no samples."""
         (part,) = self._parts(batch)
         samples = samples_in(part)
-        watch(self)
         with self._computing(samples):
             return [function(self.module, *part)] if samples else []
 
@@ -149,6 +149,7 @@ class DistributedDataParallel(Wrapper):
 
     @contextlib.contextmanager
     def _computing(self, samples: int | None) -> Iterator[None]:
+        self._watch()
         if self._reducer is not None and state.grad_enabled:
             self._reducer.prepare()
             self._reducer.samples = 1 if samples is None else samples

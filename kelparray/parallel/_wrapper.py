@@ -9,12 +9,14 @@ from .._array._graph import Accumulator
 from .._array._realarray import RealArray
 from .._capture import tree
 from .._core.errors import ResidencyError
+from .._core.state import state
 from .._runtime.control import switched
+from .._runtime.live import watch
 from ..banks._bank import Bank, Device
 from ..banks._registry import find_bank
 from ..data import Loader
 from ..data._reader import whole_number
-from ..nn import Module
+from ..nn import Module, Parameter
 
 
 class Wrapper(Module):
@@ -22,6 +24,7 @@ class Wrapper(Module):
 
     module: Module
     _banks: tuple[Bank, ...]
+    _trains_own_members = True
 
     def _adopt(self, module: Module, bucket_bytes: int) -> int:
         name = type(self).__name__
@@ -36,7 +39,45 @@ class Wrapper(Module):
         return whole_number(bucket_bytes, "bucket_bytes", 1)
 
     def _walk(self, prefix: str) -> Iterator[tuple[str, Module]]:
-        return self.module._walk(prefix)
+        self._watch()
+        yield from self.module._walk(prefix)
+        if self._own(Parameter) or self._own_buffers():
+            yield prefix, self
+        for name, child in self._own(Module):
+            if child is not self.module:
+                yield from child._walk(f"{prefix}.{name}" if prefix else name)
+
+    def _watch(self) -> None:
+        """`capture` does not follow this package, so it is told of all that the model has."""
+        if state.recorder is not None:
+            watch(self, *self.module.modules())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._check_member(name, value)
+        super().__setattr__(name, value)
+
+    def _register(self, name: str, value: Any, kind: type, replaceable: bool) -> None:
+        self._check_member(name, value)
+        super()._register(name, value, kind, replaceable)
+
+    def _check_member(self, name: str, value: object) -> None:
+        """A member of the wrapper itself is trained and saved beside those of `module`."""
+        inner = vars(self).get("module")
+        if inner is None or name == "module" or not isinstance(value, (Module, RealArray)):
+            return
+        trained = isinstance(value, Parameter) or (
+            isinstance(value, Module) and any(True for _ in value.parameters())
+        )
+        if isinstance(vars(inner).get(name), (Module, RealArray)):
+            problem = f"the model would go on using its own {name}"
+        elif trained and not self._trains_own_members:
+            problem = "its gradients would not reach the other ranks"
+        else:
+            return
+        raise AttributeError(
+            f"{name!r} cannot be set on the {type(self).__name__} itself, because {problem}. "
+            f"Set `model.module.{name}`, before wrapping the model if there are several ranks."
+        )
 
     @property
     def devices(self) -> list[Device]:

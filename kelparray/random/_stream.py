@@ -21,7 +21,7 @@ import numpy as np
 
 from .._core import functions as fn
 from .._core.symbols import Symbol
-from .._runtime.live import live
+from .._runtime.live import live, refuse_replay
 
 _WORD = 2**32 - 1
 _PARITY = 0x1BD11BDA
@@ -85,6 +85,7 @@ class Stream:
     @property
     def state(self) -> tuple[int, int]:
         """The seed, and the number of keys given out."""
+        refuse_replay("reads the state of a random generator. Do that outside the function")
         with self._lock:
             return self._seed, self._counter
 

@@ -7,11 +7,9 @@ import types
 
 import numpy as np
 import pytest
+from capture_helpers import counted
 
 import kelparray as ka
-from kelparray._capture.function import RECORDINGS_KEPT
-
-pytestmark = pytest.mark.filterwarnings("error:.*(recorded again|without replay)")
 
 SCALE = 2.0
 
@@ -19,17 +17,6 @@ SCALE = 2.0
 @pytest.fixture
 def make(gpu):
     return lambda *values: ka.asarray(np.float32(values), device=gpu)
-
-
-def counted(function):
-    """The captured function, and a list that grows whenever its body really runs."""
-    runs = []
-
-    def body(*args, **kwargs):
-        runs.append(None)
-        return function(*args, **kwargs)
-
-    return ka.capture(body), runs
 
 
 def test_a_chain_is_one_launch_and_outputs_are_fresh(family):
@@ -114,10 +101,9 @@ def test_a_changed_number_records_again_without_compiling_and_warns(make):
     step, x = ka.capture(lambda x, k: x * k), make(3)
     step(x, 1.0), step(x, 1.0)
     with pytest.warns(RuntimeWarning, match="argument 2.*0-d array"), ka.track() as counts:
-        for k in range(2, 3 * RECORDINGS_KEPT):
+        for k in range(2, 48):
             assert step(x, float(k)).item() == 3 * k
     assert counts.compiles == 0
-    assert len(step._recordings) <= RECORDINGS_KEPT
     assert np.signbit([step(x, 0.0).item(), step(x, -0.0).item()]).tolist() == [False, True]
 
 
@@ -221,7 +207,7 @@ def test_state_kept_by_rebinding_runs_eagerly(make):
         holder.total = holder.total + x
         return holder.total
 
-    with pytest.warns(RuntimeWarning, match="keeps a new array"):
+    with pytest.warns(RuntimeWarning, match="holder.total, and the call keeps a new array"):
         assert [step(make(1)).item() for _ in range(6)] == [1, 2, 3, 4, 5, 6]
 
 

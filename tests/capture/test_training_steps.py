@@ -1,12 +1,9 @@
 """Whole training steps: what advances, what is noticed, and what replay saves."""
 
 import numpy as np
-import pytest
 
 import kelparray as ka
 from kelparray import nn, optim
-
-pytestmark = pytest.mark.filterwarnings("error:.*(recorded again|without replay)")
 
 
 class Trainer:

@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from capture_helpers import run_counter
 
 import kelparray as ka
 from kelparray import data, nn, optim
@@ -91,10 +92,10 @@ class Counted:
     """A step, perhaps captured, that counts how often its Python code runs."""
 
     def __init__(self, function, captured):
-        self._calls = calls = []
+        self._calls, note = run_counter()
 
         def step(*args):
-            calls.append(None)
+            note()
             return function(*args)
 
         self._step = ka.capture(step) if captured else step

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from capture_helpers import run_counter
 from numpy.testing import assert_allclose
 
 import kelparray as ka
@@ -15,11 +16,11 @@ class Run:
         self.weight = weight = nn.Parameter(ka.ones(40, np.float32, device=device))
         self.optimizer = optimizer = make([weight])
         self.schedule = schedule = optim.lr_scheduler.LambdaLR(optimizer, lambda t: 1 / (1 + t))
-        self.log = log = []
+        self.log, note = run_counter()
         ka.manual_seed(0)
 
         def step():
-            log.append(None)
+            note()
             optimizer.zero_grad()
             (weight * ka.random.rand(40, dtype=np.float32, device=device)).sum().backward()
             nn.utils.clip_grad_norm_([weight], 3.5)
@@ -87,7 +88,7 @@ def test_an_optimizer_of_ones_own_is_never_replayed_with_stale_numbers(gpu):
                     p -= group["lr"] * p.grad
 
     expected = Run(gpu, lambda p: Plain(p, {"lr": 0.1}), False).go(6)
-    with pytest.warns(Warning, match="a setting or a count of Plain"):
+    with pytest.warns(Warning, match="'lr'., which LambdaLR.step.. changes"):
         assert_allclose(Run(gpu, lambda p: Plain(p, {"lr": 0.1}), True).go(6), expected, atol=1e-6)
 
 

@@ -1,0 +1,82 @@
+"""The key of a call: what its arguments must share with those of a recording."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._array import RealArray
+from .._array._graph import edge_of
+from .._core.state import state
+from .python.kinds import is_plain
+from .python.reads import LARGEST_COMPARED
+
+# The arguments' nesting, the modes, and then a part for each leaf.
+Key = tuple[Any, ...]
+
+_ARRAY_FACTS = ("", "shape", "dtype", "strides", "alignment", "device", "requires_grad", "aliasing")
+
+
+class _Same:
+    """Part of a key that matches one object only."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) -> Key | None:
+    """The key, or None if a gradient has to flow back through an argument. It fills `arrays`."""
+    parts: list[Any] = [structure, (state.grad_enabled, state.default_bank)]
+    firsts: dict[Any, int] = {}
+    for leaf in leaves:
+        if isinstance(leaf, RealArray):
+            edge, layout, buffer = edge_of(leaf), leaf._layout, leaf._storage.buffer
+            if edge is not None and edge.node.parents and state.grad_enabled:
+                return None
+            first, alias = firsts.setdefault(buffer, len(arrays)), None
+            if first < len(arrays):
+                distance = (
+                    leaf._offset * leaf.itemsize - arrays[first]._offset * arrays[first].itemsize
+                )
+                alias = first, distance, tuple(x is leaf for x in arrays)
+            form = layout.shape, layout.dtype, layout.strides, layout.aligned
+            parts.append((RealArray, *form, buffer.bank, edge is not None, alias, type(leaf)))
+            arrays.append(leaf)
+        elif is_plain(leaf) or _is_plain_slice(leaf):
+            parts.append((type(leaf), repr(leaf)))
+        elif type(leaf) is np.ndarray and not leaf.dtype.hasobject:
+            # A large one is never replayed, so its contents need not tell calls apart.
+            digest = leaf.nbytes > LARGEST_COMPARED or hashlib.sha1(leaf.tobytes()).digest()
+            parts.append((np.ndarray, leaf.shape, leaf.dtype, digest))
+        else:
+            parts.append((object, _Same(leaf)))
+    return tuple(parts)
+
+
+def _is_plain_slice(value: object) -> bool:
+    return type(value) is slice and all(map(is_plain, (value.start, value.stop, value.step)))
+
+
+def difference(old: Key, new: Key, advice: Callable[[int], str]) -> str:
+    """What differs between two keys, in words. `advice` is about the leaf at an index."""
+    if old[0] != new[0]:
+        return "the number or nesting of its arguments"
+    for number, (a, b) in enumerate(zip(old[2:], new[2:], strict=True), 1):
+        if a == b:
+            continue
+        if a[0] is b[0] is RealArray:
+            fact = next(i for i in range(len(a)) if a[i] != b[i])
+            return f"the {(*_ARRAY_FACTS, 'class')[fact]} of argument {number}"
+        if issubclass(b[0], (int, float, complex, np.number)):
+            return f"argument {number}, a number ({a[1]}, then {b[1]}){advice(number - 1)}"
+        if b[0] is np.ndarray:
+            return f"the contents of argument {number}, a NumPy array"
+        return f"argument {number}. Only tuples, lists and dictionaries are looked into"
+    return "the gradient mode or the default device"
