@@ -1,18 +1,19 @@
 """Checkpoints: all that a training run needs to go on, in one safetensors file.
 
-docs/training.md defines the format. A change to it needs a new version, and every older version
-must still load.
+docs/training.md defines the format. A change that an older reader would misread needs a new
+version, and every older version must still load.
 """
 
 import json
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._array import RealArray, files
+from .banks._registry import find_bank
 from .random._stream import default_stream
 
 VERSION = 1
@@ -23,6 +24,14 @@ _PROBLEMS_LISTED = 40
 _Path = str | os.PathLike[str]
 
 
+class Saved(NamedTuple):
+    """A whole checkpoint on the host, and the checksum of what was read."""
+
+    path: str
+    content: dict[str, Any]
+    checksum: str
+
+
 def save_checkpoint(
     path: _Path, model: Any, optimizer: Any = None, scheduler: Any = None, extra: Any = None
 ) -> None:
@@ -31,14 +40,14 @@ def save_checkpoint(
     `extra` is data of your own: arrays, numbers, strings and None, in dicts, lists and tuples.
     The file is replaced at once or not at all, so a crash or a full disk leaves the old one whole.
     """
-    parts = _parts("save_checkpoint", path, model, optimizer, scheduler)
+    parts = named_parts("save_checkpoint", path, model, optimizer, scheduler)
     content = {name: part.state_dict() for name, part in parts.items()}
     seed, counter = default_stream().state
     content["random"], content["extra"] = {"seed": seed, "counter": counter}, extra
     arrays: dict[str, Any] = {}
     tree = {name: _encode(value, name, arrays) for name, value in content.items()}
     metadata = {_VERSION_KEY: str(VERSION), _STATE_KEY: json.dumps(tree, separators=(",", ":"))}
-    files.save_safetensors(path, arrays, metadata)
+    files.save_safetensors(path, arrays, {**metadata, files.CHECKSUM_KEY: ""})
 
 
 def load_checkpoint(
@@ -51,12 +60,16 @@ def load_checkpoint(
 ) -> Any:
     """Restore what `save_checkpoint` wrote, in place and on any device, and return its `extra`.
 
-    Whatever does not fit is listed in a ValueError, and then nothing has changed. The arrays of
+    Damage, or whatever does not fit, is a ValueError, and then nothing has changed. The arrays of
     `extra` are on the host. `random_state=False` leaves the random stream alone.
     """
-    parts = _parts("load_checkpoint", path, model, optimizer, scheduler)
-    content = _read(os.fsdecode(path))
-    problems = []
+    parts = named_parts("load_checkpoint", path, model, optimizer, scheduler)
+    return restore(read(path), parts, random_state)
+
+
+def restore(saved: Saved, parts: Mapping[str, Any], random_state: bool) -> Any:
+    """Load a checkpoint into all of `named_parts`, or into none, and return its `extra`."""
+    content, problems = saved.content, []
     for name, part in parts.items():
         if name not in content:
             problems.append(f"{name}: none was saved")
@@ -69,7 +82,7 @@ def load_checkpoint(
         if (more := len(problems) - _PROBLEMS_LISTED) > 0:
             problems[_PROBLEMS_LISTED:] = [f"and {more} more"]
         raise ValueError(
-            f"{os.fsdecode(path)}: the checkpoint does not fit, so nothing was loaded:\n  "
+            f"{saved.path}: the checkpoint does not fit, so nothing was loaded:\n  "
             + "\n  ".join(problems)
         )
     # The optimizer goes first: it alone may need new memory, which it takes before it writes.
@@ -81,7 +94,10 @@ def load_checkpoint(
     return content["extra"]
 
 
-def _parts(caller: str, path: Any, model: Any, optimizer: Any, scheduler: Any) -> dict[str, Any]:
+def named_parts(
+    caller: str, path: Any, model: Any, optimizer: Any, scheduler: Any
+) -> dict[str, Any]:
+    """The objects that a call saves or loads, under their names in the file."""
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise TypeError(f"{caller}: the first argument is a path, not {type(path).__name__}.")
     if optimizer is None:  # It holds the rates that the schedule has set.
@@ -159,30 +175,33 @@ def _decode(node: Any, arrays: Mapping[str, RealArray]) -> Any:
     raise ValueError(f"unknown kind {kind!r}")
 
 
-def _check_version(path: str, metadata: Mapping[str, str]) -> None:
+def _check_version(metadata: Mapping[str, str]) -> None:
     version = metadata.get(_VERSION_KEY)
     if version is None:
         raise ValueError(
-            f"{path}: this file holds arrays, but is not a checkpoint. "
+            "this file holds arrays, but is not a checkpoint. "
             "If they are weights, use model.load_state_dict(ka.load(path))."
         )
     if version not in map(str, range(1, VERSION + 1)):
         raise ValueError(
-            f"{path}: this checkpoint has format version {version}, and this kelparray reads "
+            f"this checkpoint has format version {version}, and this kelparray reads "
             f"up to version {VERSION}. Upgrade kelparray to load it."
         )
 
 
-def _read(path: str) -> dict[str, Any]:
-    """A whole checkpoint, on the host."""
-    metadata = files.load_metadata(path)
-    while True:
-        _check_version(path, metadata)
-        arrays = files.load(path, device="cpu")
-        # A run that is still going may have replaced the file between the two reads.
-        metadata, first = files.load_metadata(path), metadata
-        if metadata == first:
-            break
+def read(path: _Path) -> Saved:
+    """Read and verify a checkpoint. A run that saves meanwhile does not disturb it."""
+    path = os.fsdecode(path)
+    with files.open_safetensors(path) as file:
+        metadata = file.metadata
+        _check_version(metadata)
+        checksum = file.checksum()
+        if (stored := metadata.get(files.CHECKSUM_KEY, checksum)) != checksum:
+            raise ValueError(
+                f"the checkpoint is corrupt: its checksum is {checksum}, but {stored} was saved. "
+                "Copy or download it again, or use an earlier one."
+            )
+        arrays = file.read(find_bank("cpu"))
     try:
         tree = json.loads(metadata[_STATE_KEY])
         content = {name: _decode(node, arrays) for name, node in tree.items()}
@@ -191,4 +210,4 @@ def _read(path: str) -> dict[str, Any]:
             raise ValueError("a part is missing or out of range")
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{path}: the checkpoint's description is corrupt ({error!r}).") from error
-    return content
+    return Saved(path, content, checksum)

@@ -21,32 +21,29 @@ def read_npy(file: IO[bytes], bank: Bank) -> RealArray:
     return _read_data(file, header, bank)
 
 
-def read_npz(file: IO[bytes], path: str, bank: Bank) -> dict[str, RealArray]:
-    """The arrays of an open .npz file."""
-    try:
-        archive = zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
-        raise npy.Malformed(f"not a .npz file, or a truncated one ({error}).") from error
-    members = npy.members(archive)
-    others = [
-        info.filename
-        for info in archive.infolist()
-        if not (info.filename.endswith((".npy", "/")) or info.filename.startswith("__MACOSX/"))
-    ]
-    if any(name.endswith(".pkl") for name in others):
-        raise npy.Malformed(
-            "it holds a pickle, as files from torch.save do, and pickles are never loaded. "
-            "Save the weights with safetensors.torch.save_file."
-        )
-    if others:
-        raise npy.Malformed(f"these members are not .npy arrays: {others[:10]}.")
+def read_npz(
+    file: IO[bytes], path: str, bank: Bank, names: list[str] | None
+) -> dict[str, RealArray]:
+    """The named arrays of an open .npz file, or else all that hold numbers."""
+    archive = npy.Npz(file)
+    if names is None:
+        headers, left_out = archive.survey()
+        names = [name for name in headers if headers[name].holds_numbers]
+        if names:
+            left_out |= {name: str(headers[name].dtype) for name in headers.keys() - names}
+            npy.warn_left_out(path, dict(sorted(left_out.items())))
+        elif archive.others and not archive.arrays:
+            raise npy.Malformed(f"these members are not .npy arrays: {archive.others[:10]}.")
+        else:  # With no numbers at all, reading says what is wrong with the first.
+            names = list(archive.arrays)
+    npy.require_members(names, archive.arrays)
     arrays = {}
-    for name, info in members.items():
-        with npy.open_member(archive, info, path) as (stream, header):
+    for name in names:
+        with archive.open(name) as (stream, header):
             try:
                 arrays[name] = _read_data(stream, header, bank)
             except TypeError as error:
-                raise TypeError(f"member {info.filename}: {error}") from None
+                raise TypeError(f"member {name}.npy: {error}") from None
     return arrays
 
 

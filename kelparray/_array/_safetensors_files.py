@@ -1,19 +1,20 @@
 """Reading and writing .safetensors files.
 
-The safetensors library checks every file that is read, and handles whatever fits in one chunk.
-It works on whole NumPy arrays, so larger data, and BF16, which NumPy lacks, is streamed here.
+The safetensors library checks every file that is read, and writes whatever fits in one chunk.
+It works on whole NumPy arrays, so the data is otherwise streamed here.
 """
 
-import contextlib
 import json
-from collections.abc import Iterator, Mapping
+import os
+import zlib
+from collections.abc import Mapping
 from typing import IO, Any
 
 import numpy as np
 
 from .._core.dtypes import FLOAT32, DType
-from .._core.npy import Malformed
-from .._runtime import transfer
+from .._core.npy import Malformed, require_members
+from .._core.stand_ins import START_BYTES, describe
 from ..banks._bank import Bank
 from . import _streaming
 from ._realarray import RealArray
@@ -26,44 +27,78 @@ _DTYPES: dict[str, DType] = {
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _METADATA = "__metadata__"
+#: The metadata key of a file's checksum. Writing fills in its value, whatever was given.
+CHECKSUM_KEY = "kelparray.checksum"
+_BLANK_CHECKSUM = "0" * 8
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[Any]:
-    import safetensors
-
-    try:
-        with safetensors.safe_open(path, "np") as checked:
-            yield checked
-    except safetensors.SafetensorError as error:
-        raise Malformed(f"not a .safetensors file, or a truncated one ({error}).") from error
+def is_safetensors(start: bytes) -> bool:
+    """Whether a file that begins so is in this format."""
+    return start[4:9] == b"\0\0\0\0{"  # A header length that a real file can have ends in zeros.
 
 
-def read_metadata(path: str) -> dict[str, str]:
-    """The strings stored beside the arrays."""
-    with _opened(path) as checked:
-        return checked.metadata() or {}
+class Safetensors:
+    """The header of an open file, and through it the file's arrays."""
 
-
-def read_safetensors(file: IO[bytes], path: str, bank: Bank) -> dict[str, RealArray]:
-    """The arrays of an open file, in the order of its header."""
-    with _opened(path) as checked:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        file.seek(0)
         length = int.from_bytes(file.read(8), "little")
-        entries = json.loads(file.read(length), object_pairs_hook=_without_duplicates)
-        entries.pop(_METADATA, None)
-        arrays = {name: _allocate(name, entry, bank) for name, entry in entries.items()}
-        # The library maps the file, so what it reads stays resident until it is closed.
-        small = sum(x.nbytes for x in arrays.values()) <= _streaming.CHUNK_BYTES
+        self._text = file.read(length)
+        self._entries = json.loads(self._text, object_pairs_hook=_without_duplicates)
+        self.metadata: dict[str, str] = self._entries.pop(_METADATA, None) or {}
+
+    @classmethod
+    def checked(cls, file: IO[bytes], path: str) -> "Safetensors":
+        """The same, for a file that may be anything."""
+        import safetensors
+
+        # The library takes a name, and `path` may lead to a newer file by now. Windows has no
+        # name for a descriptor, but neither does it let an open file be replaced.
+        descriptor = f"/dev/fd/{file.fileno()}"
+        try:
+            with safetensors.safe_open(descriptor if os.path.exists(descriptor) else path, "np"):
+                return cls(file)
+        except safetensors.SafetensorError as error:
+            file.seek(0)
+            start = file.read(START_BYTES)
+            cause = f"{error}." if is_safetensors(start) else describe(start)
+            raise Malformed(f"not a .safetensors file, or a truncated one: {cause}") from error
+
+    def read(self, bank: Bank, names: list[str] | None = None) -> dict[str, RealArray]:
+        """The named arrays, or else all in the order of the header."""
+        require_members(names or (), self._entries)
+        arrays = {n: _allocate(n, self._entries[n], bank) for n in names or self._entries}
         for name, x in arrays.items():
-            code = entries[name]["dtype"]
-            file.seek(8 + length + entries[name]["data_offsets"][0])
-            if code == "BF16":
-                _streaming.fill_from(file, x, np.dtype("<u2"), _widen_bfloat16)
-            elif small and x.size and x.dtype.kind in "iuf":
-                transfer.write(x, checked.get_tensor(name))
+            self._seek(name)
+            if self._entries[name]["dtype"] == "BF16":
+                _streaming.fill_from(self._file, x, np.dtype("<u2"), _widen_bfloat16)
             else:
-                _streaming.fill_from(file, x, x.dtype.newbyteorder("<"))
+                _streaming.fill_from(self._file, x, x.dtype.newbyteorder("<"))
         return arrays
+
+    def _seek(self, name: str) -> int:
+        """Go to an array's bytes, and give their number."""
+        start, stop = self._entries[name]["data_offsets"]
+        self._file.seek(8 + len(self._text) + start)
+        return stop - start
+
+    def checksum(self) -> str:
+        """The checksum that docs/training.md defines. It does not depend on the file's layout."""
+        own = [key for key in self.metadata if key.startswith("kelparray.") and key != CHECKSUM_KEY]
+        crc = zlib.crc32("".join(f"{k}\0{self.metadata[k]}\0" for k in sorted(own)).encode())
+        for name, entry in sorted(self._entries.items()):
+            shape = ",".join(map(str, entry["shape"]))
+            crc = zlib.crc32(f"{name}\0{entry['dtype']}\0{shape}\0".encode(), crc)
+            for left in range(self._seek(name), 0, -_streaming.CHUNK_BYTES):
+                crc = zlib.crc32(self._file.read(min(left, _streaming.CHUNK_BYTES)), crc)
+        return f"{crc:08x}"
+
+    def seal(self) -> None:
+        """Write the checksum over the blank one."""
+        checksum, key = self.checksum(), f'"{CHECKSUM_KEY}":"'
+        self._file.seek(8 + self._text.index(f'{key}{_BLANK_CHECKSUM}"'.encode()) + len(key))
+        self._file.write(checksum.encode())
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -94,9 +129,19 @@ def _widen_bfloat16(halves: np.ndarray) -> np.ndarray:
 def write_safetensors(
     file: IO[bytes], arrays: Mapping[str, RealArray], metadata: Mapping[str, str] | None
 ) -> None:
-    """Write named arrays and strings."""
+    """Write named arrays and strings, to a file that can be read too."""
     _check(arrays, {} if metadata is None else metadata)
-    metadata = dict(metadata) if metadata else None
+    if metadata and CHECKSUM_KEY in metadata:
+        # The header comes first, and the arrays are to leave their device only once.
+        _write(file, arrays, {**metadata, CHECKSUM_KEY: _BLANK_CHECKSUM})
+        Safetensors(file).seal()
+    else:
+        _write(file, arrays, dict(metadata) if metadata else None)
+
+
+def _write(
+    file: IO[bytes], arrays: Mapping[str, RealArray], metadata: dict[str, str] | None
+) -> None:
     small = sum(x.nbytes for x in arrays.values()) <= _streaming.CHUNK_BYTES
     if small and arrays and all(x.dtype.kind != "c" for x in arrays.values()):
         import safetensors.numpy

@@ -2,15 +2,18 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from .._core.caller import warn
 from .._core.errors import OutOfMemoryError
-from .._core.files import replacing
-from .._core.npy import STREAM_ERRORS, Malformed
+from .._core.files import reading, replacing
+from .._core.npy import STREAM_ERRORS, Malformed, member_names
+from .._core.stand_ins import START_BYTES, describe
 from ..banks._registry import find_bank
 from . import _npy_files, _safetensors_files
 from ._realarray import RealArray
+from ._safetensors_files import CHECKSUM_KEY, Safetensors, is_safetensors
 from .creation import asarray
 
 __all__ = ["load", "save"]
@@ -51,49 +54,50 @@ def save_safetensors(path: _Path, arrays: Any, metadata: Mapping[str, str] | Non
         if not isinstance(arrays, Mapping):
             raise TypeError('a .safetensors file holds named arrays. Pass a dict: {"name": array}.')
         named = _named(arrays)
-        with replacing(path) as temporary, open(temporary, "wb") as file:
+        with replacing(path) as temporary, open(temporary, "w+b") as file:
             _safetensors_files.write_safetensors(file, named, metadata)
 
 
-def load(path: _Path, /, device: Any = None) -> Any:
+def load(path: _Path, /, device: Any = None, *, members: str | Iterable[str] | None = None) -> Any:
     """The array of a .npy file, or a dict of the arrays of a .npz or .safetensors file.
 
     The content decides the format. Data goes to `device` a chunk at a time. BF16 reads as
-    float32. Nothing is unpickled: a file of Python objects, like a damaged one, is a ValueError.
+    float32. `members` names the arrays to read; by default they are all that hold numbers, and a
+    warning lists the rest. Nothing is unpickled: a file of Python objects, like a damaged one, is
+    a ValueError.
     """
-    path, bank = _as_path(path, "load"), find_bank(device)
-    with open(path, "rb") as file, _naming(path):
-        start = file.read(64)
+    path, bank, names = _as_path(path, "load"), find_bank(device), member_names(members)
+    with _naming(path), reading(path) as file:
+        start = file.read(START_BYTES)
         file.seek(0)
         if start.startswith(b"\x93NUMPY"):
+            if names is not None:
+                raise ValueError("a .npy file holds one array, with no name. Leave out members=.")
             return _npy_files.read_npy(file, bank)
-        # A header length that a real file can have ends in zeros; a zip's first bytes may too.
-        if start[4:9] == b"\0\0\0\0{":
-            return _safetensors_files.read_safetensors(file, path, bank)
+        if is_safetensors(start):  # Before the zip: a header's length may begin as one does.
+            content = Safetensors.checked(file, path)
+            stored = content.metadata.get(CHECKSUM_KEY)
+            # Only a warning, so that what is left of a damaged checkpoint can be rescued.
+            if stored is not None and stored != content.checksum():
+                warn(f"{path}: the checksum does not match, so some of these values are corrupt.")
+            return content.read(bank, names)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            return _npy_files.read_npz(file, path, bank)
-        raise Malformed(f"not a .npy, .npz or .safetensors file: {_guess(start)}")
+            return _npy_files.read_npz(file, path, bank, names)
+        raise Malformed(f"not a .npy, .npz or .safetensors file: {describe(start)}")
+
+
+@contextlib.contextmanager
+def open_safetensors(path: _Path) -> Iterator[Safetensors]:
+    """One version of a .safetensors file. Errors in the block get the file's name."""
+    path = _as_path(path, "load")
+    with _naming(path), reading(path) as file:
+        yield Safetensors.checked(file, path)
 
 
 def load_metadata(path: _Path) -> dict[str, str]:
     """The metadata of a .safetensors file, without reading its arrays."""
-    path = _as_path(path, "load")
-    with open(path, "rb"), _naming(path):  # Opening gives the usual error for a missing file.
-        return _safetensors_files.read_metadata(path)
-
-
-def _guess(start: bytes) -> str:
-    if not start:
-        return "it is empty."
-    if start.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer. Fetch the real file with `git lfs pull`."
-    if start.startswith(b"\x1f\x8b"):
-        return "it is compressed with gzip. Decompress it first."
-    if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
-        return "it is a web page, perhaps from a failed download."
-    if start[0] == 0x80 and start[1:2] in (b"\2", b"\3", b"\4", b"\5"):
-        return "it looks like a pickle, which is never loaded."
-    return f"it starts with {start[:16]!r}, and may be truncated."
+    with open_safetensors(path) as content:
+        return content.metadata
 
 
 def _as_path(path: Any, name: str) -> str:

@@ -1,10 +1,42 @@
-"""Writing files so that a crash or a full disk leaves the previous version whole."""
+"""Reading one version of a file, and writing so that a failure leaves the old one whole."""
 
 import contextlib
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
+
+from .npy import Malformed
+
+OVERWRITTEN = (
+    "the file was overwritten while it was being read. Read it again once it is complete; a "
+    "writer that saves under another name and then renames, as ka.save does, disturbs no reader."
+)
+
+
+def overwritten(before: os.stat_result, after: os.stat_result) -> bool:
+    """Whether one file was written in place. Renaming another over it leaves it as it was."""
+    changed = (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)
+    return changed and os.path.samestat(before, after)
+
+
+@contextlib.contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a file, and raise `Malformed` after the block if it was written meanwhile.
+
+    The block must learn everything from the open file: the path may lead to a newer one.
+    """
+    with open(path, "rb") as file:
+        before = os.fstat(file.fileno())
+        try:
+            yield file
+        except Exception as error:
+            if overwritten(before, os.fstat(file.fileno())):
+                raise Malformed(OVERWRITTEN) from error
+            raise
+        if overwritten(before, os.fstat(file.fileno())):
+            raise Malformed(OVERWRITTEN)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,10 @@
 """Other people's datasets as sources, and splitting any of them."""
 
+import contextlib
 import math
 import numbers
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,21 +12,20 @@ import numpy as np
 
 from ._arrays import Arrays
 from ._errors import DataError
-from ._source import Sample, Source, Subset, as_sample
+from ._source import Origin, Sample, Source, Subset, array_origin, as_sample
 
 
 class Adapted(Source):
     """Any object with `len` and indexing."""
 
-    _may_vary = True
+    _may_vary = _foreign = True
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._count = len(dataset)
         self.classes = getattr(dataset, "classes", None)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._dataset)
 
     def _sample(self, index: int) -> Sample:
         try:
@@ -39,15 +40,33 @@ class Adapted(Source):
     def _place(self, index: int) -> str:
         return f"sample {index} of {type(self._dataset).__name__}"
 
+    def _origins(self) -> list[Origin]:
+        dataset, count = self._dataset, len(self)
+        if not type(dataset).__weakrefoffset__:
+            # A list cannot be watched, and another may take its address, so sample the content.
+            plain = type(dataset) in (list, tuple, dict, range)
+            content = 0
+            for index in (0, count // 2, count - 1) if plain else ():
+                with contextlib.suppress(DataError):  # The epoch raises it, or skips the sample.
+                    for value in self._sample(index):
+                        content = zlib.crc32(value.tobytes(), content)
+            return [Origin(None, (id(dataset), content))]
+        # A dataset is often made anew around the same arrays.
+        held = [v for v in getattr(dataset, "__dict__", {}).values() if isinstance(v, np.ndarray)]
+        origins = [array_origin(array) for array in held if array.shape[:1] == (count,)]
+        inner = dataset._origins() if isinstance(dataset, Source) else []
+        return [Origin(dataset, None), *origins, *inner]
+
 
 def as_source(dataset: Any) -> Source:
     """Make a source of any object with `len` and indexing, such as a PyTorch dataset.
 
     An item that is a tuple or a list gives one field per element; anything else is one field.
-    Pillow images become CHW arrays. A source is returned as it is.
+    Pillow images become CHW arrays. A source is returned as it is, unless it is of a subclass
+    with its own `len` or indexing.
     """
     if isinstance(dataset, Source):
-        return dataset
+        return Adapted(dataset) if _has_own_indexing(type(dataset)) else dataset
     if isinstance(dataset, np.ndarray):
         return Arrays(dataset)
     if isinstance(dataset, (str, bytes, os.PathLike)):
@@ -68,6 +87,12 @@ def as_source(dataset: Any) -> Source:
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
         raise TypeError(f"A dataset needs len() and indexing; {type(dataset).__name__} lacks them.")
     return Adapted(dataset)
+
+
+def _has_own_indexing(kind: type[Source]) -> bool:
+    """Whether a user's subclass decides the samples. Bulk reads would go round its methods."""
+    methods = (kind.__getitem__, kind.__len__, kind._sample)
+    return any(not getattr(m, "__module__", "").startswith(f"{__package__}.") for m in methods)
 
 
 def random_split(dataset: Any, lengths: Sequence[float], seed: int = 0) -> list[Source]:

@@ -222,13 +222,18 @@ class Pipeline:
     """All that happens to one field, from its stored rows to the batch that the user gets.
 
     `transforms` are built-in ones, which have `_steps(field)`, and functions of a batch.
+    `planar` says that the samples are known to end in a height and a width.
     """
 
-    def __init__(self, field: Field, transforms: Sequence[Any], packed: bool, draws: int = 0):
+    def __init__(
+        self, field: Field, transforms: Sequence[Any], packed: bool, draws: int = 0,
+        planar: bool = False,
+    ) -> None:  # fmt: skip
         self._draws = draws
         steps: list[Step] = []
         result, rest = field, list(transforms)
         while rest and hasattr(rest[0], "_steps"):
+            planar = planar or rest[0]._settles_layout(result)
             more = rest[0]._steps(result)
             # A resize reads four places of all that comes before it, so a second starts afresh.
             if sum(step.expression is _steps.resize for step in (*steps, *more)) > 1:
@@ -241,7 +246,7 @@ class Pipeline:
         self._function: Callable[[RealArray], Any] | None = None
         if rest and not hasattr(rest[0], "_steps"):
             self._function = rest.pop(0)
-        self._rest = rest
+        self._rest, self._planar = rest, planar
         self._tails: dict[Field, Pipeline] = {}
         self.random = self.kernel.random or any(getattr(t, "_random", False) for t in rest)
 
@@ -267,5 +272,6 @@ class Pipeline:
             )
         field = Field(batch.shape[1:], batch.dtype)
         if field not in self._tails:
-            self._tails[field] = Pipeline(field, self._rest, False, self._draws)
+            planar = self._planar and field.shape == self.kernel.result.shape
+            self._tails[field] = Pipeline(field, self._rest, False, self._draws, planar)
         return self._tails[field].of_batch(batch, after_gather(rows), key)

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._core.npy import Header
 from ._arrays import block_rows
-from ._errors import DataError, PathLike, bad_file
-from ._source import Failures, Field, Sample, Source
+from ._errors import DataError, PathLike, bad_file, opened
+from ._source import Failures, Field, Sample, Source, real_paths
 from ._stored import InFile
 from ._text import numbered_lines
 
@@ -43,7 +43,9 @@ class Cifar(Source):
             self._paths = _split_files(Path(path), train) if os.path.isdir(path) else [Path(path)]
         else:
             self._paths = [Path(each) for each in path]
-        widths = {_record_bytes(each) for each in self._paths}
+        self._files = [_open(each) for each in self._paths]
+        self._file_names = real_paths(self._paths)
+        widths = {file.array.shape[1] for file in self._files}
         if len(widths) != 1:
             raise ValueError(f"Cifar needs files of CIFAR-10 or of CIFAR-100 alone, not {path}.")
         width = widths.pop()
@@ -56,12 +58,7 @@ class Cifar(Source):
             if labels == "coarse"
             else (1, 100, "fine_label_names.txt")
         )
-        counts = [each.stat().st_size // width for each in self._paths]
-        self._starts = np.cumsum([0, *counts])
-        self._files = [
-            InFile(each, 0, Header((count, width), np.dtype(np.uint8)))
-            for each, count in zip(self._paths, counts, strict=True)
-        ]
+        self._starts = np.cumsum([0, *(len(file.array) for file in self._files)])
         if (names_path := self._paths[0].with_name(names)).is_file():
             self.classes = [line for _, line in numbered_lines(names_path)]
 
@@ -83,6 +80,7 @@ class Cifar(Source):
 
     def _sample(self, index: int) -> Sample:
         file, record = self._locate(index)
+        self._files[file].check()
         row = self._files[file].array[record]
         label = int(row[self._label_column])
         if label >= self._class_count:
@@ -96,6 +94,7 @@ class Cifar(Source):
         owners = np.searchsorted(self._starts, indices, "right") - 1
         step = block_rows(_PIXELS)
         for file in np.unique(owners):
+            self._files[file].check()
             owned = np.flatnonzero(owners == file)
             for rows in np.split(owned, range(step, len(owned), step)):
                 records = self._files[file].array[indices[rows] - self._starts[file]]
@@ -134,11 +133,15 @@ def _split_files(root: Path, train: bool) -> list[Path]:
     )
 
 
-def _record_bytes(path: Path) -> int:
+def _open(path: Path) -> InFile:
+    with opened(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        width = _record_bytes(path, size, file.read(3))
+        return InFile.of(file, path, 0, 0, Header((size // width, width), np.dtype(np.uint8)))
+
+
+def _record_bytes(path: Path, size: int, start: bytes) -> int:
     """3,073 for CIFAR-10 and 3,074 for CIFAR-100: the files have no header that says."""
-    size = path.stat().st_size
-    with open(path, "rb") as file:
-        start = file.read(3)
     if start[:1] == b"\x80":
         raise bad_file(path, _PICKLED)
     if start == b"\x1f\x8b\x08" and path.suffix != ".bin":

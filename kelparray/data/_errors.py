@@ -1,8 +1,14 @@
 """The one exception for input that cannot be read."""
 
+import contextlib
 import os
+from collections.abc import Iterator
+from typing import IO
 
+from .._core.files import reading
+from .._core.npy import STREAM_ERRORS
 from .._core.npy import Malformed as Malformed
+from .._core.stand_ins import START_BYTES, stand_in
 
 PathLike = str | os.PathLike[str]
 
@@ -24,3 +30,18 @@ def bad_file(path: PathLike, problem: object, record: int | None = None) -> Data
     """An error that names the file, and the record if there is one."""
     place = os.fspath(path) if record is None else f"{os.fspath(path)}, record {record}"
     return DataError(f"{place}: {problem}", path=os.fspath(path), record=record)
+
+
+@contextlib.contextmanager
+def opened(path: PathLike) -> Iterator[IO[bytes]]:
+    """One version of a dataset's file. Damage found inside the block becomes a `DataError`."""
+    try:
+        with reading(path) as file:
+            if cause := stand_in(file.read(START_BYTES)):
+                raise Malformed(cause)
+            file.seek(0)
+            yield file
+    except Malformed as error:
+        raise bad_file(path, error) from error
+    except STREAM_ERRORS as error:
+        raise bad_file(path, f"the file is truncated or corrupt ({error!r}).") from error

@@ -7,9 +7,11 @@ from typing import IO
 
 import numpy as np
 
-from .._core.npy import STREAM_ERRORS, Header
+from .._core.npy import Header
+from .._core.stand_ins import START_BYTES, describe
 from ._arrays import ArrayRows
-from ._errors import DataError, Malformed, PathLike, bad_file
+from ._errors import DataError, Malformed, PathLike, opened
+from ._source import real_paths
 from ._stored import InFile, Stored, inflate
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -38,30 +40,26 @@ class Idx(ArrayRows):
                 )
             dtypes.append(np.dtype(np.int64) if targets.dtype.kind in "iu" else targets.dtype)
         super().__init__(stored, dtypes)
+        self._file_names = real_paths(path for path in (images, labels) if path is not None)
 
 
 def _open(path: str, add_channel: bool) -> Stored:
-    with open(path, "rb") as file:
+    with opened(path) as file:
         compressed = file.read(2) == b"\x1f\x8b"
         file.seek(0)
-        try:
-            if compressed:
-                with gzip.GzipFile(fileobj=file) as stream:
-                    return inflate(stream, _read_header(stream, add_channel), path, "")
-            header = _read_header(file, add_channel)
-            header.check_size(os.path.getsize(path) - file.tell())
-            return InFile(path, file.tell(), header)
-        except Malformed as error:
-            raise bad_file(path, error) from error
-        except STREAM_ERRORS as error:
-            raise bad_file(path, f"the gzip data is truncated or corrupt ({error}).") from error
+        if compressed:
+            with gzip.GzipFile(fileobj=file) as stream:
+                return inflate(stream, _read_header(stream, add_channel), file, path, "")
+        header = _read_header(file, add_channel)
+        header.check_size(os.fstat(file.fileno()).st_size - file.tell())
+        return InFile.of(file, path, 0, file.tell(), header)
 
 
 def _read_header(stream: IO[bytes] | gzip.GzipFile, add_channel: bool) -> Header:
     start = stream.read(4)
     if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _DTYPES or not start[3]:
         hint = " A RecordIO index is opened through RecordIO." if start[:1].isdigit() else ""
-        raise Malformed(f"not an IDX file: it starts with {start!r}.{hint}")
+        raise Malformed(f"not an IDX file: {describe(start + stream.read(START_BYTES))}{hint}")
     rank = start[3]
     lengths = stream.read(4 * rank)
     if len(lengths) < 4 * rank:

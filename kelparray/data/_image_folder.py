@@ -12,7 +12,7 @@ import numpy as np
 
 from ._errors import DataError, Malformed, PathLike
 from ._images import SIZE_ADVICE, Decoder
-from ._source import Sample, Source
+from ._source import Origin, Sample, Source
 
 _EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
@@ -40,6 +40,8 @@ class ImageFolder(Source):
         channels: 3 for RGB, 1 for greyscale.
         fit: "stretch" the image to `size`, or keep its proportions and "crop" about the centre.
         exif: Turn images upright as their EXIF orientation says.
+        bits: How many bits of 16-bit images are in use, such as a camera's 12. By default, what
+            the file says, or else all.
     """
 
     classes: list[str]
@@ -54,8 +56,9 @@ class ImageFolder(Source):
         channels: int = 3,
         fit: Literal["stretch", "crop"] = "stretch",
         exif: bool = True,
+        bits: int | None = None,
     ) -> None:
-        self._decoder = Decoder(size, channels, fit, exif)
+        self._decoder = Decoder(size, channels, fit, exif, bits)
         self._root = os.path.join(os.path.abspath(root), "")
         folders = [entry for entry in _entries(self._root) if entry.is_dir()]
         found = dict.fromkeys(_composed(folder.name) for folder in folders)
@@ -101,6 +104,9 @@ class ImageFolder(Source):
     def _place(self, index: int) -> str:
         name = self._names[self._ends[index] : self._ends[index + 1]]
         return self._root + os.fsdecode(bytes(name))
+
+    def _origins(self) -> list[Origin]:
+        return [Origin(None, os.path.realpath(self._root))]
 
     def _sample(self, index: int) -> Sample:
         return self._sample_using(index, None)

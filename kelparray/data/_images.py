@@ -13,6 +13,8 @@ import numpy as np
 
 from .._core.extras import require
 from ._errors import Malformed
+from ._image_depth import check_deep_colour, has_deep_colour, narrowed
+from ._image_headers import is_lossless, may_have_exif, why_unreadable
 
 SIZE_ADVICE = "Pass size=(height, width) to give all images one size."
 
@@ -54,7 +56,13 @@ def _simplejpeg() -> Any:
 class Decoder:
     """Decodes images with one set of options. It keeps no state, so threads can share it."""
 
-    def __init__(self, size: Any, channels: int, fit: str, exif: bool) -> None:
+    _bits: int | None = None
+
+    def __init__(
+        self, size: Any, channels: int, fit: str, exif: bool, bits: int | None = None
+    ) -> None:
+        if bits is not None and bits not in range(8, 17):
+            raise ValueError(f"bits must be an integer from 8 to 16, not {bits!r}.")
         if channels not in (1, 3):
             raise ValueError(f"channels must be 1 (greyscale) or 3 (RGB), not {channels!r}.")
         if fit not in ("stretch", "crop"):
@@ -64,6 +72,7 @@ class Decoder:
         self._mode = "RGB" if channels == 3 else "L"
         self._crop = fit == "crop"
         self._exif = exif
+        self._bits = None if bits is None else int(bits)
         _pillow()
 
     def decode(self, data: bytes, out: np.ndarray | None = None) -> np.ndarray:
@@ -74,7 +83,8 @@ class Decoder:
         except (Malformed, MemoryError):
             raise
         except Exception as error:  # Pillow's readers raise many types on damaged input.
-            raise Malformed(f"the image is truncated or corrupt ({error}).") from error
+            cause = why_unreadable(data, recognised=True)
+            raise Malformed(cause or f"the image is truncated or corrupt ({error}).") from error
         if orientation in _UPRIGHT:
             swap, row_step, column_step = _UPRIGHT[orientation]
             planes = (planes.swapaxes(1, 2) if swap else planes)[:, ::row_step, ::column_step]
@@ -92,10 +102,10 @@ class Decoder:
             height, width, colours, _ = library.decode_jpeg_header(data)
         except (ValueError, KeyError):
             return None
-        if colours not in ("YCbCr", "Gray"):
+        if colours not in ("YCbCr", "Gray") or is_lossless(data):
             return None
         _check_claim("JPEG", width, height, len(data))
-        orientation = _orientation(_open(data)) if self._exif and _may_have_exif(data) else 1
+        orientation = _orientation(_open(data)) if self._exif and may_have_exif(data) else 1
         target = self._target(width, height, orientation)
         factor = _shrink_factor(width, height, target)
         rows, columns = -(-height // factor), -(-width // factor)
@@ -127,16 +137,19 @@ class Decoder:
         _check_claim(image.format, width, height, len(data))
         is_jpeg = image.format in ("JPEG", "MPO")
         if not is_jpeg:
+            deep_colour = has_deep_colour(image)
             image.load()  # Before the orientation is read: Pillow turns a TIFF upright itself.
             width, height = image.size
+            if deep_colour:
+                check_deep_colour(image, self._bits)
         orientation = _orientation(image) if self._exif else 1
         target = self._target(width, height, orientation)
         extent = (width, height)
-        if is_jpeg:
+        if is_jpeg and not is_lossless(data):
             factor = _shrink_factor(width, height, target)
             if drafted := image.draft(self._mode, (width // factor, height // factor)):
                 extent = drafted[1][2:]
-        return self._planes(_converted(image, self._mode), extent, target), orientation
+        return self._planes(_converted(image, self._mode, self._bits), extent, target), orientation
 
     def _target(self, width: int, height: int, orientation: int) -> tuple[int, int]:
         """The width and height to resize to, before the image is turned upright."""
@@ -181,7 +194,8 @@ def _open(data: bytes) -> Any:
         return pillow.open(io.BytesIO(data), formats=[f for f in _FORMATS if f in pillow.OPEN])
     except pillow.UnidentifiedImageError:
         raise Malformed(
-            f"not an image in a known format, or its header is corrupt: it starts {data[:12]!r}."
+            why_unreadable(data, recognised=False)
+            or f"not an image in a known format, or its header is corrupt: it starts {data[:12]!r}."
         ) from None
     except pillow.DecompressionBombError as error:
         raise Malformed(f"the image claims too many pixels. {error}") from None
@@ -195,17 +209,6 @@ def _check_claim(format: str, width: int, height: int, nbytes: int) -> None:
     limit = _pillow().MAX_IMAGE_PIXELS
     if limit is not None and width * height > limit:
         raise Malformed(f"{claim}, over the limit of {limit:,} in PIL.Image.MAX_IMAGE_PIXELS.")
-
-
-def _may_have_exif(data: bytes) -> bool:
-    """False if a JPEG plainly has no APP1 segment, which saves parsing it in Python."""
-    position = 2
-    while position + 4 <= len(data) and data[position] == 0xFF:
-        marker = data[position + 1]
-        if marker in (0xDA, 0xE1, 0xFF):  # The pixels, APP1, padding.
-            return marker != 0xDA
-        position += 2 + (data[position + 2] << 8 | data[position + 3])
-    return True
 
 
 def _orientation(image: Any) -> int:
@@ -222,12 +225,9 @@ def _shrink_factor(width: int, height: int, target: tuple[int, int]) -> int:
     return next((factor for factor in (8, 4, 2) if factor <= room), 1)
 
 
-def _converted(image: Any, mode: str) -> Any:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255.
-        values = np.asarray(image)
-        if values.min() < 0 or values.max() > 65535:
-            raise Malformed("its values go outside 0 to 65535. Save it with 8 or 16 bits.")
-        image = _pillow().fromarray((values >> 8).astype(np.uint8))
+def _converted(image: Any, mode: str, bits: int | None) -> Any:
+    if image.mode.startswith("I"):
+        image = _pillow().fromarray(narrowed(image, bits))
     elif image.mode == "F":
         raise Malformed("its pixels are floats, of unknown range. Save it with 8 or 16 bits.")
     elif image.mode == "P" and "transparency" in image.info:

@@ -47,16 +47,17 @@ def load(
         dataset: A source, or any object with `len` and indexing.
         device: By default, where `to_gpu()` goes.
         host_memory: The most bytes to use on the host.
-        num_threads: Decode threads; by default one for each core, up to 8. With 0, the caller's.
+        num_threads: Decode threads; as in `Loader`.
         on_error: "skip" leaves out samples that raise `DataError`, and warns of them.
         progress: Show a bar; by default, during a long load on a terminal.
     """
-    source = as_source(dataset)
+    source = as_source(dataset)._for_devices()
     bank = gpu_for((), None) if device is None else find_bank(device)
     reading = Reading(
         source, packed=False, devices=1, host_memory=host_memory, num_threads=num_threads,
         on_error=on_error, progress=progress,
     )  # fmt: skip
+    reading.use_fields(reading.find_fields())
     check_fields(reading.fields, bank)
     count = len(source)
     _check_room(reading, bank, count)
@@ -64,7 +65,8 @@ def load(
     arrays = [new_rows(bank, field, count) for field in reading.fields]
     jobs = (np.arange(start, min(start + rows, count)) for start in range(0, count, rows))
     done = 0
-    with Reader(reading, jobs, rows, slots, ahead=True) as reader, reading.bar(count) as bar:
+    reader = Reader(reading, jobs, rows, slots, ahead=True)
+    with reading.one_version(), reader, reading.bar(count) as bar:
         for block in reader:
             bar.update(len(block.indices))
             block.close_gaps()

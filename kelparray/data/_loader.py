@@ -1,6 +1,5 @@
 """The Loader: its options, its choice of mode, and the loop over an epoch."""
 
-import contextlib
 import dataclasses
 import logging
 import sys
@@ -9,6 +8,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
+from .._core.caller import warn
 from .._core.errors import OutOfMemoryError, format_bytes
 from .._core.state import state
 from .._runtime.layer_cache import LayerCache
@@ -20,14 +20,14 @@ from ._errors import DataError
 from ._load import Devices, banks_for
 from ._order import MAX_SAMPLES, Deal, transform_key
 from ._reader import DEFAULT_HOST_MEMORY, Reading, whole_number
+from ._repeats import DEFAULT_SEED, note_first_epoch, warn_of_repeat
 from ._resident import Resident, bytes_needed, stored_fields
-from ._source import Field, Source
+from ._source import Field, Unlike
 from ._streaming import Streaming
-from .transforms import Compose
+from .transforms import Compose, _for_later_field
 
 _log = logging.getLogger("kelparray.data")
 _DEFAULT_SHARE = 4  # Of a device's free memory, "auto" takes one part in this many at most.
-_SAMPLES_READ_TWICE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,19 +81,22 @@ class Loader:
             each in turn, from the first in every epoch.
         shuffle: Give a new order in every epoch.
         seed: Decides the orders and the random transforms. None takes one from `ka.manual_seed`.
+            Left out, it is 0, and a loader that so repeats an earlier one's order warns.
         drop_last: Leave out a last batch that would be short.
         split: Give each step as a list, with one part of the batch for each device.
         transform: For the first field: one of `data.transforms`, any function of a batch, or a
             list of these. A dict from field numbers to such values transforms other fields.
         resident: True decodes the dataset once, now, and keeps it on the devices, each holding
             its own shard. False streams it in every epoch. "auto" takes the first that fits
-            `device_memory` of a copy on each device, shards and streaming; it also streams a
-            dataset whose samples are random.
+            `device_memory` of a copy on each device, shards and streaming; it always streams your
+            own dataset or a `map`, whose samples may change.
         device_memory: The most bytes of samples to keep on each device. For "auto" the default is
             a quarter of what is free.
         host_memory: The most bytes to use on the host.
         prefetch: Batches to decode ahead for each device, when streaming.
         num_threads: Decode threads; by default one for each core, up to 8. With 0, the caller's.
+            Unless it is given, your own dataset is read in the caller's thread, and a `map` by one
+            thread at a time.
         on_error: "skip" leaves out samples that raise `DataError`, so their batches are short.
         progress: Show a bar while samples become resident; by default, if that takes long and
             on a terminal.
@@ -109,7 +112,7 @@ class Loader:
         *,
         devices: Devices = None,
         shuffle: bool = False,
-        seed: int | None = 0,
+        seed: int | None = DEFAULT_SEED,
         drop_last: bool = False,
         split: bool = False,
         transform: Any = None,
@@ -128,10 +131,10 @@ class Loader:
         if device_memory is not None:
             device_memory = whole_number(device_memory, "device_memory", 0)
         self._prefetch = whole_number(prefetch, "prefetch", 0)
-        self._dataset, source = dataset, as_source(dataset)
+        self._dataset, source = dataset, as_source(dataset)._for_devices()
         self._banks = banks_for(devices)
         self._deal = Deal(
-            samples=len(source),
+            samples=_checked_length(len(source)),
             batch_size=whole_number(batch_size, "batch_size", 1),
             devices=len(self._banks),
             split=bool(split),
@@ -141,22 +144,20 @@ class Loader:
         )
         if rank >= world_size:
             raise ValueError(f"rank must be below world_size, {world_size}, but it is {rank}.")
-        if len(source) > MAX_SAMPLES:
-            raise ValueError(f"A Loader takes up to {MAX_SAMPLES:,} samples, not {len(source):,}.")
         if seed is None and shuffle and world_size > 1:
             raise ValueError("Ranks must shuffle alike. Give them all one seed, instead of None.")
         self._seed = as_seed(default_stream().advance() if seed is None else seed)
         self._shuffle = bool(shuffle)
+        self._seed_given, self._epoch_given = seed is not DEFAULT_SEED, False
         self._reading = Reading(
             source, packed=True, devices=len(set(self._banks)), host_memory=host_memory,
             num_threads=num_threads, on_error=on_error, progress=progress,
         )  # fmt: skip
-        self._pipelines = _pipelines(self._reading.fields, transform)
-        for bank in self._banks:
-            check_fields(self._reading.fields, bank)
-            for pipeline in self._pipelines:
-                check_fields([pipeline.kernel.result], bank)
-                pipeline.kernel.numbers_on(bank)
+        self._transform = transform
+        self._pipelines: list[Pipeline] = []
+        # An empty dataset that is streamed may be filled later, and shows its shapes then.
+        if self._deal.samples or not source._may_vary or resident not in (False, "auto"):
+            self._fit(self._reading.find_fields())
         # The ring: batches prefer the blocks that earlier ones had, and take others from the
         # pool only while the user holds those.
         self._ring = LayerCache("Loader")
@@ -174,10 +175,21 @@ class Loader:
                 print(message, file=sys.stderr)
         self._reading.report()
 
+    def _fit(self, fields: tuple[Field, ...]) -> None:
+        """Prepare for samples with these shapes and dtypes."""
+        pipelines = _pipelines(fields, self._transform)
+        for bank in self._banks:
+            check_fields(fields, bank)
+            for pipeline in pipelines:
+                check_fields([pipeline.kernel.result], bank)
+                pipeline.kernel.numbers_on(bank)
+        self._pipelines = pipelines
+        self._reading.use_fields(fields)
+
     def _choose(self, resident: Any, given: int | None) -> tuple[Resident | Streaming, str]:
         deal, several = self._deal, self._deal.devices * self._deal.world_size > 1
         if not resident:
-            return self._streaming(), "resident=False was given."
+            return self._streaming(deal), "resident=False was given."
         if resident != "auto":
             for bank, needed in self._needs(several).items():
                 room = bank.pool.limit if given is None else min(given, bank.pool.limit)
@@ -187,25 +199,27 @@ class Loader:
                         f"limit of {format_bytes(room)}. Stream them, with resident=False."
                     )
             return self._keep(several), "resident=True was given."
+        if self._reading.source._may_vary:
+            return self._streaming(deal), (
+                "your own code makes the samples, so they may change between epochs. If they do "
+                "not, pass resident=True."
+            )
         # Whole copies shuffle as streaming does, and shards do not. So ranks, which must agree
-        # without talking, may shard only by a budget that they were all given, and only if the
-        # check for random samples cannot send some of them to streaming.
-        agreed = deal.world_size == 1 or (given is not None and not self._reading.source._may_vary)
+        # without talking, may shard only by a budget that they were all given.
+        agreed = deal.world_size == 1 or given is not None
         sharded = False
         fits, reason = self._fits(sharded, given)
         if not fits and several and agreed:
             sharded = True
             fits, reason = self._fits(sharded, given)
         if not fits:
-            return self._streaming(), reason
-        if _is_random(self._reading.source):
-            return self._streaming(), "a sample differs from one read to the next."
+            return self._streaming(deal), reason
         try:
             return self._keep(sharded), reason
         except OutOfMemoryError as error:
             if sharded and deal.world_size > 1:
                 raise
-            return self._streaming(), str(error)
+            return self._streaming(deal), str(error)
 
     def _fits(self, sharded: bool, given: int | None) -> tuple[bool, str]:
         """Whether the samples are within the budget on the tightest device, also in words."""
@@ -241,11 +255,15 @@ class Loader:
         seed = self._seed if self._shuffle else None
         return Resident(self._reading, self._banks, self._deal, self._pipelines, seed, sharded)
 
-    def _streaming(self) -> Streaming:
+    def _streaming(self, deal: Deal) -> Streaming:
         seed = self._seed if self._shuffle else None
-        return Streaming(
-            self._reading, self._banks, self._deal, self._pipelines, seed, self._prefetch
-        )
+        return Streaming(self._reading, self._banks, deal, self._pipelines, seed, self._prefetch)
+
+    def _next_deal(self) -> Deal:
+        """How an epoch that started now would be dealt."""
+        if self._resident or self._feed is None:
+            return self._deal
+        return self._deal._replace(samples=_checked_length(len(self._reading.source)))
 
     @property
     def dataset(self) -> Any:
@@ -280,9 +298,10 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Make the next loop give this epoch's order and transforms, as when resuming a run."""
         self._epoch = whole_number(epoch, "epoch", 0)
+        self._epoch_given = True
 
     def __len__(self) -> int:
-        return self._deal.steps
+        return self._next_deal().steps
 
     def __repr__(self) -> str:
         devices = ", ".join(bank.name for bank in self._banks)
@@ -291,25 +310,63 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         if self._feed is None:
             raise ValueError("This Loader is closed. Make a new one.")
-        steps = self._steps(self._feed, self._epoch)
+        deal, source = self._next_deal(), self._reading.source
+        if deal.samples and not self._reading.fields:
+            self._fit(self._reading.find_fields())
+        if self._resident and len(source) != deal.samples:
+            warn(
+                f"The dataset has {len(source)} samples, but this Loader gives the {deal.samples} "
+                "that it made resident. Pass resident=False to follow a dataset that changes."
+            )
+        if self._epoch == 0 and not self._seed_given:
+            self._check_for_repeat(deal)
+        steps = self._steps(self._feed, deal, self._epoch)
         self._epoch += 1
         self._running.add(steps)
         return steps
 
-    def _steps(self, feed: Resident | Streaming, number: int) -> Generator[Any, None, None]:
-        epoch = feed.epoch(number, transform_key(self._seed, number))
+    def _check_for_repeat(self, deal: Deal) -> None:
+        shuffled = self._shuffle and deal.samples > 1
+        if deal.samples and (shuffled or any(pipeline.random for pipeline in self._pipelines)):
+            settings = (shuffled, deal.samples, deal.rank, deal.world_size)
+            if note_first_epoch(self._reading.source, settings) and not self._epoch_given:
+                warn_of_repeat(shuffled)
+
+    def _steps(
+        self, feed: Resident | Streaming, deal: Deal, number: int
+    ) -> Generator[Any, None, None]:
+        key = transform_key(self._seed, number)
+        epoch = (feed if self._resident else self._streaming(deal)).epoch(number, key)
         try:
-            for step in range(self._deal.steps):
+            for step in range(deal.steps):
                 # Through a list, so that this frame does not hold the batch while it is in use.
-                if ready := self._step(epoch, step):
+                try:
+                    ready = self._step(epoch, deal, step)
+                except Unlike:
+                    # The shapes may change between epochs. Looking only now spares every other
+                    # epoch an extra read, which a dataset that counts or draws would notice.
+                    if step or (fields := self._reading.find_fields()) == self._reading.fields:
+                        raise
+                    epoch.close()
+                    self._fit(fields)
+                    epoch = self._streaming(deal).epoch(number, key)
+                    ready = self._step(epoch, deal, step)
+                except IndexError as error:
+                    if (count := len(self._reading.source)) >= deal.samples:
+                        raise
+                    raise RuntimeError(
+                        f"The dataset shrank from {deal.samples} to {count} samples during an "
+                        "epoch. Change its length between epochs."
+                    ) from error
+                if ready:
                     yield ready.pop()
         finally:
             epoch.close()
             self._reading.report()
 
-    def _step(self, epoch: Any, step: int) -> list[Any]:
+    def _step(self, epoch: Any, deal: Deal, step: int) -> list[Any]:
         """What a step gives, in a list; nothing if all its samples were skipped."""
-        deal, outer = self._deal, state.layer_cache
+        outer = state.layer_cache
         state.layer_cache = self._ring
         try:
             sizes, parts = zip(*map(epoch.fetch, deal.parts(step)), strict=True)
@@ -352,16 +409,10 @@ class Loader:
         self.close()
 
 
-def _is_random(source: Source) -> bool:
-    """Whether the user's code augments on the host, which keeping its results would freeze."""
-    if not source._may_vary:
-        return False
-    for index in range(0, len(source), -(-len(source) // _SAMPLES_READ_TWICE) or 1):
-        with contextlib.suppress(DataError):
-            first, second = ([v.tobytes() for v in source._sample(index)] for _ in range(2))
-            if first != second:
-                return True
-    return False
+def _checked_length(count: int) -> int:
+    if count > MAX_SAMPLES:
+        raise ValueError(f"A Loader takes up to {MAX_SAMPLES:,} samples, not {count:,}.")
+    return count
 
 
 def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
@@ -377,5 +428,8 @@ def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
         given = chosen.get(number)
         if not isinstance(given, (list, tuple)):
             given = [] if given is None else [given]
-        pipelines.append(Pipeline(field, Compose(given)._members(), packed=True))
+        members = Compose(given)._members()
+        if number:
+            members = [_for_later_field(member, number) for member in members]
+        pipelines.append(Pipeline(field, members, packed=True))
     return pipelines

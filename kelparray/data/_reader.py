@@ -16,8 +16,10 @@ import numpy as np
 
 from .._core.caller import warn
 from .._core.errors import format_bytes
-from ._errors import DataError
-from ._source import Failures, Source, allocate
+from .._core.files import OVERWRITTEN, overwritten
+from ._errors import DataError, bad_file
+from ._source import Failures, Field, Source, allocate
+from ._turns import taking_turns
 
 DEFAULT_HOST_MEMORY = 256 * 10**6
 _STAGING_BYTES = 16 * 2**20  # The pinned memory that uploads to one device leave from.
@@ -45,6 +47,14 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _statuses(paths: Iterable[str]) -> dict[str, os.stat_result]:
+    found = {}
+    for path in paths:
+        with contextlib.suppress(OSError):  # A deleted file stays whole for those that have it.
+            found[path] = os.stat(path)
+    return found
+
+
 class Reading:
     """A source, the options for reading it, and the accounts of all that was read."""
 
@@ -61,21 +71,43 @@ class Reading:
     ) -> None:
         if on_error not in ("raise", "skip"):
             raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}.')
+        self.takes_turns = num_threads is None
         if num_threads is None:
-            num_threads = min(_usable_cores(), _MOST_DEFAULT_THREADS)
+            # Even one thread would run beside the caller, and beside other loaders of the dataset.
+            num_threads = 0 if source._foreign else min(_usable_cores(), _MOST_DEFAULT_THREADS)
         self.threads = whole_number(num_threads, "num_threads", 0)
         self.host_memory = whole_number(host_memory, "host_memory", 1)
         self.source, self.packed, self.skip = source, packed, on_error == "skip"
-        self.fields = source._fields()
-        self.sample_bytes = sum((f.packed() if packed else f).nbytes for f in self.fields)
-        elsewhere = devices * _STAGING_BYTES + self.threads * _DECODER_COPIES * self.sample_bytes
-        self._room = max(self.host_memory - elsewhere, self.host_memory // 4)
+        self._devices = devices
+        self.use_fields(())
         terminal = getattr(sys.stderr, "isatty", bool)()
         self.progress, self.visible = progress, terminal if progress is None else bool(progress)
         self.skipped: dict[int, DataError] = {}
         self._reported = 0
         self.wait_seconds = 0.0
         self.host_bytes = self.peak_host_bytes = 0
+
+    def find_fields(self) -> tuple[Field, ...]:
+        """The shapes and dtypes that the source's samples have at present."""
+        with taking_turns(self.takes_turns):
+            return self.source._fields()
+
+    def use_fields(self, fields: tuple[Field, ...]) -> None:
+        """Size the buffers of later readers for such samples."""
+        self.fields = fields
+        self.sample_bytes = sum((f.packed() if self.packed else f).nbytes for f in fields)
+        decoding = self.threads * _DECODER_COPIES * self.sample_bytes
+        elsewhere = self._devices * _STAGING_BYTES + decoding
+        self._room = max(self.host_memory - elsewhere, self.host_memory // 4)
+
+    @contextlib.contextmanager
+    def one_version(self) -> Iterator[None]:
+        """Raise after the block if one of the source's files was written during it."""
+        before = _statuses(self.source._file_names)
+        yield
+        for path, status in _statuses(before).items():
+            if overwritten(before[path], status):
+                raise bad_file(path, OVERWRITTEN)
 
     def slots(self, rows: int, wanted: int) -> int:
         """How many buffers of `rows` samples to have, within the budget."""
@@ -85,7 +117,7 @@ class Reading:
             raise ValueError(
                 f"{what} takes {format_bytes(nbytes)}, but host_memory is "
                 f"{format_bytes(self.host_memory)}. Raise host_memory"
-                f"{'' if rows == 1 else ', or lower batch_size'}."
+                f"{'' if rows == 1 else ', lower batch_size or pass resident=True'}."
             )
         return max(1, min(wanted, self._room // max(nbytes, 1)))
 
@@ -159,6 +191,8 @@ class Reader:
     ) -> None:
         self._reading, self._jobs, self._ahead = reading, iter(jobs), ahead
         self._rows, self._slots = rows, slots
+        # Its own: another epoch that runs at the same time may find other shapes.
+        self._fields, self._buffer_bytes = reading.fields, rows * reading.sample_bytes
         self._idle: list[list[np.ndarray]] = []
         self._pending: deque[tuple[Block, list[np.ndarray]]] = deque()
         self._lent: list[np.ndarray] | None = None
@@ -179,6 +213,7 @@ class Reader:
         for _ in self._threads:
             self._tasks.put(None)
         self._reading.host_bytes -= self._nbytes
+        self._nbytes = 0
         self._idle, self._lent = [], None
         self._pending.clear()
         # A thread that is stuck in the user's code must not hold up Ctrl-C. It ends by itself.
@@ -242,9 +277,9 @@ class Reader:
 
     def _new_buffer(self) -> list[np.ndarray]:
         reading = self._reading
-        buffer = allocate(reading.fields, self._rows, packed=reading.packed)
-        self._nbytes += self._rows * reading.sample_bytes
-        reading.host_bytes += self._rows * reading.sample_bytes
+        buffer = allocate(self._fields, self._rows, packed=reading.packed)
+        self._nbytes += self._buffer_bytes
+        reading.host_bytes += self._buffer_bytes
         reading.peak_host_bytes = max(reading.peak_host_bytes, reading.host_bytes)
         return buffer
 
@@ -263,9 +298,11 @@ class Reader:
         reading = self._reading
         out: Sequence[np.ndarray] = [array[start:stop] for array in block.arrays]
         try:
-            failures = reading.source._read_into(
-                block.indices[start:stop], out, skip=reading.skip, packed=reading.packed
-            )
+            with taking_turns(reading.takes_turns):
+                failures = reading.source._read_into(
+                    block.indices[start:stop], out, skip=reading.skip, packed=reading.packed,
+                    fields=self._fields,
+                )  # fmt: skip
         except BaseException as error:  # `take` raises it, in the caller's thread.
             block.finished.put((start, error))
         else:

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._core.stand_ins import START_BYTES, describe, stand_in
 from ._errors import DataError, Malformed, PathLike, bad_file
 from ._framing import MAGIC, SharedFile, find_records, read_record, record_end, split_record
 from ._images import SIZE_ADVICE, Decoder
 from ._insightface import find_images
-from ._source import Sample, Source
+from ._source import Sample, Source, real_paths
 from ._text import LabelList, read_index
 
 
@@ -34,6 +35,8 @@ class RecordIO(Source):
         channels: 3 for RGB, 1 for greyscale.
         fit: "stretch" the image to `size`, or keep its proportions and "crop" about the centre.
         exif: Turn images upright as their EXIF orientation says.
+        bits: How many bits of 16-bit images are in use, such as a camera's 12. By default, what
+            the file says, or else all.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class RecordIO(Source):
         channels: int = 3,
         fit: Literal["stretch", "crop"] = "stretch",
         exif: bool = True,
+        bits: int | None = None,
     ) -> None:
         if size is not None and (raw or not header):
             raise ValueError("RecordIO: size= needs images, but raw records are not decoded.")
@@ -58,11 +62,12 @@ class RecordIO(Source):
             raise ValueError(f"RecordIO: label_dtype must be integer or float, not {label_dtype}.")
         self._path = os.fspath(path)
         self._has_header = header
-        self._decoder = Decoder(size, channels, fit, exif) if header and not raw else None
+        self._decoder = Decoder(size, channels, fit, exif, bits) if header and not raw else None
         if self._decoder is not None and size is None:
             self._shape_advice = f"{SIZE_ADVICE} Pad labels of several widths with map()."
 
         self._file = SharedFile(self._path)
+        self._file_names = real_paths([path])
         self._keys, self._offsets = self._find_records(index)
         self._limits = np.append(self._offsets[1:], self._file.size)
         images = (
@@ -85,9 +90,10 @@ class RecordIO(Source):
         if index is True:
             beside = [Path(self._path).with_suffix(suffix) for suffix in (".idx", ".IDX")]
             index = next((p for p in beside if p.is_file() and p != Path(self._path)), False)
-        start = self._file.read(0, 4)
-        if start and start != MAGIC and not index:
-            raise bad_file(self._path, f"not a RecordIO file: it starts with {start!r}.")
+        start = self._file.read(0, START_BYTES)
+        # With an index, a damaged first record costs only itself.
+        if start and not start.startswith(MAGIC) and (not index or stand_in(start)):
+            raise bad_file(self._path, f"not a RecordIO file: {describe(start)}")
         if isinstance(index, bool) or index is None:
             return None, find_records(self._file)
         keys, offsets = read_index(index)

@@ -90,7 +90,7 @@ class Resident:
             copies = {bank: Store(bank, fields, deal.samples) for bank in dict.fromkeys(banks)}
             self.stores = [copies[bank] for bank in banks]
             groups = [list(copies.values())]
-        with reading.bar(sum(group[0].count for group in groups)) as bar:
+        with reading.one_version(), reading.bar(sum(group[0].count for group in groups)) as bar:
             for device, group in enumerate(groups):
                 self._fill(reading, device, group, bar)
         self._chunks = [

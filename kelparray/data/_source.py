@@ -2,21 +2,27 @@
 
 A loader calls `as_source(dataset)` and then uses only:
 
+- `source._for_devices()`: the source without the members of a .npz file that hold text;
 - `source._fields()`: the shape and dtype of each value of a sample;
 - `source._read_into(indices, out, skip=, packed=)`, with `out` laid out as `allocate` does;
 - `source._vectorised`: whether reading is a plain copy, so that more threads gain little;
-- `source._may_vary`: whether the user's code makes the samples, and so they may be random.
+- `source._may_vary`: whether the user's code makes the samples, which may then change;
+- `source._foreign`: whether they come from the user's own dataset, which threads may break;
+- `source._origins()` and `source._file_names`: what the data is, and which files hold it.
 """
 
 import math
 import operator
+import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 
-from ._errors import DataError
+from ._errors import DataError, PathLike
+from ._turns import turn
 
 Sample = tuple[Any, ...]
 Indices = Sequence[int] | np.ndarray
@@ -38,6 +44,31 @@ class Field(NamedTuple):
         if self.dtype != np.bool_:
             return self
         return Field(((self.nbytes + 7) // 8,), np.dtype(np.uint8))
+
+
+class Origin(NamedTuple):
+    """Data, whichever source wraps it: `detail` of the object `owner`, or `detail` alone."""
+
+    owner: object
+    detail: Hashable
+
+
+class Unlike(ValueError):
+    """A sample of another shape or dtype than the first.
+
+    It is not a `DataError`: skipping would quietly drop every image of another size.
+    """
+
+
+def array_origin(array: np.ndarray) -> Origin:
+    """The same for every view of the same elements."""
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    return Origin(owner, (array.ctypes.data, array.shape, array.strides))
+
+
+def real_paths(paths: Iterable[PathLike]) -> tuple[str, ...]:
+    """Paths as `Source._file_names` has them."""
+    return tuple(os.path.realpath(path) for path in paths)
 
 
 def allocate(fields: Sequence[Field], count: int, *, packed: bool = False) -> list[np.ndarray]:
@@ -64,6 +95,8 @@ class Source:
 
     _vectorised = False
     _may_vary = False
+    _foreign = False
+    _file_names: tuple[str, ...] = ()
     _shape_advice = "Give them one shape and dtype with map()."
     _known_fields: tuple[Field, ...] | None = None
 
@@ -88,7 +121,7 @@ class Source:
         return self._sample(position % count)
 
     def __iter__(self) -> Iterator[Sample]:
-        return (self._sample(index) for index in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self)} samples>"
@@ -96,12 +129,15 @@ class Source:
     def map(self, function: Callable[..., Any]) -> "Source":
         """A source whose samples are `function(*sample)`, computed each time one is read.
 
-        The function returns one value or a tuple. Loaders call it from their decode threads.
-        It may raise `DataError` to mark a sample as bad.
+        The function returns one value or a tuple. Loaders call it from their decode threads,
+        one call at a time unless they are given `num_threads`. It may raise `DataError` to mark a
+        sample as bad.
         """
         if not callable(function):
             raise TypeError(f"map needs a function, not {type(function).__name__}.")
-        return Mapped(self, function)
+        from ._adapt import as_source  # It builds on this module.
+
+        return Mapped(as_source(self), function)
 
     def _sample(self, index: int) -> Sample:
         """Sample `index`, which is in range, in memory that the caller may change."""
@@ -115,9 +151,17 @@ class Source:
         """Where a sample comes from, for messages."""
         return f"sample {index}"
 
+    def _origins(self) -> list[Origin]:
+        """Two sources that have one of these in common are over the same data."""
+        return [Origin(None, self._file_names) if self._file_names else Origin(self, None)]
+
+    def _for_devices(self) -> "Source":
+        """What a loader reads in place of this source."""
+        return self
+
     def _fields(self) -> tuple[Field, ...]:
         """The shapes and dtypes of a sample: by default, those of the first readable one."""
-        if self._known_fields is None:
+        if self._known_fields is None or self._may_vary:
             self._known_fields = tuple(Field(v.shape, v.dtype) for v in self._first_readable())
         return self._known_fields
 
@@ -137,16 +181,18 @@ class Source:
         *,
         skip: bool = False,
         packed: bool = False,
+        fields: tuple[Field, ...] | None = None,
     ) -> Failures:
         """Write sample `indices[row]` to `out[field][row]`; later rows are left alone.
 
         With `packed`, boolean fields are written as bits. With `skip`, a sample that raises
         `DataError` leaves its row undefined, and the result maps such rows to their errors.
+        `fields` spares asking `_fields()`, which may read a sample.
         """
         chosen = self._checked(indices)
         if not len(chosen):
             return {}
-        fields = self._fields()
+        fields = fields or self._fields()
         wanted = [field.packed() if packed else field for field in fields]
         given = [Field(array.shape[1:], array.dtype) for array in out]
         if given != wanted or any(len(array) < len(chosen) for array in out):
@@ -173,8 +219,7 @@ class Source:
                 failures[row] = error.with_traceback(None)
                 continue
             if not _matches(sample, fields):
-                # Not a DataError: skipping would quietly drop every image of another size.
-                raise ValueError(
+                raise Unlike(
                     f"Cannot batch {self._place(index)}: it is {_describe(sample)}, but the "
                     f"first sample is {_describe(fields)}. {self._shape_advice}"
                 )
@@ -205,7 +250,24 @@ class Source:
         return chosen % count if low < 0 else chosen
 
 
-class Subset(Source):
+class Derived(Source):
+    """A source whose samples come from those of another."""
+
+    _source: Source
+
+    @property
+    def _foreign(self) -> bool:  # type: ignore[override]
+        return self._source._foreign
+
+    @property
+    def _file_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._source._file_names
+
+    def _origins(self) -> list[Origin]:
+        return self._source._origins()
+
+
+class Subset(Derived):
     """Some samples of another source; `indices` says which."""
 
     def __init__(self, source: Source, indices: np.ndarray) -> None:
@@ -225,6 +287,14 @@ class Subset(Source):
     def _place(self, index: int) -> str:
         return self._source._place(int(self.indices[index]))
 
+    def _origins(self) -> list[Origin]:
+        chosen = zlib.crc32(np.asarray(self.indices).tobytes())
+        return [Origin(owner, (detail, chosen)) for owner, detail in super()._origins()]
+
+    def _for_devices(self) -> Source:
+        source = self._source._for_devices()
+        return self if source is self._source else Subset(source, self.indices)
+
     def _fields(self) -> tuple[Field, ...]:
         # Otherwise look at the subset's own samples: it may leave out those of another shape.
         if self._vectorised or not len(self):
@@ -237,7 +307,7 @@ class Subset(Source):
         return self._source._fill(self.indices[indices], out, fields, skip)
 
 
-class Mapped(Source):
+class Mapped(Derived):
     """The result of `Source.map`."""
 
     _may_vary = True
@@ -253,7 +323,8 @@ class Mapped(Source):
     def _sample(self, index: int) -> Sample:
         sample = self._source._sample(index)
         try:
-            return as_sample(self._function(*sample))
+            with turn(self._function):
+                return as_sample(self._function(*sample))
         except DataError as error:
             message = f"{self._place(index)}: {error}"
             raise DataError(message, path=error.path, record=index) from error
@@ -266,7 +337,10 @@ class Mapped(Source):
 
 
 def as_sample(item: Any) -> Sample:
-    """What a user's function or dataset returned, as a tuple of NumPy values."""
+    """What a user's function or dataset returned, as a tuple of NumPy values.
+
+    They are copies: the user may fill one buffer again, and a later `map` may work in place.
+    """
     values = item if isinstance(item, (tuple, list)) else (item,)
     if not values:
         raise TypeError("A sample needs at least one value, but this one is empty.")
@@ -286,9 +360,8 @@ def _as_value(value: Any) -> Any:
         raise TypeError(f"A sample holds arrays and numbers, not {type(value).__name__} objects.")
     pillow = sys.modules.get("PIL.Image")
     if pillow is not None and isinstance(value, pillow.Image):
-        array = np.atleast_3d(array).transpose(2, 0, 1).copy()
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
+        array = np.atleast_3d(array).transpose(2, 0, 1)
+    array = array.astype(array.dtype.newbyteorder("="), order="C")
     return array[()] if array.ndim == 0 else array
 
 

@@ -2,17 +2,15 @@
 
 import math
 import os
-import zipfile
 from pathlib import Path
 
 import numpy as np
 
-from .._core.npy import Header, members, open_member
+from .._core.npy import Header, Npz
 from ._arrays import block_rows, gather
 from ._cache import cached_file
-from ._errors import Malformed, PathLike
-from ._npy import open_npz
-from ._source import Failures, Field, Sample, Source
+from ._errors import Malformed, PathLike, opened
+from ._source import Failures, Field, Sample, Source, real_paths
 from ._sparse_packing import Packer
 from ._stored import InFile
 
@@ -47,14 +45,15 @@ class SparseNpz(Source):
         progress: bool | None = None,
     ) -> None:
         path = os.fspath(path)
-        with open_npz(path) as archive:
-            found = members(archive)
+        with opened(path) as file:
+            archive = Npz(file)
+            found = archive.arrays
             if "shape" not in found or "nonzero" not in found:
                 raise Malformed(
                     f"expected the arrays 'shape' and 'nonzero', but found {list(found)[:10]}. "
                     "Dense arrays are read by Arrays; SciPy and Pypianoroll files are not read."
                 )
-            self.shape = _read_shape(archive, found["shape"], path)
+            self.shape = _read_shape(archive)
             field = Field(self.shape[1:], np.dtype(np.bool_))
             bits = Header((self.shape[0], *field.packed().shape), np.dtype(np.uint8))
             if field.nbytes > _MAX_SAMPLE_CELLS:
@@ -65,7 +64,7 @@ class SparseNpz(Source):
                     f"of {cache_limit:,}. If the shape is right, raise cache_limit=."
                 )
             info = found["nonzero"]
-            with open_member(archive, info, path) as (stream, header):
+            with archive.open("nonzero") as (stream, header):
                 packer = Packer(stream, header, self.shape, bits.shape[1])
                 # By content, so that a moved file keeps its cache and a changed one never does.
                 self.cache_path: Path = cached_file(
@@ -76,6 +75,7 @@ class SparseNpz(Source):
                     scratch_bytes=packer.scratch_bytes,
                 )
         self._known_fields = (field,)
+        self._file_names = real_paths([self.cache_path])
         self._bits = InFile(self.cache_path, 0, bits)
 
     def __len__(self) -> int:
@@ -101,8 +101,8 @@ class SparseNpz(Source):
         return {}
 
 
-def _read_shape(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: str) -> tuple[int, ...]:
-    with open_member(archive, info, path) as (stream, header):
+def _read_shape(archive: Npz) -> tuple[int, ...]:
+    with archive.open("shape") as (stream, header):
         if header.dtype.kind not in "iu" or len(header.shape) != 1 or not 0 < header.shape[0] < 32:
             raise Malformed(f"expected a few integers, not {header.dtype} {header.shape}.")
         data = stream.read(header.nbytes)

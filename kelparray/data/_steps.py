@@ -71,7 +71,7 @@ def _mirrored(place: Symbol, last: Symbol, chosen: Symbol) -> Symbol:
 def reads_backwards(steps: Sequence[Step]) -> bool:
     """Whether the first of these steps reads along a `Run` that may go backwards."""
     options = [option for step in steps for option in step.options]
-    bent = any(step.expression is resize for step in steps)
+    bent = any(step.expression in (resize, nearest, channels_first) for step in steps)
     bent |= ("padding", "edge") in options or ("padding", "reflect") in options
     return ("axis", -1) in options and not bent
 
@@ -115,6 +115,10 @@ def flip(read: Read, at: At, draw: Draw, last: Symbol, odds: Symbol, *, axis: in
     return read(tuple(moved))
 
 
+def channels_first(read: Read, at: At, draw: Draw) -> Symbol:
+    return read((*at[:-3], *at[-2:], at[-3]))
+
+
 def crop(read: Read, at: At, draw: Draw, fill: Any, *numbers: Any, padding: str | None) -> Symbol:
     """`numbers` are, for rows and then columns: the length, the least corner, how many corners."""
     moved, inside = [], []
@@ -138,6 +142,21 @@ def resize_numbers(old: int, new: int) -> tuple[int, int, int]:
     """For one axis: the last old index, and in fixed point the first centre and the spacing."""
     spacing = -(-old * 2**_FRACTION_BITS // new)
     return old - 1, (spacing - 2**_FRACTION_BITS) // 2, spacing
+
+
+def nearest_numbers(old: int, new: int) -> tuple[int, int, int]:
+    """As `resize_numbers`, but measured from the edge. Rounding up keeps whole places whole."""
+    half = -(-old * 2 ** (_FRACTION_BITS - 1) // new)
+    return old - 1, half, -(-old * 2**_FRACTION_BITS // new)
+
+
+def nearest(read: Read, at: At, draw: Draw, *numbers: Symbol) -> Symbol:
+    """The old pixel under each new one's centre. `numbers` are `nearest_numbers` for each axis."""
+    moved = []
+    for axis in range(2):
+        last, first, spacing = numbers[3 * axis : 3 * axis + 3]
+        moved.append(fn.minimum((at[axis - 2] * spacing + first) >> _FRACTION_BITS, last))
+    return read((*at[:-2], *moved))
 
 
 def resize(read: Read, at: At, draw: Draw, *numbers: Symbol, dtype: np.dtype) -> Symbol:

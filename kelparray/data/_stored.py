@@ -1,11 +1,12 @@
 """Arrays that lie in files: mapped where they can be, else inflated first."""
 
 import gzip
+import mmap
 import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -24,34 +25,68 @@ class InMemory:
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
 
+    def check(self) -> None:
+        """There is no file that could have changed."""
+
 
 class InFile:
     """An array mapped from a file. It pickles as its path, and takes no anonymous memory."""
 
-    def __init__(self, path: str | Path, offset: int, header: Header) -> None:
+    def __init__(self, path: str | Path, offset: int, header: Header, prefix: bytes = b"") -> None:
+        """`prefix` is what lies just before the data and describes it."""
         self._path = os.path.abspath(path)
         self._offset = offset
         self._header = header
+        self._prefix = prefix
+
+    @classmethod
+    def of(cls, file: IO[bytes], path: str | Path, start: int, offset: int, header: Header) -> Self:
+        """Map the very file that `header` was read from, between `start` and `offset`."""
+        file.seek(start)
+        stored = cls(path, offset, header, file.read(offset - start))
+        stored._mapping = _mapped(file)
+        return stored
+
+    @cached_property
+    def _mapping(self) -> mmap.mmap | None:
+        with open(self._path, "rb") as file:
+            return _mapped(file)
 
     @cached_property
     def array(self) -> np.ndarray:
-        nbytes = self._header.nbytes
-        if nbytes == 0:
+        if self._header.nbytes == 0:
             return self._header.over(b"")
-        if os.path.getsize(self._path) < self._offset + nbytes:
-            raise bad_file(self._path, "the file has shrunk since it was opened.")
-        return self._header.over(np.memmap(self._path, np.uint8, "r", self._offset, (nbytes,)))
+        self.check()
+        return self._header.over(np.frombuffer(self._mapping, np.uint8, -1, self._offset))  # type: ignore[arg-type]
+
+    def check(self) -> None:
+        """Refuse a file that was written over with another shape or dtype."""
+        if self._header.nbytes == 0:
+            return
+        mapping, end = self._mapping, self._offset + self._header.nbytes
+        # Touching a mapping past the end of its file would kill the process.
+        if mapping is None or min(len(mapping), mapping.size()) < end:
+            raise bad_file(self._path, "the file has shrunk since it was opened. Open it again.")
+        if mapping[self._offset - len(self._prefix) : self._offset] != self._prefix:
+            raise bad_file(self._path, "the file has changed since it was opened. Open it again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return InFile, (self._path, self._offset, self._header)
+        return InFile, (self._path, self._offset, self._header, self._prefix)
+
+
+def _mapped(file: IO[bytes]) -> mmap.mmap | None:
+    empty = os.fstat(file.fileno()).st_size == 0
+    return None if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 Stored = InMemory | InFile
 
 
-def inflate(stream: IO[bytes] | gzip.GzipFile, header: Header, path: str, member: str) -> Stored:
-    """The rest of a compressed stream from the file `path`, as an array."""
-    status = os.stat(path)
+def inflate(
+    stream: IO[bytes] | gzip.GzipFile, header: Header, file: IO[bytes], path: str, member: str
+) -> Stored:
+    """The rest of a compressed stream from `file`, which was opened at `path`, as an array."""
+    status = os.fstat(file.fileno())
     if header.nbytes > status.st_size * MAX_INFLATION:
         raise Malformed(
             f"the header claims shape {header.shape}, {header.nbytes:,} bytes, which a "

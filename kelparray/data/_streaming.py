@@ -16,7 +16,7 @@ from ._reader import Reader, Reading
 
 
 class Streaming:
-    """What every streamed epoch of a loader shares."""
+    """How to stream a dataset of one length, with samples of one shape."""
 
     def __init__(
         self,

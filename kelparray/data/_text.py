@@ -1,13 +1,13 @@
 """The text files beside a dataset (.idx, .lst, class names), however an editor saved them."""
 
-import codecs
+import json
 import os
 from array import array
 from collections.abc import Iterator
 
 import numpy as np
 
-from ._errors import DataError, Malformed, PathLike
+from ._errors import DataError, Malformed, PathLike, opened
 
 _MAX_LINE = 2**22
 # Files joined with `cat` have byte-order marks inside; DOS tools end a file with Ctrl-Z.
@@ -16,19 +16,17 @@ _PADDING = " \t\r\n\ufeff\xa0\x1a"
 
 def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     """The stripped lines that are neither blank nor `# ` comments, numbered from 1."""
-    with open(path, "rb") as raw:
-        start = raw.read(2)
-    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-16-le" if start[1:] == b"\0" else "utf-8"
-    # Only numbers matter, so file names in a legacy encoding do no harm.
-    with open(path, encoding=encoding, errors="replace") as file:
-        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
-            if len(line) == _MAX_LINE:
-                raise _bad_line(path, number, line, f"it is over {_MAX_LINE:,} characters long.")
-            if (line := line.strip(_PADDING)) and line[:2] not in ("#", "# "):
-                yield number, line
+    with opened(path) as raw:
+        encoding = json.detect_encoding(raw.read(4))  # Nothing in it is particular to JSON.
+        # Only numbers matter, so file names in a legacy encoding do no harm.
+        with open(raw.fileno(), encoding=encoding, errors="replace", closefd=False) as file:
+            file.seek(0)
+            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
+                if len(line) == _MAX_LINE:
+                    problem = f"it is over {_MAX_LINE:,} characters long."
+                    raise _bad_line(path, number, line, problem)
+                if (line := line.strip(_PADDING)) and line[:2] not in ("#", "# "):
+                    yield number, line
 
 
 def _bad_line(path: PathLike, number: int, line: str, problem: str) -> DataError:

@@ -1,10 +1,11 @@
 """Transforms that run on the device. A chain of them is one kernel.
 
 Give one, or a list, to `Loader(transform=)`, or call one on a batch. Crops, flips and `Resize`
-work on the last two axes, and `Normalize` on a sample's first. Each sample gets its own random
-choices. They have no gradient.
+work on the last two axes, and `Normalize` on a sample's first. `ToCHW` brings channels-last
+images into that order. Each sample gets its own random choices. They have no gradient.
 """
 
+import copy
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
@@ -13,6 +14,7 @@ import numpy as np
 
 from .._array._realarray import RealArray
 from .._array.creation import operand
+from .._core.caller import warn
 from .._core.dtypes import as_dtype
 from ..random._stream import default_stream
 from . import _steps
@@ -29,11 +31,13 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomVerticalFlip",
     "Resize",
+    "ToCHW",
 ]
 
 _Size = int | tuple[int, int]
 _FULL_SCALE = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
 _CHANNELS_AS_ARGUMENTS = 4
+_MOST_COLOURS = 4
 _NO_KEY = (np.uint32(0), np.uint32(0))
 
 
@@ -68,6 +72,24 @@ class _Transform:
     def _members(self) -> list[Any]:
         return [self]
 
+    def _settles_layout(self, field: Field) -> bool:
+        """Whether, after this transform, samples are known to end in a height and a width."""
+        return False
+
+
+class _Geometric(_Transform):
+    """A transform of the last two axes."""
+
+    def _settles_layout(self, field: Field) -> bool:
+        shape = field.shape
+        if len(shape) >= 3 and 0 < shape[-1] <= _MOST_COLOURS < min(shape[-3:-1]):
+            raise ValueError(
+                f"{self!r} takes the last two axes for height and width, but samples of shape "
+                f"{shape} look channels-last (HWC). Put transforms.ToCHW() before it. If "
+                f"they really are {shape[-1]} wide, say so with ToCHW(channel_axis=0)."
+            )
+        return True
+
     def _image_size(self, field: Field) -> tuple[int, int]:
         if len(field.shape) < 2 or 0 in field.shape[-2:]:
             raise ValueError(
@@ -98,6 +120,40 @@ class Compose(_Transform):
 
     def _members(self) -> list[Any]:
         return self._flat
+
+
+class ToCHW(_Transform):
+    """Turn (height, width, channels) samples into (channels, height, width).
+
+    `channel_axis=0` moves nothing. It says that the channels are first already, for samples so
+    narrow that crops, flips and `Resize` would refuse them as channels-last.
+    """
+
+    def __init__(self, channel_axis: Literal[-1, 0] = -1) -> None:
+        super().__init__(channel_axis=channel_axis)
+        if channel_axis not in (-1, 0):
+            raise ValueError(f"{self!r}: channel_axis must be -1 (last) or 0 (first).")
+        self._moves = channel_axis == -1
+
+    def _settles_layout(self, field: Field) -> bool:
+        return True
+
+    def _steps(self, field: Field) -> list[Step]:
+        if not self._moves:
+            return []
+        if len(field.shape) < 3:
+            raise ValueError(
+                f"{self!r} takes samples of shape (height, width, channels), not {field.shape}. "
+                "Those without a channel axis do not need it."
+            )
+        *outer, height, width, channels = field.shape
+        if height <= _MOST_COLOURS < min(width, channels):
+            raise ValueError(
+                f"{self!r} moves the last axis to the front, but samples of shape {field.shape} "
+                "look channels-first already. Leave it out."
+            )
+        result = Field((*outer, channels, height, width), field.dtype)
+        return [Step(_steps.channels_first, result, _steps.IMAGE)]
 
 
 class Convert(_Transform):
@@ -145,7 +201,7 @@ class Normalize(_Transform):
         if channels > 1 and field.shape[:1] != (channels,):
             raise ValueError(
                 f"Normalize has {channels} channels, but the samples have shape {field.shape}. "
-                "Channels are a sample's first axis."
+                "Channels are a sample's first axis; if yours are last, put ToCHW() before it."
             )
         if field.dtype in _FULL_SCALE and self._table[0].max() > 1:
             raise ValueError(
@@ -161,7 +217,7 @@ class Normalize(_Transform):
         return [*steps, Step(_steps.normalize, result, needs, numbers, (("table", as_table),))]
 
 
-class RandomCrop(_Transform):
+class RandomCrop(_Geometric):
     """Pad each sample, then cut out `size`, as (height, width) or one number, at a random place.
 
     Args:
@@ -215,7 +271,7 @@ class RandomCrop(_Transform):
         return fill
 
 
-class CenterCrop(_Transform):
+class CenterCrop(_Geometric):
     """Cut out the middle `size`, as (height, width) or one number. Smaller samples get zeros."""
 
     def __init__(self, size: _Size) -> None:
@@ -234,7 +290,7 @@ class CenterCrop(_Transform):
         return [Step(_steps.crop, result, _steps.IMAGE, tuple(numbers), (("padding", padding),))]
 
 
-class _RandomFlip(_Transform):
+class _RandomFlip(_Geometric):
     _random = True
     _axis: int
 
@@ -261,32 +317,71 @@ class RandomVerticalFlip(_RandomFlip):
     _axis = -2
 
 
-class Resize(_Transform):
-    """Resize bilinearly to (height, width), or so that the shorter side is one given number.
+class Resize(_Geometric):
+    """Resize to (height, width), or so that the shorter side is one given number.
 
-    It agrees with PyTorch's `interpolate(mode="bilinear")`, and so does not antialias. Integer
-    samples are rounded and keep their dtype.
+    Args:
+        interpolation: "bilinear" agrees with PyTorch's `interpolate(mode="bilinear")`, and so does
+            not antialias; integers are rounded and keep their dtype. "nearest" takes the pixel
+            under each new one's centre, as `mode="nearest-exact"` does, and so makes up no values.
+            None is "bilinear", except for a mask: in a loader's fields after the first, integers
+            and booleans get "nearest" unless they have the three channels of an image.
     """
 
-    def __init__(self, size: _Size) -> None:
-        super().__init__(size=size)
+    _interpolation: str | None = None
+    _field_number = 0
+
+    def __init__(
+        self, size: _Size, interpolation: Literal["bilinear", "nearest"] | None = None
+    ) -> None:
+        chosen = {} if interpolation is None else {"interpolation": interpolation}
+        super().__init__(size=size, **chosen)
+        if interpolation not in (None, "bilinear", "nearest"):
+            raise ValueError(f'{self!r}: interpolation must be "bilinear" or "nearest".')
         self._size = _integers(size, 2, 1, "Resize: size")
         self._keeps_proportions = np.size(size) == 1
+        self._interpolation = interpolation
+
+    def _blends(self, field: Field) -> bool:
+        if self._interpolation is not None:
+            return self._interpolation == "bilinear"
+        if not self._field_number or field.dtype.kind not in "biu":
+            return True
+        if field.dtype not in _FULL_SCALE or field.shape[-3:-2] != (3,):
+            return False
+        warn(
+            f"{self!r} blends field {self._field_number}, of {field.dtype} and shape "
+            f'{field.shape}, as a colour image. If it is a mask, pass interpolation="nearest"; '
+            'if not, interpolation="bilinear" silences this.'
+        )
+        return True
 
     def _steps(self, field: Field) -> list[Step]:
-        if field.dtype.kind != "f" and (field.dtype.kind not in "iu" or field.dtype.itemsize > 2):
-            raise TypeError(
-                f"{self!r} blends floats and integers of up to 16 bits, not {field.dtype}. "
-                "Put Convert() before it."
-            )
         old, new = self._image_size(field), self._size
         if self._keeps_proportions:
             new = tuple(length * new[0] // min(old) for length in old)
         if max(old) >= 2**24:
             raise ValueError(f"{self!r} takes sides below 2**24, not shape {field.shape}.")
-        numbers = (*_steps.resize_numbers(old[0], new[0]), *_steps.resize_numbers(old[1], new[1]))
         result = Field((*field.shape[:-2], *new), field.dtype)
-        return [Step(_steps.resize, result, _steps.IMAGE, numbers, (("dtype", field.dtype),))]
+        if not self._blends(field):
+            rows, columns = map(_steps.nearest_numbers, old, new)
+            return [Step(_steps.nearest, result, _steps.IMAGE, (*rows, *columns))]
+        if field.dtype.kind != "f" and (field.dtype.kind not in "iu" or field.dtype.itemsize > 2):
+            raise TypeError(
+                f"{self!r} blends floats and integers of up to 16 bits, not {field.dtype}. "
+                'Put Convert() before it, or for a mask pass interpolation="nearest".'
+            )
+        rows, columns = map(_steps.resize_numbers, old, new)
+        options = (("dtype", field.dtype),)
+        return [Step(_steps.resize, result, _steps.IMAGE, (*rows, *columns), options)]
+
+
+def _for_later_field(transform: Callable[..., Any], number: int) -> Callable[..., Any]:
+    """A transform as it applies to a loader's field after the first, which may be a mask."""
+    if isinstance(transform, Resize):
+        transform = copy.copy(transform)
+        transform._field_number = number
+    return transform
 
 
 def _integers(given: Any, count: int, least: int, name: str) -> tuple[int, ...]:

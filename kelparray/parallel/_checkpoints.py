@@ -1,7 +1,6 @@
 """Checkpoints of a job: ordinary ones, which one rank writes and all read."""
 
 import os
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ from ._agreement import require_same
 from ._world import ParallelError, named_ranks, refuse_in_capture, world
 
 _Path = str | os.PathLike[str]
-_BLOCK_BYTES = 2**22
 
 
 def save_checkpoint(
@@ -35,25 +33,18 @@ def load_checkpoint(
 ) -> Any:
     """`ka.load_checkpoint` on every rank, whatever number of ranks or devices wrote the file.
 
-    If the ranks do not all see the same bytes at `path`, none loads anything.
+    If the ranks do not all read the same checkpoint at `path`, none loads anything.
     """
+    caller = "load_checkpoint"
+
+    def read() -> tuple[dict[str, Any], _checkpoint.Saved]:
+        parts = _checkpoint.named_parts(caller, path, model, optimizer, scheduler)
+        return parts, _checkpoint.read(path)
+
+    parts, saved = _together(caller, read)
     if world().size > 1:
-        checksum = _together("load_checkpoint", lambda: _checksum(path))
-        require_same("load_checkpoint", "files", {"checksum": checksum})
-    return _together(
-        "load_checkpoint",
-        lambda: _checkpoint.load_checkpoint(
-            path, model, optimizer, scheduler, random_state=random_state
-        ),
-    )
-
-
-def _checksum(path: _Path) -> str:
-    checksum = 0
-    with open(os.fspath(path), "rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
-    return f"{checksum:08x}"
+        require_same(caller, "files", {"checksum": saved.checksum})
+    return _together(caller, lambda: _checkpoint.restore(saved, parts, random_state))
 
 
 def _together(caller: str, action: Callable[[], Any]) -> Any:

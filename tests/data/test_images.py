@@ -67,6 +67,80 @@ def test_16_bits_are_scaled(read, format):
     assert read(content).tolist() == [[[0, 1, 128, 255]]] * 3
 
 
+def tiff(pixels, width, bits, channels=1, photometric=1, more=()):
+    """One row of uncompressed pixels, which Pillow could not write itself."""
+    tags = {256: width, 257: 1, 258: bits, 259: 1, 262: photometric, 273: 8, 277: channels}
+    tags |= {278: 1, 279: len(pixels), **dict(more)}
+    entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, tags[tag]) for tag in sorted(tags))
+    directory = struct.pack("<H", len(tags)) + entries + bytes(4)
+    return b"II*\0" + struct.pack("<I", 8 + len(pixels)) + pixels + directory
+
+
+TWELVE_BITS = np.array([0, 16, 2048, 4095], "<u2")
+
+
+@pytest.mark.filterwarnings("error")
+def test_12_bits_fill_the_range(read):
+    expected = [[[0, 1, 128, 255]]] * 3
+    assert read(tiff(bytes.fromhex("000010800fff"), 4, 12)).tolist() == expected
+    assert read(tiff(TWELVE_BITS.tobytes(), 4, 16, more={281: 4095})).tolist() == expected
+    assert read(encode(TWELVE_BITS[None]), bits=12).tolist() == expected
+    assert read(encode(TWELVE_BITS[None]), bits=16).tolist() == [[[0, 0, 8, 15]]] * 3
+    assert not read(encode(TWELVE_BITS[None] * 0)).any()
+    inverted = tiff((TWELVE_BITS << 4).tobytes(), 4, 16, photometric=0)
+    assert (255 - read(inverted)).tolist() == expected
+
+
+def test_12_bits_that_a_file_does_not_declare(read, tmp_path):
+    colour = tiff(TWELVE_BITS.repeat(3).tobytes(), 4, 16, channels=3, photometric=2)
+    for content, remedy in [(encode(TWELVE_BITS[None], "TIFF"), "bits=12"), (colour, "8 bits")]:
+        with pytest.warns(RuntimeWarning, match=f"nearly black.*{remedy}"):
+            read(content)
+    with pytest.raises(data.DataError, match="low bits"):
+        read(colour, bits=12)
+    with pytest.raises(data.DataError, match="4095.*bits=10"):
+        read(encode(TWELVE_BITS[None]), bits=10)
+    with data.RecordIOWriter(tmp_path / "a.rec") as writer:
+        writer.write(encode(TWELVE_BITS[None]))
+    assert data.RecordIO(tmp_path / "a.rec", bits=12)[0][0].max() == 255
+
+
+def flat_jpeg(frame, bits, side=16):
+    """A JPEG whose every difference is zero: as a lossless one, all of it is mid-grey."""
+
+    def segment(marker, content):
+        return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
+
+    size = segment(frame, struct.pack(">BHHB3B", bits, side, side, 1, 1, 0x11, 0))
+    table = segment(0xC4, bytes([0, 1]) + bytes(16))
+    scan = segment(0xDA, bytes([1, 1, 0, 1, 0, 0]))
+    return b"\xff\xd8" + size + table + scan + bytes(side * side // 8) + b"\xff\xd9"
+
+
+def test_lossless_jpeg_is_read_at_any_size(read):
+    assert_same([read(flat_jpeg(0xC3, 8))], [np.full((3, 16, 16), 128, np.uint8)])
+    assert_same([read(flat_jpeg(0xC3, 8), size=4)], [np.full((3, 4, 4), 128, np.uint8)])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (flat_jpeg(0xC3, 16), "lossless JPEG of 16 bits"),
+        (flat_jpeg(0xCB, 8), "lossless JPEG of 8 bits"),
+        (flat_jpeg(0xF7, 8), "JPEG-LS"),
+        (flat_jpeg(0xC1, 12), "12-bit JPEG"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(40), "HEIC.*pillow-heif"),
+        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1heix" + bytes(40), "HEIC.*pillow-heif"),
+        (b"\xff\x0a" + bytes(40), "JPEG XL"),
+        (tiff(bytes(8), 4, 14), "TIFF.*14 bits"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_sound_images_that_cannot_be_read_name_the_cause(read, content, cause):
+    with pytest.raises(data.DataError, match=cause):
+        read(content)
+
+
 @pytest.mark.parametrize("values", [np.float32([[0.5]]), np.int32([[70000]])])
 def test_pixels_of_unknown_range_are_refused(read, values):
     with pytest.raises(data.DataError, match="8 or 16 bits"):
@@ -149,6 +223,7 @@ def test_absurd_sizes_are_refused(read, side):
         {"size": 10**6},
         {"channels": 4},
         {"fit": ""},
+        {"bits": 7},
     ],
 )
 def test_bad_options(tmp_path, options):

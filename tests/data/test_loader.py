@@ -144,7 +144,7 @@ def test_random_crops_vary_by_sample_and_epoch_but_not_by_threads(bank, resident
     def two_epochs(threads, **options):
         loader = data.Loader(
             source, devices=bank, resident=resident, num_threads=threads,
-            transform=T.RandomCrop(8), **options,
+            transform=T.RandomCrop(8), seed=0, **options,
         )  # fmt: skip
         return np.concatenate([joined(loader)[0] for _ in range(2)])
 
@@ -241,7 +241,7 @@ def test_samples_past_the_buffer_limit_are_kept_in_chunks(monkeypatch, bank, row
     source = data.Arrays(images(75), images(75, (1904,)) > 99, np.arange(75))
 
     def epoch(device):
-        options = {"shuffle": True, "resident": True, "transform": AUGMENT[:2]}
+        options = {"shuffle": True, "resident": True, "transform": AUGMENT[:2], "seed": 0}
         return joined(data.Loader(source, 1, devices=device, **options))
 
     expected = epoch("cpu")
@@ -290,14 +290,6 @@ def test_auto_leaves_the_model_its_memory():
         assert flat(labels_of(too_bold)) == list(range(200))
     finally:
         ka.set_memory_limit(None, FOUR[3])
-
-
-def test_auto_does_not_freeze_augmentation_on_the_host():
-    generator = np.random.default_rng(0)
-    flipping = numbered(64).map(lambda x, y: (x[..., :: generator.choice([1, -1])], y))
-    loader = data.Loader(flipping[:40], 8, devices="cpu")
-    assert loader.mode == "streaming" and "differs" in loader.stats().reason
-    assert data.Loader(numbered(64).map(lambda x, y: x), 8, devices="cpu").mode == "resident"
 
 
 def test_resident_decodes_once_in_the_threads():

@@ -151,6 +151,8 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "utf-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "cp1252": lambda text: text.encode("cp1252"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \t\n")).encode(),
     "spaces": lambda text: text.replace("\t", " \t ").replace("\n", "\t\n").rstrip().encode(),

@@ -118,10 +118,119 @@ def test_resize_of_extreme_integers():
     assert np.abs(run(T.Resize((7, 9)), x) - resized(x.astype(float), 7, 9)).max() < 0.55
 
 
+@given(*[st.integers(1, 70)] * 4)
+def test_nearest_takes_the_pixel_under_each_centre(height, width, new_height, new_width):
+    x = np.arange(height * width).reshape(1, height, width)
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for old, new in ((height, new_height), (width, new_width))
+    )
+    got = run(T.Resize((new_height, new_width), "nearest"), x)
+    assert_array_equal(got, x[:, rows][:, :, columns], strict=True)
+
+
+def test_nearest_agrees_with_pytorch():
+    torch = pytest.importorskip("torch")
+    x = images(2, (3, 17, 31))
+    for size in ((8, 16), (64, 11)):
+        expected = torch.nn.functional.interpolate(torch.from_numpy(x), size, mode="nearest-exact")
+        assert_array_equal(run(T.Resize(size, "nearest"), x), expected)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f4"])
+def test_nearest_and_a_flip_on_devices(device, dtype):
+    x = (images(3, (6, 37)) % 3).astype(dtype)
+    chain = [T.Resize((12, 111), "nearest"), T.RandomHorizontalFlip(1)]
+    (got,) = joined(data.Loader(x, 3, devices=device, transform=chain))
+    assert_array_equal(got, x.repeat(2, 1).repeat(3, 2)[..., ::-1], strict=True)
+
+
+@both_modes
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i8"])
+@pytest.mark.parametrize("shape", [(8, 10), (1, 8, 10), (5, 8, 10)])
+def test_a_mask_that_shares_its_images_resize_keeps_its_labels(resident, dtype, shape):
+    x, mask = images(6), (images(6, shape) // 128 * 20).astype(dtype)
+
+    def epoch(resize):
+        geometry = T.Compose([T.RandomCrop(7), lambda x: x, resize, T.RandomHorizontalFlip()])
+        options = {"resident": resident, "transform": {0: geometry, 1: geometry}, "seed": 0}
+        return joined(data.Loader(data.Arrays(x, mask), 4, devices="cpu", **options))
+
+    pictures, masks = epoch(T.Resize(12))
+    blocky, expected = epoch(T.Resize(12, "nearest"))
+    assert_array_equal(masks, expected, strict=True)
+    assert_array_equal(np.unique(masks), np.unique(mask))
+    assert (pictures != blocky).any()
+
+
+def test_later_fields_that_are_pictures_blend():
+    def second(field, resize):
+        source = data.Arrays(images(2), field)
+        return joined(data.Loader(source, 2, devices="cpu", transform={1: resize}))[1]
+
+    grey, resize = images(2, (8, 10)), T.Resize(12)
+    assert_array_equal(second(grey / 2, resize), run(resize, grey / 2))
+    assert_array_equal(second(grey, T.Resize(12, "bilinear")), run(resize, grey))
+    with pytest.warns(RuntimeWarning, match='field 1.*interpolation="nearest"'):
+        assert_array_equal(second(images(2), resize), run(resize, images(2)))
+
+
+SPATIAL = [
+    T.RandomHorizontalFlip(),
+    T.RandomVerticalFlip(),
+    T.RandomCrop(3, 2),
+    T.CenterCrop(6),
+    T.Resize(6),
+    T.Resize(6, "nearest"),
+]
+
+
+@pytest.mark.parametrize("transform", SPATIAL, ids=repr)
+@pytest.mark.parametrize("shape", [(8, 10, 1), (8, 10, 3), (8, 8, 4), (2, 8, 10, 3)])
+def test_channels_last_is_refused_with_the_remedy(transform, shape):
+    x = images(4, shape)
+    for before in ([], [T.Convert()], [lambda x: x]):
+        with pytest.raises(ValueError, match=r"channels-last.*ToCHW\(\)"):
+            list(data.Loader(x, 4, devices="cpu", transform=[*before, transform]))
+    with pytest.raises(ValueError, match="channels-last"):
+        transform(x)
+    fixed, expected = (
+        joined(data.Loader(values, 4, devices="cpu", transform=chain, seed=0))[0]
+        for values, chain in ((x, [T.ToCHW(), transform]), (np.moveaxis(x, -1, -3), transform))
+    )
+    assert_array_equal(fixed, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1"])
+def test_to_chw_shares_the_kernel(device, dtype):
+    x = (images(5, (9, 37, 3)) // 100).astype(dtype)
+    chain = [T.ToCHW(), T.RandomHorizontalFlip(1), T.Convert(scale=1), T.Normalize([0, 1, 2], 2)]
+    loader = data.Loader(x, 5, devices=device, transform=chain, resident=False)
+    with ka.track() as counts:
+        ((got,),) = loader
+    expected = ((x[:, :, ::-1] - np.arange(3)) / 2).transpose(0, 3, 1, 2)
+    assert_array_equal(got.numpy(), expected)
+    assert counts.launches == 1 or device == "cpu"
+
+
+def test_narrow_channels_first_samples():
+    x, flip = images(2, (6, 8, 10)), T.RandomHorizontalFlip(1)
+    narrowed = T.Compose([T.CenterCrop((8, 2)), lambda x: x, flip])
+    assert_array_equal(run(narrowed, x), x[..., [5, 4]])
+    assert_array_equal(run(T.Compose([T.ToCHW(0), flip]), x[..., :3]), x[..., 2::-1])
+
+
+def test_a_resize_pickled_without_its_interpolation_blends():
+    old = object.__new__(T.Resize)
+    vars(old).update(_options={"size": 4}, _pipelines={}, _size=(4, 4), _keeps_proportions=True)
+    assert_array_equal(run(old, images(2)), run(T.Resize(4, "bilinear"), images(2)))
+
+
 SIZES = st.tuples(st.integers(2, 12), st.integers(2, 12))
 GEOMETRY = st.one_of(
     st.builds(T.CenterCrop, SIZES),
-    st.builds(T.Resize, SIZES),
+    st.builds(T.Resize, SIZES, st.sampled_from(["bilinear", "nearest"])),
     st.builds(
         T.RandomCrop,
         st.integers(2, 4),
@@ -221,6 +330,10 @@ def test_a_captured_transform_makes_new_choices(bank):
         (lambda: T.RandomCrop(4, 1, fill=-1), ValueError, "cannot hold the fill"),
         (lambda: T.Resize(2.5), ValueError, "size must be"),
         (lambda: T.Compose([T.Convert("int64"), T.Resize(4)]), TypeError, "Convert"),
+        (lambda: T.Resize(4, "cubic"), ValueError, "interpolation must be"),
+        (lambda: T.ToCHW(), ValueError, "channels-first already"),
+        (lambda: T.ToCHW(1), ValueError, "channel_axis must be"),
+        (lambda: T.Compose([lambda x: x[:, 0], T.ToCHW()]), ValueError, "do not need it"),
         (lambda: T.RandomHorizontalFlip(2), ValueError, "probability"),
         (lambda: T.Normalize(0, 0), ValueError, "no std may be zero"),
         (lambda: T.Normalize([0, 0], [1, 1, 1]), ValueError, "every channel"),

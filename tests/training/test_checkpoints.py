@@ -6,15 +6,18 @@ import os
 import signal
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors import safe_open
 
 import kelparray as ka
 from kelparray import nn, optim
+from kelparray._array import _streaming
 from kelparray.random._stream import default_stream
 
 # Written by format version 1. Never make it again: users have files like it.
@@ -132,6 +135,51 @@ def test_truncated_files_are_refused(path):
     for length in (0, 5, 8, 100, len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:length])
         refused(path, run, "truncated")
+
+
+@pytest.mark.parametrize("chunk", [40, 2**20], ids=["chunked", "whole"])
+def test_damage_is_refused(path, monkeypatch, chunk):
+    monkeypatch.setattr(_streaming, "CHUNK_BYTES", chunk)
+    saved, run = train(build(), 2), build(seed=1)
+    ka.save_checkpoint(path, *saved, extra=1234)
+    whole = path.read_bytes()
+    start = 8 + int.from_bytes(whole[:8], "little")
+    for place in [*range(start, len(whole), 41), whole.index(b"1234"), whole.index(b'"F32"') + 1]:
+        damaged = bytearray(whole)
+        damaged[place] ^= ord("F") ^ ord("I")
+        path.write_bytes(damaged)
+        refused(path, run, "checksum")
+    with pytest.warns(RuntimeWarning, match="checksum does not match"):
+        assert "model.0.weight" in ka.load(path)
+    path.write_bytes(whole)
+    assert ka.load_checkpoint(path, *run) == 1234
+    assert snapshot(run) == snapshot(saved)
+
+
+def test_the_checksum_is_as_documented(path):
+    ka.save_checkpoint(path, nn.Linear(2, 1))
+    with safe_open(path, "np") as file:
+        metadata, arrays = file.metadata(), safetensors.numpy.load_file(path)
+    text = f"kelparray.checkpoint\0{1}\0kelparray.state\0{metadata['kelparray.state']}\0".encode()
+    text += b"model.bias\0F32\0" + b"1\0" + arrays["model.bias"].tobytes()
+    text += b"model.weight\0F32\0" + b"1,2\0" + arrays["model.weight"].tobytes()
+    assert metadata["kelparray.checksum"] == f"{zlib.crc32(text):08x}"
+
+
+def test_a_checkpoint_edited_with_save_gets_a_new_checksum(path):
+    with safe_open(path, "np") as file:
+        metadata = file.metadata()
+    edited, model = path.with_suffix(".safetensors"), build()[0]
+    ka.save(edited, {**ka.load(path), "model.3.bias": np.float32([5, 6])}, metadata)
+    ka.load_checkpoint(edited, model)
+    assert model[3].bias.tolist() == [5, 6]
+
+
+def test_saving_downloads_each_array_once(gpu, path):
+    model = nn.Linear(8, 4).to(gpu)
+    with ka.track() as counts:
+        ka.save_checkpoint(path, model)
+    assert counts.download_bytes == 4 * 36
 
 
 def test_other_files_are_refused(path):
