@@ -1,5 +1,6 @@
 """Arrays in the autograd graph: recording, saved values, views, writes and leaves."""
 
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from .._core.state import state
 from .._runtime.control import switched
 from .._runtime.dispatch import copy
 from .._runtime.view import Storage, allocate
-from ..banks._bank import Bank, next_serial
+from ..banks._bank import Bank
+from ..banks._buffer import next_serial
 from ._realarray import RealArray, new_array
 
 
@@ -29,11 +31,12 @@ def edge_of(x: RealArray) -> Edge | None:
     """Where `x`'s gradient goes. A view's edge is made on demand, from its base's present one."""
     base = x._base
     if base is not None and x._base_edge is not base._edge and base._storage is x._storage:
-        x._base_edge, x._edge = base._edge, None
-        if base._edge is not None:
+        edge, base_edge = None, base._edge
+        if base_edge is not None:
             region = Region(base._layout, x._layout, x._offset - base._offset)
-            node = Node("view", (base._edge,), lambda grad: (Patch(region, grad),))
-            x._edge = Edge(node, 0, Form(x.shape, x.dtype, None))
+            node = Node("view", (base_edge,), lambda grad: (Patch(region, grad),))
+            edge = Edge(node, 0, Form(x.shape, x.dtype, None))
+        x._edge, x._base_edge = edge, base_edge  # In this order, for other threads that look.
     return x._edge
 
 
@@ -174,12 +177,21 @@ class Accumulator:
     def __init__(self, leaf: RealArray) -> None:
         self.leaf = weakref.ref(leaf)
         self.hooks: list[Callable[[RealArray], None]] = []
+        self._lock = threading.Lock()  # Threads may call backward at once.
 
     def __call__(self, grad: RealArray) -> tuple[()]:
         leaf = self.leaf()
         if leaf is None or leaf._edge is None:
             return ()
-        grad, total = grad.to_device(leaf.device), leaf.grad
+        grad = grad.to_device(leaf.device)
+        with self._lock:
+            self._add(leaf, grad)
+        for hook in self.hooks:
+            hook(leaf)
+        return ()
+
+    def _add(self, leaf: RealArray, grad: RealArray) -> None:
+        total = leaf.grad
         if total is not None:
             check_gradient(leaf, total)
             xp.add(total, grad, out=total)
@@ -191,9 +203,6 @@ class Accumulator:
                 own = new_array(leaf._bank, layout)
                 copy(grad, own)
                 leaf.grad = own
-        for hook in self.hooks:
-            hook(leaf)
-        return ()
 
 
 def set_requires_grad(x: RealArray, wanted: bool) -> None:

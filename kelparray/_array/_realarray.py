@@ -1,20 +1,21 @@
 """The array class: what it holds, where it lives, and its place in the graph."""
 
+import sys
 import weakref
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from .. import _array as xp
 from .._autograd import Edge
 from .._core.dtypes import DType
-from .._core.errors import ResidencyError
-from .._core.layout import Layout, Shape
+from .._core.errors import DeviceError, ResidencyError
+from .._core.layout import Layout, Shape, dense_layout
 from .._core.state import state
 from .._runtime import transfer
 from .._runtime.view import Storage, View, allocate
-from ..banks._bank import Bank, Device
+from ..banks._bank import Bank, Buffer, Device
 from ..banks._registry import HOST, find_bank
 from ._interop import Interop
 from ._methods import Methods
@@ -223,6 +224,8 @@ class RealArray(Operators, Methods, Interop, View):
         return self.__deepcopy__({})
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if not self.is_leaf and state.grad_enabled:  # Gradients flow back through the copy.
+            return cast(Self, self.copy("K"))
         twin = _rebuild(type(self), self.detach().copy("K"), self.requires_grad)
         twin.grad = None if self.grad is None else self.grad.copy("K")
         return twin
@@ -321,7 +324,17 @@ def _rebuild(kind: Any, values: RealArray, requires_grad: bool) -> Any:
 
 
 def _unpickle(kind: type, values: np.ndarray, device: str, requires_grad: bool) -> Any:
-    return _rebuild(kind, xp.asarray(values, device=device), requires_grad)
+    try:
+        array = xp.asarray(values, device=device)
+    except DeviceError as error:
+        workers = sys.modules.get("multiprocessing")
+        if workers is None or workers.parent_process() is None:
+            raise
+        # A pool's worker that fails to unpickle its task dies, and the pool waits for ever.
+        buffer = Buffer(find_bank(device), None, values.nbytes)
+        buffer.fault = f"it was sent to a process that has no device ({error})"
+        array = RealArray(Storage(buffer), dense_layout(values.dtype, values.shape))
+    return _rebuild(kind, array, requires_grad)
 
 
 # These modules need the class, and the class needs them only when its methods run.

@@ -84,11 +84,7 @@ class Program:
 
     def allocate(self) -> list[Buffer]:
         """Buffers for the made slots, then the arenas. Each call prefers the blocks of the last."""
-        buffers = []
-        for slot in self._fresh:
-            block = slot.bank.pool.take(slot.nbytes, self._blocks)
-            buffers.append(Buffer(slot.bank, block.memory, slot.nbytes, block))
-        return buffers
+        return [slot.bank.pool.take(slot.nbytes, self._blocks) for slot in self._fresh]
 
     def run(self, buffers: list[Buffer], origins: list[int], numbers: Sequence[Any]) -> None:
         """Launch everything. Each buffer has its origin in bytes; `numbers` are the live ones."""

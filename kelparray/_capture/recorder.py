@@ -18,7 +18,7 @@ from .._runtime.control import switched
 from .._runtime.dispatch import copy
 from .._runtime.live import LiveNumber, Touches
 from .._runtime.view import Storage, View, scratch
-from ..banks._bank import next_serial
+from ..banks._buffer import next_serial
 from .graph import HostCall, Node, Ref, Slot
 from .python.guards import Change
 from .python.reads import WHOLE

@@ -32,8 +32,7 @@ class View:
 
 def allocate(bank: Bank, nbytes: int) -> Buffer:
     """An uninitialised buffer, by preference in a block that the running layer had before."""
-    block = bank.pool.take(nbytes, state.layer_cache)
-    return Buffer(bank, block.memory, nbytes, block)
+    return bank.pool.take(nbytes, state.layer_cache)
 
 
 def scratch(bank: Bank, layout: Layout) -> View:

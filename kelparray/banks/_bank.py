@@ -1,6 +1,5 @@
 """The Bank protocol: what a place for arrays must be able to do."""
 
-import itertools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,40 +10,10 @@ import numpy as np
 from .._core.errors import ResidencyError
 from .._core.layout import Layout
 from .._core.operations import Operation
+from ._buffer import Buffer
 from ._decompose import decompose
 from ._plan import Plan, Replayer
-from ._pool import Block, Pool
-
-next_serial = itertools.count(1).__next__
-
-
-class Buffer:
-    """Memory in one bank, leased until this object dies.
-
-    `memory` is what the bank's `allocate` returned. `event` belongs to the bank, which may keep
-    its marker for the last write there.
-    """
-
-    __slots__ = (
-        *("bank", "memory", "nbytes", "block", "serial", "version", "event", "writer"),
-        *("fault", "readonly", "exported", "__weakref__"),
-    )
-
-    def __init__(self, bank: "Bank", memory: Any, nbytes: int, block: Block | None = None) -> None:
-        self.block = block
-        self.bank, self.memory, self.nbytes = bank, memory, nbytes
-        self.serial = next_serial()
-        self.version = 0 if block else 1  # Counts writes; foreign memory arrives written.
-        self.event: Any = None
-        self.writer = "a transfer"  # The operation that wrote last, for error messages.
-        self.fault: str | None = None  # Why the contents cannot be trusted.
-        self.readonly = False
-        self.exported = False
-
-    def __del__(self) -> None:
-        block = self.block
-        if block is not None:
-            block.pool.release(block)
+from ._pool import Pool
 
 
 class Device:

@@ -1,14 +1,18 @@
 """Recycling device memory: size classes, per-layer preference and a budget."""
 
+import contextlib
 import gc
 import itertools
+import os
 import threading
+import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core.errors import OutOfMemoryError, format_bytes
 from .._core.state import count
+from ._buffer import Buffer
 
 if TYPE_CHECKING:
     from ._bank import Bank
@@ -20,6 +24,7 @@ _REMEMBERED = 1024
 _BLOCKS_PER_LAYER = 256
 
 _serials = itertools.count(1)
+_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
 
 class MemoryStats(NamedTuple):
@@ -92,51 +97,70 @@ class Pool:
         self._idle: dict[int, dict[Block, None]] = {}
         self._by_age: dict[Block, None] = {}
         self._evicted: dict[int, None] = {}
-        # Buffers die at any moment, even inside take(), so release() takes no lock.
-        self._returned: deque[Block] = deque()
+        self._blocks: set[Block] = set()
+        # A dying buffer runs no Python code, in which a Ctrl-C would be lost: its weak reference
+        # is appended to `_returned`, at any moment and without the lock.
+        self._leases: dict[weakref.ref[Buffer], Block] = {}
+        self._returned: deque[weakref.ref[Buffer]] = deque()
+        self._interrupted = False  # Whether the accounts were left half changed.
         self._lock = threading.RLock()
+        _pools.add(self)
 
     def take(
         self,
         nbytes: int,
         cache: BlockCache | None = None,
         accept: Callable[[Block], bool] | None = None,
-    ) -> Block:
+    ) -> Buffer:
         """Lease a block: one that `cache` had before, else any idle one, else a new one."""
         size = self._size_class(nbytes) if self.recycle and not self.exact else nbytes or 1
         with self._lock:
-            if self._returned:
-                self._collect()
-            block = self._reuse(nbytes, size, cache, accept) if self.recycle else None
-            if block is None:
-                block = self._allocate(nbytes, size)
-                if cache is not None and self.recycle:
-                    cache.remember(block, size)
-            block.request = nbytes
-            self._in_use += block.size
-            if self._in_use > self._peak:
-                self._peak = self._in_use
-        return block
+            try:  # As `_changing`, which would be too slow here.
+                if self._returned or self._interrupted:
+                    self._collect()
+                block = self._reuse(nbytes, size, cache, accept) if self.recycle else None
+                if block is None:
+                    block = self._allocate(nbytes, size)
+                    if self.recycle:
+                        self._blocks.add(block)
+                        if cache is not None:
+                            cache.remember(block, size)
+                buffer = Buffer(self.bank, block.memory, nbytes, block)
+                if not self.recycle:
+                    block.memory = None  # So that it goes as soon as the buffer does.
+                self._leases[weakref.ref(buffer, self._returned.append)] = block
+                block.request = nbytes
+                self._in_use += block.size
+                if self._in_use > self._peak:
+                    self._peak = self._in_use
+            except BaseException:
+                self._interrupted = True
+                raise
+        return buffer
 
-    def release(self, block: Block) -> None:
-        """End a lease."""
-        if self.recycle:
-            block.used = self.bank.last_work
-        else:
-            block.memory = None
-        self._returned.append(block)
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                self._collect()
+                yield
+            except BaseException:
+                self._interrupted = True
+                raise
+
+    def buffers(self) -> list[Buffer]:
+        """The buffers that are alive."""
+        return [buffer for lease in list(self._leases) if (buffer := lease()) is not None]
 
     def discard(self, block: Block) -> None:
         """Give a block back to the bank, if it is idle."""
-        with self._lock:
-            self._collect()
+        with self._changing():
             if block.idle:
                 self._free(block)
 
     def empty(self) -> None:
         """Give every idle block back to the bank."""
-        with self._lock:
-            self._collect()
+        with self._changing():
             self._shrink_to(0)
             self._allowance = 0
             self._evicted.clear()
@@ -149,15 +173,13 @@ class Pool:
 
     def set_limit(self, limit: int) -> None:
         """Cap the bytes held. Arrays that already exist stay."""
-        with self._lock:
-            self._collect()
+        with self._changing():
             self.limit = limit
             self._shrink_to(limit)
 
     def stats(self, reset_peak: bool = False) -> MemoryStats:
         """The accounts as they stand."""
-        with self._lock:
-            self._collect()
+        with self._changing():
             if reset_peak:
                 self._peak = self._in_use
             return MemoryStats(self._in_use, self._cached, self._peak, self.limit)
@@ -177,14 +199,32 @@ class Pool:
         return -(-nbytes // step) * step
 
     def _collect(self) -> None:
+        if self._interrupted:
+            self._recount()
         while self._returned:
-            block = self._returned.popleft()
-            self._in_use -= block.size
-            if self.recycle:
-                block.idle = True
-                self._cached += block.size
-                self._idle.setdefault(block.size, {})[block] = None
-                self._by_age[block] = None
+            block = self._leases.pop(self._returned.popleft(), None)
+            if block is not None:
+                self._in_use -= block.size
+                if self.recycle:
+                    self._shelve(block)
+
+    def _shelve(self, block: Block) -> None:
+        block.idle, block.used = True, self.bank.last_work
+        self._cached += block.size
+        self._idle.setdefault(block.size, {})[block] = None
+        self._by_age[block] = None
+
+    def _recount(self) -> None:
+        """Make the accounts again from the blocks and the living buffers."""
+        self._leases = {x: block for x, block in self._leases.items() if x() is not None}
+        leased = set(self._leases.values())
+        self._idle, self._by_age, self._cached = {}, {}, 0
+        self._in_use = sum(block.size for block in leased)
+        for block in sorted(self._blocks, key=lambda block: block.serial):
+            block.idle = False
+            if block not in leased:
+                self._shelve(block)
+        self._interrupted = False
 
     def _reuse(
         self,
@@ -216,8 +256,9 @@ class Pool:
         return block
 
     def _free(self, block: Block) -> None:
-        self.bank.free(self._claim(block).memory)
-        block.memory = block.used = None
+        self._blocks.remove(self._claim(block))
+        memory, block.memory, block.used = block.memory, None, None
+        self.bank.free(memory)
 
     def _shrink_to(self, held: float) -> None:
         while self._by_age and self._in_use + self._cached > held:
@@ -255,3 +296,13 @@ class Pool:
                     count("allocations")
                 return Block(self, memory, fitting)
         raise self.out_of_memory(f"{format_bytes(nbytes)} were requested")
+
+
+def _unlock_all() -> None:
+    """In a forked child, the threads that may have held the locks are gone."""
+    for pool in _pools:
+        pool._lock, pool._interrupted = threading.RLock(), True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)

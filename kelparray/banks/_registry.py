@@ -1,6 +1,8 @@
 """Device names, and the banks behind them."""
 
+import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -95,6 +97,12 @@ def _find_opencl() -> Sequence[Bank]:
     from ._opencl import find_banks  # Deferred: `import kelparray` loads no driver.
 
     return find_banks()
+
+
+@atexit.register  # On import, so that it runs after the program's own handlers.
+def _close_opencl() -> None:
+    if queues := sys.modules.get(f"{__package__}._opencl.queues"):
+        queues.close_all()
 
 
 register_bank("gpu", _find_opencl)

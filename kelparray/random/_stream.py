@@ -11,6 +11,7 @@ as arguments:
     _dropout(x, p, *default_stream().next_key())
 """
 
+import hashlib
 import operator
 import os
 import threading
@@ -78,6 +79,8 @@ def as_seed(seed: Any) -> int:
 class Stream:
     """A sequence of keys. Threads that share one never get the same key."""
 
+    children = 0  # Processes forked since it was seeded.
+
     def __init__(self, seed: int, counter: int = 0) -> None:
         self._lock = threading.Lock()
         self._seed, self._counter = seed, counter
@@ -98,7 +101,7 @@ class Stream:
         """Go to a place in the stream of `seed`. Each replay of a capture does so again."""
 
         def go() -> tuple[()]:
-            self.state = as_seed(seed), counter
+            self.state, self.children = (as_seed(seed), counter), 0
             return ()
 
         live(go)
@@ -120,6 +123,21 @@ class Stream:
 
 
 _DEFAULT = Stream(as_seed(None))
+
+
+def _before_fork() -> None:
+    _DEFAULT.children += 1
+
+
+def _in_forked_child() -> None:
+    """Each child gets a stream of its own, which a seeded parent repeats from run to run."""
+    _DEFAULT._lock = threading.Lock()
+    place = repr((_DEFAULT._seed, _DEFAULT._counter, _DEFAULT.children)).encode()
+    _DEFAULT.state, _DEFAULT.children = (int.from_bytes(hashlib.sha256(place).digest()[:8]), 0), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
 
 
 def default_stream() -> Stream:

@@ -5,7 +5,7 @@ import pytest
 from portability_helpers import altered, same, whole_numbers
 
 import kelparray as ka
-from kelparray.banks._opencl.queues import Queues
+from kelparray.banks._opencl.bank import OpenCLBank
 from kelparray.nn import functional as F
 
 WORK = {
@@ -61,8 +61,8 @@ def test_a_view_with_gaps_is_read_in_pieces(hurried):
 @pytest.mark.parametrize("wrap", [lambda function: function, ka.capture], ids=["eager", "captured"])
 def test_each_piece_is_submitted_by_itself(hurried, wrap, monkeypatch):
     """A watchdog times a whole submission, however many kernels are in it."""
-    double, ends, end_batch = wrap(lambda x: x + x), [], Queues.end_batch
-    monkeypatch.setattr(Queues, "end_batch", lambda self: (ends.append(1), end_batch(self)))
+    double, ends, submit = wrap(lambda x: x + x), [], OpenCLBank.submit
+    monkeypatch.setattr(OpenCLBank, "submit", lambda self: (ends.append(1), submit(self)))
     for seed in range(4):
         a = whole_numbers(3001, seed=seed)
         x = ka.asarray(a, device=hurried)

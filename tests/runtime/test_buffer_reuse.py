@@ -29,13 +29,14 @@ def poison_leases(bank):
     take, queues = bank.pool.take, bank.queues
 
     def poisoned(nbytes, cache=None, accept=None):
-        block = take(nbytes, cache, accept)
+        buffer = take(nbytes, cache, accept)
+        block = buffer.block
         if accept is None:
             fill = cl.enqueue_fill_buffer(
                 queues.compute, block.memory, np.uint8(255), 0, block.size
             )
             block.used = queues.last = fill
-        return block
+        return buffer
 
     bank.pool.take = poisoned
 

@@ -53,7 +53,7 @@ def test_no_blocking_call_gets_unfinished_work(gpu, x, monkeypatch):
     monkeypatch.setattr(cl.CommandQueue, "finish", lambda queue: faults.append("finish"))
     monkeypatch.setattr(cl, "wait_for_events", lambda events: faults.append("wait_for_events"))
     monkeypatch.setattr(cl, "enqueue_copy", copy)
-    depth = queues.FLUSH_EVERY * (queues.BATCHES_QUEUED + 2)
+    depth = queues.MOST_QUEUED + 32
     for action in (
         lambda y: y.numpy(),
         lambda y: y[::2].numpy(),

@@ -23,11 +23,12 @@ from .._numpy.bank import view_of
 from .._plan import Plan, Replayer
 from .launch import Builder, GroupTooLarge
 from .planners import PLANNERS
+from .process import check_process
 from .programs import Programs, new_kernel
-from .queues import Queues
+from .queues import MOST_QUEUED, Queues
 from .replay import BoundKernels
 from .tuning_file import load_tuning
-from .waiting import is_done, is_out_of_memory, wait
+from .waiting import LOST_ADVICE, is_done, is_out_of_memory, may_be_out_of_memory, wait
 
 _probed_limits: dict[int, int] = {}  # The largest group that a trivial kernel may have, by device.
 
@@ -60,6 +61,9 @@ class OpenCLBank(Bank):
         self.units = device.max_compute_units
         self.on_cpu = bool(device.type & cl.device_type.CPU)
         self.family = family or _family_for(device)
+        # Apple silicon reports event times in ticks of its 24 MHz clock.
+        in_ticks = device.platform.name == "Apple" and device.vendor == "Apple" and not self.on_cpu
+        self.nanoseconds_per_tick = 125 / 3 if in_ticks else 1
         self.tuning = load_tuning(device, self.family)
         self.pool.exact = device.platform.name == "Oclgrind"  # Padding would hide overruns.
         self._unchecked: Any = None
@@ -67,6 +71,7 @@ class OpenCLBank(Bank):
         self._unreported: weakref.WeakKeyDictionary[threading.Thread, str] = (
             weakref.WeakKeyDictionary()
         )
+        self._failure: tuple[Any, str] | None = None  # An event that no read has reported yet.
         self._profilers = 0
         self._messages: dict[str, int] = {}
         self._exports: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
@@ -112,7 +117,8 @@ class OpenCLBank(Bank):
         """The library's own error for one of pyopencl's."""
         if is_out_of_memory(error):
             return self.pool.out_of_memory(f"the driver refused work ({error})")
-        return DeviceError(f"The driver of {self.name or self.description} failed: {error}")
+        advice = f". {LOST_ADVICE}" if may_be_out_of_memory(error) else ""
+        return DeviceError(f"The driver of {self.name or self.description} failed: {error}{advice}")
 
     @contextlib.contextmanager
     def driver_errors(self) -> Iterator[None]:
@@ -121,6 +127,46 @@ class OpenCLBank(Bank):
             yield
         except cl.Error as error:
             raise self.translated(error) from None
+
+    def submit(self) -> None:
+        """Have the driver start what is queued, and sleep if the host has run too far ahead."""
+        queues = self.queues
+        queues.compute.flush()
+        if len(queues.pending) > MOST_QUEUED:
+            with contextlib.suppress(IndexError):  # Another thread has been here.
+                self._wait_quietly(queues.pending[-(MOST_QUEUED - MOST_QUEUED // 16)])
+
+    def _wait_quietly(self, event: Any) -> None:
+        """Wait where no result is asked for. A failure is left for the next read to raise."""
+        try:
+            self.queues.wait_for(event, f"queued work on {self.name}")
+        except (DeviceError, OutOfMemoryError):
+            if event is None or event.command_execution_status >= 0:
+                raise
+        self._find_failure()
+
+    def _find_failure(self) -> None:
+        """If a command has failed, spoil all that was written by it or after it."""
+        failed = self.queues.first_failure()
+        if failed is None:
+            return
+        events = self.queues.give_up_pending()
+        suspect, buffers = set(map(id, events)), [*self.pool.buffers(), *self._exports.values()]
+        what = next((x.writer for x in buffers if x.event is failed), "earlier work")
+        for buffer in buffers:
+            if id(buffer.event) in suspect:
+                buffer.fault = f"{what} failed on the device"
+        self._failure = self._failure or (failed, what)
+
+    def _wait(self, event: Any, what: str) -> None:
+        """Sleep until an event is done, and raise if it or any command before it has failed."""
+        self._wait_quietly(event)
+        (event, what), self._failure = self._failure or (event, what), None
+        try:
+            self.queues.wait_for(event, f"{what} on {self.name}")
+        except OutOfMemoryError:
+            self.pool.empty()
+            raise self.pool.out_of_memory(f"the driver had no room for {what}") from None
 
     @cached_property
     def status(self) -> Any:
@@ -162,11 +208,11 @@ class OpenCLBank(Bank):
 
     def allocate(self, nbytes: int) -> Any:
         """A new cl.Buffer."""
-        self.queues.check_process()
+        check_process()
         try:
             return cl.Buffer(self.queues.context, cl.mem_flags.READ_WRITE, nbytes)
         except cl.Error as error:
-            raise (MemoryError if is_out_of_memory(error) else self.translated(error)) from None
+            raise (MemoryError if may_be_out_of_memory(error) else self.translated(error)) from None
 
     def upload(self, buffer: Buffer, start: int, source: np.ndarray) -> None:
         """Queue a copy. It overlaps with queued kernels that do not use this memory."""
@@ -177,22 +223,21 @@ class OpenCLBank(Bank):
             try:
                 buffer.event = queues.upload(buffer.memory, start, source, after)
             except cl.Error as error:
-                if not is_out_of_memory(error):
+                if not may_be_out_of_memory(error):
                     raise
                 self.pool.make_room()
                 buffer.event = queues.upload(buffer.memory, start, source, None)
+            self.submit()
 
     def _settle(self, buffer: Buffer) -> None:
-        event = self.queues.everything() if buffer.exported else buffer.event
-        self.queues.check_process()
         try:
-            self.queues.wait_for(event, f"{buffer.writer} on {self.name}")
-        except (DeviceError, OutOfMemoryError) as error:
-            buffer.fault = f"{buffer.writer} failed on the device"
-            if isinstance(error, DeviceError):
-                raise
-            self.pool.empty()
-            raise self.pool.out_of_memory(f"the driver had no room for {buffer.writer}") from None
+            self._wait(self.queues.everything() if buffer.exported else buffer.event, buffer.writer)
+        except (DeviceError, OutOfMemoryError):
+            if buffer.event is not None and buffer.event.command_execution_status < 0:
+                buffer.fault = buffer.fault or f"{buffer.writer} failed on the device"
+            raise
+        if buffer.fault:  # Another thread's read has just found a failure.
+            raise DeviceError(f"This array has no valid contents, because {buffer.fault}.")
         self._raise_bad_index()
 
     def download(self, buffer: Buffer, start: int, out: np.ndarray) -> None:
@@ -209,20 +254,22 @@ class OpenCLBank(Bank):
         with self.driver_errors():
             self._settle(buffer)
             queues = self.queues
-            block = self.pool.take(dense.nbytes, None, lambda b: is_done(b.used))
-            packed = Buffer(self, block.memory, dense.nbytes, block)
+            packed = self.pool.take(dense.nbytes, None, lambda b: is_done(b.used))
+            events = []
             with queues.lock:
                 for launch in launches:
                     launch.bind([buffer, packed], [offset, 0], ())
                     event = cl.enqueue_nd_range_kernel(
                         queues.downloads, launch.kernel, launch.grid, launch.group
                     )
+                    events.append(event)
                     if launch.long:
                         queues.downloads.flush()
             count("launches", len(launches))
             try:
                 queues.downloads.flush()
-                wait(event, "a download")
+                for event in events:
+                    wait(event, "a download")
                 queues.download(packed.memory, 0, out)
             except KeyboardInterrupt:
                 with queues.lock:  # The block goes back to the pool with work still on it.
@@ -243,19 +290,21 @@ class OpenCLBank(Bank):
         """Sleep until the compute queue is empty."""
         if "queues" in vars(self):
             with self.driver_errors():
-                self.queues.wait_for(self.queues.everything(), f"queued work on {self.name}")
+                self._wait_quietly(self.queues.everything())
 
     def synchronize(self) -> None:
-        """Sleep until the compute queue is empty, and raise for any bad index that it met."""
-        self.drain()
+        """Sleep until the compute queue is empty, and raise for any failure or bad index."""
+        if "queues" not in vars(self):
+            return
         with self.driver_errors():
+            self._wait(self.queues.everything(), "queued work")
             self._raise_bad_index()
 
     def export(self, buffer: Buffer, layout: Layout, offset: int) -> Any:
         """A pyopencl array over the same memory, which stays leased while that array lives."""
         from pyopencl.array import Array
 
-        self.queues.check_process()
+        check_process()
         buffer.exported = self.queues.shared = True
         buffer.version = buffer.version or 1
         self._exports[buffer.memory.int_ptr] = buffer
@@ -272,8 +321,7 @@ class OpenCLBank(Bank):
             return None
         dtype, memory, queues = as_dtype(foreign.dtype), foreign.base_data, self.queues
         if not foreign.size:
-            block = self.pool.take(0)
-            return Buffer(self, block.memory, 0, block), dense_layout(dtype, foreign.shape), 0
+            return self.pool.take(0), dense_layout(dtype, foreign.shape), 0
         steps = (foreign.offset, *foreign.strides)
         if not hasattr(memory, "int_ptr") or any(step % dtype.itemsize for step in steps):
             raise ValueError(
@@ -298,7 +346,7 @@ class OpenCLBank(Bank):
 
     def prepare(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
         """Choose and build kernels, with smaller work-groups if the compiled ones need that."""
-        self.queues.check_process()
+        check_process()
         planner: Callable[..., Any] | None = PLANNERS.get(type(op))
         limit = self.group_limit
         while planner is not None:

@@ -14,7 +14,8 @@ from ..._core.layout import Layout
 from ..._core.state import state
 from .._bank import Buffer
 from .._plan import Operand, Plan
-from .launch import Builder
+from .launch import Builder, span
+from .process import check_process
 
 if TYPE_CHECKING:
     from .bank import OpenCLBank
@@ -83,8 +84,8 @@ class Gemm(Plan):
         self, buffers: Sequence[Buffer], offsets: Sequence[int], scalars: Sequence[Any]
     ) -> None:
         """Enqueue the product."""
-        bank, queues = self._bank, self._bank.queues
-        queues.check_process()
+        bank = self._bank
+        check_process()
         if any(o + x.high >= _REACH for o, x in zip(offsets, self._layouts, strict=True)):
             raise DeviceError(
                 "CLBlast cannot reach a matrix that lies over 8 GiB into its array. Multiply a "
@@ -104,8 +105,8 @@ class Gemm(Plan):
                     ) from None
             buffers[2].event = event
             if state.profiler is not None:
-                state.profiler.kernel(bank, "CLBlast gemm", lambda: _span(before, event))
-            queues.end_batch()
+                state.profiler.kernel(bank, "CLBlast gemm", lambda: _span(bank, before, event))
+            bank.submit()
 
     def _enqueue(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> tuple[Any, Any]:
         from pyopencl.array import Array
@@ -123,12 +124,11 @@ class Gemm(Plan):
                 a_transp=a_transposed, b_transp=b_transposed,
                 a_offset=offsets[0], b_offset=offsets[1], c_offset=offsets[2],
             )  # fmt: skip
+            queues.pending.append(queues.last)
             return before, queues.last
 
 
-def _span(before: Any, last: Any) -> tuple[int, int] | None:
+def _span(bank: "OpenCLBank", before: Any, last: Any) -> tuple[int, int] | None:
     """CLBlast may run several kernels, and gives the event of the last alone."""
-    try:
-        return min(before.profile.end or last.profile.start, last.profile.start), last.profile.end
-    except cl.Error:
-        return None
+    marker, own = span(bank, before), span(bank, last)
+    return own and marker and (min(marker[1] or own[0], own[0]), own[1])

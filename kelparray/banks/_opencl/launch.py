@@ -7,27 +7,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyopencl as cl
 
-from ..._core.dtypes import BOOL, FLOAT16, DType
+from ..._core.dtypes import BOOL, FLOAT16, NARROWED, DType
 from ..._core.errors import DeviceError
 from ..._core.layout import Layout
 from ..._core.state import state
 from .._bank import Buffer
 from .._plan import Composite, Operand, Plan
+from .process import Process, check_process
 from .programs import expand, new_kernel
-from .queues import FLUSH_EVERY
-from .waiting import is_out_of_memory
+from .waiting import may_be_out_of_memory
 
 if TYPE_CHECKING:
     from .bank import OpenCLBank
 
 _pack_offset = struct.Struct("q").pack
 _enqueue = cl.enqueue_nd_range_kernel
+_FLOAT64_SLOWER = 64  # On the consumer cards that also drive a display, and so have a watchdog.
 
 
 class GroupTooLarge(DeviceError):
     """A compiled kernel cannot run with the work-group size or local memory that it asked for."""
 
-    allowed = 1  # The largest group worth trying next.
+    def __init__(self, message: str, allowed: int = 1) -> None:
+        super().__init__(message)
+        self.allowed = allowed  # The largest group worth trying next.
 
 
 def _converter(dtype: DType) -> Callable[[Any], Any]:
@@ -39,10 +42,11 @@ def _converter(dtype: DType) -> Callable[[Any], Any]:
     return dtype.type
 
 
-def _span(event: Any) -> tuple[int, int] | None:
-    """When a finished kernel ran, in the device's nanoseconds; None if its queue keeps no times."""
+def span(bank: "OpenCLBank", event: Any) -> tuple[int, int] | None:
+    """When a finished kernel ran, in nanoseconds; None if its queue keeps no times."""
     try:
-        return event.profile.start, event.profile.end
+        scale = bank.nanoseconds_per_tick
+        return round(event.profile.start * scale), round(event.profile.end * scale)
     except cl.Error:
         return None
 
@@ -64,7 +68,7 @@ class Launch(Plan):
         long: bool = False,
     ) -> None:
         self._recipe = (bank, program, name, operands, scalars, fixed, grid, group, long)
-        self.long = long  # It is submitted at once: a watchdog times whole submissions.
+        self.long = long  # Even a replay submits it alone: a watchdog times whole submissions.
         self.bank, self.name, self.grid, self.group = bank, name, grid, group
         self.reads = operands[0]
         self.checks = any(value is bank.status for value in fixed)
@@ -102,15 +106,15 @@ class Launch(Plan):
     ) -> None:
         """Set the arguments and enqueue."""
         queues = self.bank.queues
-        if queues.forked:
-            queues.check_process()
+        if Process.barred:
+            check_process()
         try:
             try:
                 with queues.lock:
                     self.bind(buffers, offsets, scalars)
                     event = self._enqueue(queues)
             except cl.Error as error:
-                if not is_out_of_memory(error):
+                if not may_be_out_of_memory(error):
                     raise
                 self.bank.pool.make_room()  # Drivers may place memory only at its first use.
                 with queues.lock:
@@ -119,15 +123,17 @@ class Launch(Plan):
             for buffer in buffers[self.reads :]:
                 buffer.event = event
             if state.profiler is not None:
-                state.profiler.kernel(self.bank, self.name, lambda: _span(event))
-            queues.unflushed += 1
-            if queues.unflushed >= FLUSH_EVERY or self.long:
-                queues.end_batch()
+                state.profiler.kernel(self.bank, self.name, lambda: span(self.bank, event))
+            self.bank.submit()
         except cl.Error as error:
             raise self.bank.translated(error) from None
+        except KeyboardInterrupt:
+            queues.mark_written(buffers[self.reads :])
+            raise
 
     def _enqueue(self, queues: Any) -> Any:
         event = queues.last = _enqueue(queues.compute, self.kernel, self.grid, self.group)
+        queues.pending.append(event)
         if self.checks:
             self.bank.expect_status(event)
         return event
@@ -151,6 +157,10 @@ class Builder(Composite):
 
         It gives each launch's first item and stop; add its kernel before taking the next.
         """
+        if not self.bank.on_cpu and any(
+            x.layout.dtype in NARROWED for x in (*self.inputs, *self.outputs)
+        ):
+            budget //= _FLOAT64_SLOWER
         most = max(budget * self.bank.units // max(work_each, 1), 1)
         each = ceil_div(count, ceil_div(count, most)) if count else 1
         outer = self._long
@@ -194,25 +204,30 @@ class Builder(Composite):
         macros = {"INDEX_BITS": bits, "GROUP": group, "WIDTH": 1, **(defines or {})}
         lines = [f"#define {key} {int(v) if type(v) is bool else v}" for key, v in macros.items()]
         text = "\n".join([*lines, '#include "common.cl"', prelude, f'#include "{file}"'])
-        launch = Launch(
-            self.bank,
-            self.bank.programs.get(expand(text, snippets)),
-            name,
-            (len(reads), len(writes)),
-            scalars,
-            [index(value) if type(value) is int else value for value in fixed],
-            (groups[0] * group, *groups[1:]),
-            (group, *[1] * (len(groups) - 1)),
-            self._long,
-        )
+        program = self.bank.programs.get(expand(text, snippets))
+        too_large = f"{self.bank.name} cannot run {file} in groups of {group}."
+        try:
+            launch = Launch(
+                self.bank,
+                program,
+                name,
+                (len(reads), len(writes)),
+                scalars,
+                [index(value) if type(value) is int else value for value in fixed],
+                (groups[0] * group, *groups[1:]),
+                (group, *[1] * (len(groups) - 1)),
+                self._long,
+            )
+        except cl.Error as refusal:  # Apple's driver refuses a kernel whose group is too large.
+            if group == 1 or refusal.routine != "clCreateKernel":
+                raise
+            raise GroupTooLarge(too_large, group // 2) from None
         info, device = cl.kernel_work_group_info, self.bank.cl_device
         allowed = launch.kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
         if launch.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > self.bank.local_bytes:
             allowed = min(allowed, group // 2)
         if allowed < group:
-            error = GroupTooLarge(f"{self.bank.name} cannot run {file} in groups of {group}.")
-            error.allowed = allowed
-            raise error
+            raise GroupTooLarge(too_large, allowed)
         self.add(launch, [*reads, *writes])
 
 

@@ -103,7 +103,10 @@ class Programs:
         if self.on_disk:
             with contextlib.suppress(OSError, cl.Error):  # The cache only ever saves time.
                 path.parent.mkdir(parents=True, exist_ok=True)
+                # Mali compiles when a kernel is made, and only then has a finished binary.
+                kernels = [new_kernel(program, name) for name in program.kernel_names.split(";")]
                 binary = program.binaries[0]
+                del kernels
                 with replacing(path, durable=False) as temporary:
                     temporary.write_bytes(hashlib.sha256(binary).digest() + binary)
         return program

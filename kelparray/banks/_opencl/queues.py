@@ -4,13 +4,12 @@ Kernels run on one in-order queue. Uploads and downloads have a queue each, so t
 stands behind unrelated work, not even an upload that is waiting its turn.
 """
 
-import atexit
 import contextlib
 import ctypes
-import os
 import threading
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,10 +17,11 @@ import numpy as np
 import pyopencl as cl
 
 from ..._core.errors import DeviceError, OutOfMemoryError
+from .._buffer import Buffer
+from .process import Process, check_process, stop_other_threads
 from .waiting import is_done, wait
 
-FLUSH_EVERY = 16
-BATCHES_QUEUED = 32  # So at most 512 launches are ever outstanding.
+MOST_QUEUED = 512  # Commands that the host may run ahead by.
 STAGING_BYTES = 4 * 2**20
 STAGING_SLOTS = 4
 _COPIES_PER_SLOT = 64
@@ -50,17 +50,19 @@ class Queues:
     """The context and queues of one device. Hold `lock` to set a kernel's arguments and enqueue."""
 
     def __init__(self, device: Any) -> None:
+        check_process()
+        Process.started = True
         self.context = cl.Context([device])
         self.compute, self.uploads, self.downloads = (cl.CommandQueue(self.context) for _ in "123")
         self.untimed = self.compute
         self.lock = threading.RLock()
         self.last: Any = None
-        self.unflushed = 0
+        # Every command that is not yet known to have succeeded, oldest first. A driver need not
+        # fail the commands that come after a failed one, so the last event does not tell.
+        self.pending: deque[Any] = deque()
         self.shared = False  # Whether a user has the compute queue, and may have added to it.
-        self.forked = False
-        self._batches: deque[Any] = deque()
         self._slots: deque[_Slot] = deque()
-        self._staging_lock = threading.Lock()
+        self._staging_lock, self._pending_lock = threading.Lock(), threading.Lock()
         self._abandoned: list[Any] = []
         _open.add(self)
 
@@ -71,27 +73,34 @@ class Queues:
             self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
 
-    def check_process(self) -> None:
-        """Raise in a forked child, where the driver's threads are gone and any call could hang."""
-        if self.forked:
-            raise DeviceError(
-                "This process was forked after OpenCL had started, so it cannot use the device. "
-                'Start child processes with multiprocessing.get_context("spawn").'
-            )
+    def first_failure(self) -> Any:
+        """Forget the oldest commands that have succeeded, and give the next if it has failed."""
+        with self._pending_lock:
+            pending = self.pending
+            while pending and (status := pending[0].command_execution_status) <= 0:
+                if status < 0:
+                    return pending[0]
+                pending.popleft()
+        return None
 
-    def end_batch(self) -> None:
-        """Submit what was queued, and sleep if the host has run too far ahead."""
+    def give_up_pending(self) -> list[Any]:
+        """The pending commands, which are not looked at again."""
+        with self._pending_lock:
+            events = [self.pending.popleft() for _ in range(len(self.pending))]
+            self._abandoned += [event for event in events if not is_done(event)]
+        return events
+
+    def mark_written(self, buffers: Sequence[Buffer]) -> None:
+        """After a Ctrl-C, which may have come between queuing work and noting its event."""
         with self.lock:
-            self.unflushed = 0
-            self.compute.flush()
-            self._batches.append(self.last)
-            oldest = self._batches.popleft() if len(self._batches) > BATCHES_QUEUED else None
-        if oldest is not None:
-            wait(oldest, "queued work")
+            event = self.last = cl.enqueue_marker(self.compute)
+            self.pending.append(event)
+        for buffer in buffers:
+            buffer.event = event
 
     def wait_for(self, event: Any, what: str) -> None:
         """Sleep until an event of any queue is done."""
-        self.check_process()
+        check_process()
         if event is not None:
             if not is_done(event):
                 self.compute.flush()
@@ -99,16 +108,16 @@ class Queues:
 
     def everything(self) -> Any:
         """An event that is done when all work queued so far is."""
-        self.check_process()
+        check_process()
         return cl.enqueue_marker(self.compute) if self.shared else self.last
 
     def upload(self, memory: Any, start: int, source: np.ndarray, after: Any) -> Any:
         """Queue a copy that starts once `after` is done, and that later kernels wait for."""
-        self.check_process()
+        check_process()
         before = None if is_done(after) else [after]
         if before:
             self.compute.flush()
-        copy = None
+        copies: list[Any] = []
         try:
             for done in range(0, len(source), STAGING_BYTES):
                 piece = source[done : done + STAGING_BYTES]
@@ -122,13 +131,16 @@ class Queues:
                         wait_for=before, is_blocking=False,
                     )  # fmt: skip
                     slot.copies.append(copy)
+                    copies.append(copy)
                 self.uploads.flush()
         finally:
             # Even if cut short: the block may be recycled while a piece is still on its way.
-            if copy is not None:
+            if copies:
                 with self.lock:
-                    self.last = cl.enqueue_barrier(self.compute, wait_for=[copy])
-        return copy
+                    self.last = cl.enqueue_barrier(self.compute, wait_for=copies[-1:])
+                    self.pending += copies
+                self.compute.flush()
+        return copies[-1] if copies else None
 
     def _slot_for(self, nbytes: int) -> _Slot:
         slots = self._slots
@@ -154,7 +166,7 @@ class Queues:
         try:
             self.downloads.flush()
             wait(copy, "a download")
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             self._abandoned = [*(e for e in self._abandoned if not is_done(e)), copy]
             raise
 
@@ -165,21 +177,16 @@ def _leak(*objects: Any) -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))
 
 
-@atexit.register
-def _drain_at_exit() -> None:
+def close_all() -> None:
+    """Make the interpreter's end safe."""
     for queues in list(_open):
         _leak(queues)
-        if not queues.forked and queues.last is not None:
-            with contextlib.suppress(DeviceError, OutOfMemoryError, cl.Error, KeyboardInterrupt):
-                queues.compute.flush()
-                wait(queues.last, "queued work", _EXIT_SECONDS)
-
-
-def _after_fork() -> None:
-    for queues in list(_open):
-        queues.forked = True
-        queues.lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    if Process.forked:
+        return
+    with contextlib.suppress(DeviceError, OutOfMemoryError, cl.Error, KeyboardInterrupt):
+        stop_other_threads(_EXIT_SECONDS)
+        for queues in list(_open):
+            with contextlib.suppress(DeviceError, OutOfMemoryError, cl.Error):
+                if queues.last is not None:
+                    queues.compute.flush()
+                    wait(queues.last, "queued work", _EXIT_SECONDS)

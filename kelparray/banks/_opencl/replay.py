@@ -8,8 +8,8 @@ import pyopencl as cl
 from .._bank import Buffer
 from .._plan import Arguments, Plan, Replayer
 from .launch import Launch
-from .queues import FLUSH_EVERY
-from .waiting import is_out_of_memory
+from .process import check_process
+from .waiting import may_be_out_of_memory
 
 if TYPE_CHECKING:
     from .bank import OpenCLBank
@@ -44,7 +44,7 @@ class BoundKernels(Replayer):
     ) -> None:
         """Set what changed, and enqueue everything."""
         bank, queues, enqueue = self._bank, self._bank.queues, cl.enqueue_nd_range_kernel
-        queues.check_process()
+        check_process()
         event = None
         try:
             for index in changed:
@@ -56,26 +56,29 @@ class BoundKernels(Replayer):
                     event = queues.last
                     continue
                 with queues.lock:
-                    queue = queues.compute
+                    queue, note = queues.compute, queues.pending.append
                     try:
                         for kernel, grid, group in chunk:
                             try:
                                 event = enqueue(queue, kernel, grid, group)
                             except cl.Error as error:
-                                if not is_out_of_memory(error):
+                                if not may_be_out_of_memory(error):
                                     raise
                                 queues.last = event or queues.last
                                 bank.pool.make_room()
                                 event = enqueue(queue, kernel, grid, group)
+                            note(event)
                     finally:
                         queues.last = event or queues.last
                         if self._checks:
                             bank.expect_status(queues.last)
-                queues.unflushed += len(chunk)
-                if queues.unflushed >= FLUSH_EVERY:
-                    queues.end_batch()
+                bank.submit()
         except cl.Error as error:
             raise bank.translated(error) from None
+        except KeyboardInterrupt:
+            queues.mark_written(written)
+            event = None
+            raise
         finally:
             for buffer in written if event is not None else ():
                 buffer.event = event

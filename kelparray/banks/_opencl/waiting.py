@@ -10,30 +10,42 @@ import pyopencl as cl
 
 from ..._core.errors import DeviceError, OutOfMemoryError
 from ..._core.state import count
+from .process import check_process
 
 # A nap is a share of the wait so far, which bounds the time lost.
 _SHORTEST, _LONGEST, _SHARE = 10e-6, 2e-3, 1 / 24
 # Each wake-up takes some 20 µs from the work that a background wait is meant to overlap with.
 _BACKGROUND_SHORTEST, _BACKGROUND_SHARE = 250e-6, 1 / 6
 
-_OUT_OF_MEMORY = (
-    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
-    cl.status_code.OUT_OF_RESOURCES,
-    cl.status_code.OUT_OF_HOST_MEMORY,
-)
+_OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+LOST_ADVICE = "If it was reset or lost, restart the process; arrays on the host are unharmed."
 
 
 def is_out_of_memory(error: Exception) -> bool:
     """Whether a pyopencl error means that memory ran out."""
-    try:
-        return isinstance(error, cl.MemoryError) or error.code in _OUT_OF_MEMORY  # type: ignore
-    except AttributeError:
-        return False
+    return isinstance(error, cl.MemoryError) or _code(error) in _OUT_OF_MEMORY
+
+
+def may_be_out_of_memory(error: Exception) -> bool:
+    """Whether freeing memory may help. NVIDIA also gives OUT_OF_RESOURCES for a crash or reset."""
+    return is_out_of_memory(error) or _code(error) == cl.status_code.OUT_OF_RESOURCES
+
+
+def _code(error: Exception) -> int | None:
+    return getattr(error, "code", None)  # An error that pyopencl itself raised has none.
+
+
+def status_of(event: Any) -> int:
+    """Above 0 while a command is to come, 0 once its results are visible, and below if it failed."""
+    status: int = event.command_execution_status
+    if status == 0:
+        event.wait()  # It returns at once, but a query alone is no synchronisation point.
+    return status
 
 
 def is_done(event: Any) -> bool:
     """Whether there is nothing to wait for."""
-    return event is None or event.command_execution_status <= 0
+    return event is None or status_of(event) <= 0
 
 
 def wait(event: Any, what: str, timeout: float = math.inf) -> None:
@@ -53,10 +65,7 @@ def wait(event: Any, what: str, timeout: float = math.inf) -> None:
         raise OutOfMemoryError(f"The driver ran out of memory during {what}. Use a smaller batch.")
     if status < 0:
         reason = cl.status_code.to_string(status, "status %d")
-        raise DeviceError(
-            f"The device failed during {what} ({reason}). If it was reset or lost, "
-            "restart the process; arrays on the host are unharmed."
-        )
+        raise DeviceError(f"The device failed during {what} ({reason}). {LOST_ADVICE}")
 
 
 def _mode() -> str:
@@ -83,6 +92,7 @@ def _poll(event: Any, timeout: float) -> int:
         if waited > timeout:
             break
         if background:
+            check_process()
             time.sleep(min(_LONGEST, max(_BACKGROUND_SHORTEST, waited * _BACKGROUND_SHARE)))
         else:
             time.sleep(min(_LONGEST, max(_SHORTEST, waited * _SHARE)))

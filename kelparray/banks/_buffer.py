@@ -1,0 +1,36 @@
+"""A piece of a bank's memory, and what is known of its contents."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._bank import Bank
+    from ._pool import Block
+
+next_serial = itertools.count(1).__next__
+
+
+class Buffer:
+    """Memory in one bank, leased until this object dies.
+
+    `memory` is what the bank's `allocate` returned. `event` belongs to the bank, which may keep
+    its marker for the last write there.
+    """
+
+    __slots__ = (
+        *("bank", "memory", "nbytes", "block", "serial", "version", "event", "writer"),
+        *("fault", "readonly", "exported", "__weakref__"),
+    )
+
+    def __init__(
+        self, bank: "Bank", memory: Any, nbytes: int, block: "Block | None" = None
+    ) -> None:
+        self.block = block
+        self.bank, self.memory, self.nbytes = bank, memory, nbytes
+        self.serial = next_serial()
+        self.version = 0 if block else 1  # Counts writes; foreign memory arrives written.
+        self.event: Any = None
+        self.writer = "a transfer"  # The operation that wrote last, for error messages.
+        self.fault: str | None = None  # Why the contents cannot be trusted.
+        self.readonly = False
+        self.exported = False
