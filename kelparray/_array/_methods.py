@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _array as xp
 from .._core.layout import as_axis, as_ints
+from ..banks._buffer import Stray
 from ._aliases import accepts_dim
 
 if TYPE_CHECKING:
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
 
 def _one_or_many(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
+
+
+_NOT_A_VIEW = Stray(
+    "This writes to a copy, and not to the array that view() was called on, whose elements lie in "
+    "another order. Write to that array itself, or take the view of its .contiguous()."
+)
 
 
 class Methods:
@@ -249,14 +256,18 @@ class Methods:
         """This array if it lies in C order without gaps, and otherwise a copy that does."""
         return self if self._layout.contiguous else xp.copy(self, "C")
 
-    def view(self, *shape: Any) -> "RealArray":
+    def view(self: Any, *shape: Any) -> "RealArray":
         """With a dtype, the same bytes read as that, as in NumPy.
 
-        With a shape, `reshape` as in PyTorch: it raises rather than copy.
+        With a shape it is `reshape`, as in PyTorch. Layers may lay their results out otherwise than
+        PyTorch's do, so with three axes or more it copies if it must, and a write to that warns.
         """
         if not shape or isinstance(shape[0], (type, str, xp.data_types.dtype)):
             return xp.exchange.reinterpreted(self, *shape)
-        return xp.reshape(self, _one_or_many(shape), copy=False)
+        result = xp.reshape(self, _one_or_many(shape), copy=None if self.ndim > 2 else False)
+        if result._storage is not self._storage:
+            result._storage.buffer.stray = _NOT_A_VIEW
+        return result
 
     @accepts_dim
     def unsqueeze(self, axis: int) -> "RealArray":

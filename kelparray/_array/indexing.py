@@ -9,6 +9,7 @@ from .._core.dtypes import INT64, DType
 from .._core.layout import Shape, as_axis, broadcast_shape
 from .._runtime.dispatch import check_writable, mixed_places
 from .._runtime.live import LiveNumber
+from ..banks._buffer import Stray
 from . import _graph
 from ._aliases import accepts_dim
 from ._fused import NUMBER_TYPES, fused
@@ -29,6 +30,17 @@ from .manipulation import broadcast_to
 from .statistical import deliver
 
 __all__ = ["add_at", "put_along_axis", "take", "take_along_axis"]
+
+_PICKED = Stray(
+    "This writes to a copy, and not to the array that was indexed: a 0-d array as an index, such "
+    "as the result of argmax(), gives a copy. Write with one index, as in `a[i, 1] = 9`, or get a "
+    "view with `a[int(i)]`. If a copy is what you want, call .copy()."
+)
+_ELEMENT = Stray(
+    "This writes to a copy, and not to the array that was indexed: a single element is a copy. "
+    "Write with one index, as in `a[0, 1] = 9`, or get a view with `a[0, 1, ...]`.",
+    like_a_number=True,
+)
 
 
 @fused
@@ -53,10 +65,10 @@ def assign(target: RealArray, value: Any) -> None:
             place == (target._storage, target._layout, target._offset)
             and value._base is target._base is not None
         ):
-            return  # The second half of `x[i] += y`.
+            return check_writable([target], "assignment")  # The second half of `x[i] += y`.
         while value.ndim > target.ndim and value.shape[0] == 1:
             value = value.squeeze(0)
-    _graph.record_write(
+    return _graph.record_write(
         "assignment", target, value, lambda: _assign.raw(value, dtype=target.dtype, out=target)
     )
 
@@ -75,8 +87,22 @@ def get_item(x: RealArray, key: Any) -> RealArray:
     entries, basic = _entries(key)
     if basic:
         view = basic_view(x, entries)
-        return view if view.ndim or Ellipsis in entries else view.copy()
-    return _read(split_key(x, entries), "indexing")
+        if view.ndim or Ellipsis in entries:
+            return view
+        result = view.copy()
+    else:
+        result = _read(split_key(x, entries), "indexing")
+        if not all(map(_is_basic_in_numpy, entries)):
+            return result
+    result._storage.buffer.stray = _PICKED if result.ndim else _ELEMENT
+    return result
+
+
+def _is_basic_in_numpy(entry: Any) -> bool:
+    """Where we have a 0-d array, as from argmax(), NumPy has an integer."""
+    if isinstance(entry, RealArray):
+        return not entry.ndim and entry.dtype.kind != "b"
+    return is_basic(entry)
 
 
 def _read(key: Key, name: str) -> RealArray:

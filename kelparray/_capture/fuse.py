@@ -5,6 +5,7 @@ convolution or a reduction) in one kernel. *Inlining* computes a map's value aga
 consumer, such as a reduction, that cannot store it.
 """
 
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,6 +21,7 @@ from .graph import Node, Ref, Slot
 _MOST_OPERANDS = 14
 _MOST_SCALARS = 24
 _MOST_NODES = 400
+_MOST_SEARCHED = 32  # Other uses of one array, so that the pass takes linear time.
 _CHEAP = {"input", "scalar", "constant", "cast", "add", "subtract", "multiply", "negative", "relu"}
 
 
@@ -34,62 +36,66 @@ def fuse(nodes: list[Node]) -> list[Node]:
 
 
 class _Program:
-    """Nodes by position, with each slot's readers and writers."""
+    """Nodes by position, with the positions of each slot's readers and writers, in order."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes: dict[int, Node] = {}
-        self.readers: dict[Slot, set[Node]] = defaultdict(set)
-        self.writers: dict[Slot, set[Node]] = defaultdict(set)
+        self.readers: dict[Slot, list[int]] = defaultdict(list)
+        self.writers: dict[Slot, list[int]] = defaultdict(list)
         for position, node in enumerate(nodes):
             self._add(node, position)
 
+    def _lists_of(self, node: Node) -> list[list[int]]:
+        readers = [self.readers[slot] for slot in {ref.slot for ref in node.reads}]
+        return readers + [self.writers[slot] for slot in {ref.slot for ref in node.outputs}]
+
     def _add(self, node: Node, position: int) -> Node:
         node.position, self.nodes[position] = position, node
-        for ref in node.reads:
-            self.readers[ref.slot].add(node)
-        for ref in node.outputs:
-            self.writers[ref.slot].add(node)
+        for positions in self._lists_of(node):
+            insort(positions, position)
         return node
 
     def _remove(self, node: Node) -> None:
         del self.nodes[node.position]
-        for ref in (*node.inputs, *node.outputs):
-            self.readers[ref.slot].discard(node)
-            self.writers[ref.slot].discard(node)
+        for positions in self._lists_of(node):
+            del positions[bisect_left(positions, node.position)]
 
     def _producers(self, node: Node) -> list[tuple[Node, int, int]]:
         """(producer, its output, our input) for each input read in step, latest producer first."""
         found = []
         for index in expr.inputs_read(node.expressions, ("input",)):
             ref = node.inputs[index]
-            earlier = [
-                (writer.position, j, writer)
-                for writer in self.writers[ref.slot]
-                for j, output in enumerate(writer.outputs)
-                if writer.position < node.position and output.overlaps(ref)
-            ]
-            if earlier:
-                _, j, writer = max(earlier, key=lambda item: item[:2])
-                found.append((writer, j, index))
+            positions = self.writers[ref.slot]
+            stop = bisect_left(positions, node.position)
+            for position in reversed(positions[max(stop - _MOST_SEARCHED, 0) : stop]):
+                writer = self.nodes[position]
+                if outputs := [
+                    j for j, output in enumerate(writer.outputs) if output.overlaps(ref)
+                ]:
+                    found.append((writer, outputs[-1], index))
+                    break
         return sorted(found, key=lambda item: -item[0].position)
 
-    def _written_between(self, refs: Sequence[Ref], low: int, high: int) -> bool:
-        return any(
-            low < writer.position < high and any(map(ref.overlaps, writer.outputs))
-            for ref in refs
-            for writer in self.writers[ref.slot]
-        )
+    def _used_between(self, refs: Sequence[Ref], low: int, high: int, writes: bool) -> bool:
+        """Whether a node between two positions may write, or read, one of these."""
+        for ref in refs:
+            positions = (self.writers if writes else self.readers)[ref.slot]
+            start, stop = bisect_right(positions, low), bisect_left(positions, high)
+            if stop - start > _MOST_SEARCHED:
+                return True
+            for node in map(self.nodes.__getitem__, positions[start:stop]):
+                if any(map(ref.overlaps, node.outputs if writes else node.reads)):
+                    return True
+        return False
 
     def _can_cross(self, node: Node, low: int, high: int) -> bool:
         """Whether `node` commutes with every node between two positions."""
-        return not self._written_between([*node.reads, *node.outputs], low, high) and not any(
-            low < reader.position < high and any(map(ref.overlaps, reader.reads))
-            for ref in node.outputs
-            for reader in self.readers[ref.slot]
-        )
+        written = self._used_between([*node.reads, *node.outputs], low, high, writes=True)
+        return not written and not self._used_between(node.outputs, low, high, writes=False)
 
     def _only_read_by(self, slot: Slot, *nodes: Node) -> bool:
-        return slot.private and self.readers[slot] <= set(nodes)
+        allowed = [node.position for node in nodes]
+        return slot.private and all(position in allowed for position in self.readers[slot])
 
     def join(self, node: Node) -> Node | None:
         """Merge a map with one of its producers."""
@@ -120,7 +126,7 @@ class _Program:
             if type(producer.op) is not Map or not ref.slot.private:
                 continue
             source = producer.keeping([j == output for j in range(len(producer.outputs))])
-            if self._written_between(source.inputs, producer.position - 1, node.position):
+            if self._used_between(source.inputs, producer.position - 1, node.position, writes=True):
                 continue
             shape = _shape_of(node)
             spreads = (

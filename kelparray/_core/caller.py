@@ -1,9 +1,11 @@
 """Finding the user's line, for warnings and errors that should point to it."""
 
+import dis
+import functools
 import os
 import sys
 import warnings
-from types import FrameType
+from types import CodeType, FrameType
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -26,6 +28,22 @@ def user_line() -> str:
     """The innermost "file:line" on the stack that is outside the library."""
     frame, _ = _user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def user_statement() -> str:
+    """What the user's running instruction is: "item +=", "name +=" or, if neither, ""."""
+    frame, _ = _user_frame()
+    return _statement(frame.f_code, frame.f_lasti)
+
+
+@functools.lru_cache(maxsize=256)
+def _statement(code: CodeType, offset: int) -> str:
+    idle = ("SWAP", "EXTENDED_ARG")
+    rest = [x.opname for x in dis.get_instructions(code) if x.offset >= offset]
+    running, following, *_ = *(name for name in rest if name not in idle), "", ""
+    if running != "BINARY_OP":
+        return ""
+    return "item +=" if following in ("STORE_SUBSCR", "STORE_SLICE") else "name +="
 
 
 def warn(message: str) -> None:

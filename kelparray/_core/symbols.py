@@ -200,7 +200,8 @@ class Function:
         exact = self(*(symbol(arg.expr) for arg in args))
 
         def build(dtype: DType) -> Expr:
-            if exact.dtype.kind == dtype.kind == "f":
+            real = all(arg.weak is not complex for arg in args)
+            if real and exact.dtype.kind == dtype.kind == "f":
                 return cast(self(*(arg.astype(computed_as(dtype)) for arg in args)).expr, dtype)
             return cast(exact.expr, dtype)
 

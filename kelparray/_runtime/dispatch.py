@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from .._core.caller import user_statement, warn
 from .._core.errors import DeviceError, OutOfMemoryError, ResidencyError
 from .._core.expr import Expr, input_of, inputs_read
 from .._core.layout import Layout, layout_like
@@ -127,11 +128,21 @@ def check_sound(buffer: Buffer, name: str) -> None:
 
 
 def check_writable(outputs: Sequence[View], name: str) -> None:
-    """Raise if an output is read-only."""
+    """Raise if an output is read-only, and warn if the write will not reach what it seems to."""
     for view in outputs:
+        if view._storage.buffer.stray:
+            _warn_of_lost_write(view._storage.buffer)
         if view._layout.repeats or view._storage.buffer.readonly:
             why = "a broadcast view" if view._layout.repeats else "a read-only NumPy array's memory"
             raise ValueError(f"{name}: the output is read-only, being {why}. Write to a .copy().")
+
+
+def _warn_of_lost_write(buffer: Buffer) -> None:
+    stray, statement = buffer.stray, user_statement()
+    # `a[i] += 1` writes the copy back.
+    if stray and statement != "item +=" and not (statement and stray.like_a_number):
+        buffer.stray = None
+        warn(stray.warning)
 
 
 def mixed_places(name: str, places: Sequence[str]) -> ResidencyError:

@@ -1,13 +1,20 @@
 """A piece of a bank's memory, and what is known of its contents."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ._bank import Bank
     from ._pool import Block
 
 next_serial = itertools.count(1).__next__
+
+
+class Stray(NamedTuple):
+    """Marks a copy that NumPy or PyTorch would have made a view, so that a write to it warns."""
+
+    warning: str
+    like_a_number: bool = False  # Then `+=` is not expected to reach its source.
 
 
 class Buffer:
@@ -19,7 +26,7 @@ class Buffer:
 
     __slots__ = (
         *("bank", "memory", "nbytes", "block", "serial", "version", "event", "writer"),
-        *("fault", "readonly", "exported", "__weakref__"),
+        *("fault", "readonly", "stray", "exported", "__weakref__"),
     )
 
     def __init__(
@@ -33,4 +40,5 @@ class Buffer:
         self.writer = "a transfer"  # The operation that wrote last, for error messages.
         self.fault: str | None = None  # Why the contents cannot be trusted.
         self.readonly = False
+        self.stray: Stray | None = None
         self.exported = False

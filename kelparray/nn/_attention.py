@@ -13,8 +13,8 @@ from .._array._graph import needs_grad, record
 from .._array._realarray import RealArray, new_array
 from .._array.manipulation import broadcast_to
 from .._core import functions as fn
-from .._core.dtypes import BOOL
-from .._core.layout import Layout, Shape, broadcast_shape, dense_layout
+from .._core.dtypes import BOOL, FLOAT16, FLOAT32
+from .._core.layout import Layout, Shape, broadcast_shape, dense_layout, layout_like
 from ._dropout import drawn, dropped
 from ._linear import product_into
 from ._shared import bare_permuted, float_input, memory_order, optional, probability, wide
@@ -76,6 +76,11 @@ def attend(
     `heads(*sources)` gives the queries, keys and values, and `heads(result)` the one result, as
     stacks of matrices. `layouts` are those of the sources' gradients, and then the result's.
     """
+    if sources[0].dtype == FLOAT16:  # Scores overflow it, or lose the digits that softmax needs.
+        wider = [x.astype(FLOAT32) for x in sources]
+        layouts = [layout_like(layout, FLOAT32) for layout in layouts]
+        result, used = attend(name, wider, layouts, heads, masks, settings)
+        return result.astype(FLOAT16), used.astype(FLOAT16)
     query, key, value = heads(*sources)
     result = new_array(query._bank, layouts[-1])
     (merged,) = heads(result)

@@ -77,6 +77,8 @@ def _convolve(
     result = _run(name, ahead, geometry, layout, images, kernel, *extra)
     if x.ndim != 4:
         result = bare_reshaped(result, (*x.shape[: -axes - 1], filters, *size))
+    if x.ndim == 2:  # `view` refuses a transposed matrix, and PyTorch's would not be one.
+        result = result.copy("C")
     if needs := needs_grad(x, weight, bias):
         forms = dense_layout(dtype, images.shape, CHANNELS_LAST), layout_like(kernel._layout, dtype)
 

@@ -1,17 +1,24 @@
 """Parameter and Module. A module's parameters, buffers and children are its plain attributes."""
 
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
 from .._array import _residency
 from .._array._realarray import RealArray
 from .._array.creation import asarray, dtype_on, empty
+from .._core.caller import warn
 from .._core.dtypes import FLOAT32
 from .._core.state import state
 from .._runtime.layer_cache import CacheStats, LayerCache, cache_stats
+from .._runtime.live import self_guarding
 from ..banks._bank import Device
 from ..banks._registry import HOST, find_bank
 from ._loading import IncompatibleKeys, load
+
+_CONTAINERS = (tuple, list, dict, set, frozenset, deque, UserDict, UserList)
+_ITEMS_SEARCHED = 32  # For stray layers, so that a vocabulary does not slow parameters() down.
 
 
 class Parameter(RealArray):
@@ -159,7 +166,8 @@ class Module:
         self, prefix: str = "", recurse: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted names. A tied one comes once."""
-        return _each_once(self._members(lambda module: module._own(Parameter), prefix, recurse))
+        self._warn_of_strays()
+        return _each_once(self._members(_parameters_of, prefix, recurse))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters. A tied one comes once."""
@@ -221,19 +229,23 @@ class Module:
     # Residency
 
     def _arrays(self) -> list[RealArray]:
-        """Every array that an attribute holds, however deep in modules, tuples, lists and dicts."""
-        arrays: list[RealArray] = []
-        seen: set[int] = set()
-        pending: list[Any] = [self]
-        for value in pending:
-            if isinstance(value, (RealArray, Module, tuple, list, dict)) and id(value) not in seen:
-                seen.add(id(value))
-                if isinstance(value, RealArray):
-                    arrays.append(value)
-                else:
-                    members = vars(value) if isinstance(value, Module) else value
-                    pending.extend(members.values() if isinstance(members, dict) else members)
-        return arrays
+        """Every array that an attribute holds, however deep in modules and containers."""
+        self._warn_of_strays()
+        return [x for x in _contents(self, (Module, *_CONTAINERS)) if isinstance(x, RealArray)]
+
+    @self_guarding  # What it reads decides no result.
+    def _warn_of_strays(self) -> None:
+        """Layers and parameters in a plain container run, but are neither trained nor saved."""
+        modules = [module for _, module in self._walk("")]
+        for module in modules:
+            for name, value in vars(module).items():
+                if isinstance(value, _CONTAINERS) and value and _has_strays(value, modules):
+                    warn(
+                        f"{type(module).__name__}.{name} holds layers or parameters in a plain "
+                        f"{type(value).__name__}, so they are neither trained nor saved. Put "
+                        "layers in an nn.ModuleList or nn.ModuleDict, and make each parameter an "
+                        "attribute."
+                    )
 
     def to_gpu(self, device: str | Device | None = None) -> Self:
         """Move parameters, gradients, buffers and other array attributes, in place.
@@ -281,6 +293,7 @@ class Module:
 
     def state_dict(self, *, prefix: str = "") -> dict[str, RealArray]:
         """Parameters and persistent buffers by dotted name. They share the module's memory."""
+        self._warn_of_strays()
         members = self._members(Module._saved, "", True)
         return {prefix + name: value.detach() for name, value in members}
 
@@ -323,6 +336,35 @@ class Module:
             return f"{type(self).__name__}({''.join(lines)})"
         body = "\n".join(lines + children).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def _contents(root: object, opened: tuple[type, ...], most: int | None = None) -> list[Any]:
+    """The arrays and modules inside objects of the `opened` kinds, among `most` items of each."""
+    found, seen = [], set()
+    pending: list[Any] = [root]
+    for value in pending:
+        if isinstance(value, (RealArray, Module, *opened)) and id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, (RealArray, Module)):
+                found.append(value)
+            if isinstance(value, opened):
+                members: Any = vars(value) if isinstance(value, Module) else value
+                pending += islice(members.values() if hasattr(members, "values") else members, most)
+    return found
+
+
+def _has_strays(container: object, modules: list[Module]) -> bool:
+    """Whether a container has a parameter that none of these modules has."""
+    held: list[object] = []
+    for x in _contents(container, _CONTAINERS, _ITEMS_SEARCHED):
+        members = x._members(_parameters_of, "", True) if isinstance(x, Module) else [("", x)]
+        held += [member for _, member in members]
+    known = {id(p) for module in modules for _, p in module._own(Parameter)} if held else set()
+    return any(isinstance(x, Parameter) and id(x) not in known for x in held)
+
+
+def _parameters_of(module: Module) -> list[tuple[str, Any]]:
+    return module._own(Parameter)
 
 
 def _joined(prefix: str, name: str) -> str:

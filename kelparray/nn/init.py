@@ -9,6 +9,7 @@ from .._array._fused import fused
 from .._array._realarray import RealArray
 from .._array.creation import asarray
 from .._core import functions as fn
+from .._core.dtypes import DType
 from ..random import _stream
 
 __all__ = [
@@ -42,8 +43,9 @@ def _floats(tensor: RealArray) -> RealArray:
 
 
 @fused
-def _uniform(low: Any, span: Any, *key: Any) -> Any:
-    return low + span * _stream.uniform(*key)
+def _uniform(low: Any, span: Any, high: Any, *key: Any, dtype: DType) -> Any:
+    value = (low + span * _stream.uniform(*key)).astype(dtype)
+    return fn.where(value >= high.astype(dtype), low.astype(dtype), value)  # Rounding reaches it.
 
 
 @fused
@@ -107,7 +109,8 @@ def uniform_(tensor: RealArray, a: float = 0.0, b: float = 1.0) -> RealArray:
     if not a <= b:
         raise ValueError(f"uniform_: a must not exceed b, but they are {a} and {b}.")
     target = _floats(tensor)
-    _uniform(float(a), float(b - a), *_stream.default_stream().next_key(), out=target)
+    key = _stream.default_stream().next_key()
+    _uniform(float(a), float(b - a), float(b), *key, dtype=target.dtype, out=target)
     return tensor
 
 

@@ -103,6 +103,10 @@ def _scatter(op: Scatter) -> Runner:
             out[where] = values
         elif op.unique:
             out[where] += values
+        elif out.dtype == np.float16:  # In its own precision a long sum would stall.
+            totals = out.astype(np.float32)
+            np.add.at(totals, where, values.astype(np.float32))
+            out[where] = totals[where]
         else:
             np.add.at(out, where, values)
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.dtypes import FLOAT16
-from ..._core.expr import input_of, walk
+from ..._core.dtypes import FLOAT16, FLOAT32
+from ..._core.expr import cast, input_of, result_of, substitute, walk
 from ..._core.layout import axis_order
 from ..._core.operations import Convolution, Map
 from ..._core.symbols import position, scalar, symbol
@@ -21,8 +21,10 @@ from .launch import Builder, ceil_div
 def plan_convolution(plan: Builder, op: Convolution) -> Any:
     """Add the kernels for one direction."""
     reshapes = any(node.op in ("position", "load") for node in walk(op.outputs))
-    if reshapes or plan.inputs[0].layout.dtype == FLOAT16 or not plan.inputs[0].layout.size:
+    if reshapes or not plan.inputs[0].layout.size:
         return NotImplemented
+    if plan.inputs[0].layout.dtype == FLOAT16:
+        return _in_float32(plan, op)
     shape = plan.outputs[0].layout.shape
     results = [x.view(shape, x.layout.strides_in(shape)) for x in (*plan.inputs[2:], *plan.outputs)]
     if winograd.suits(plan, op, results):
@@ -30,6 +32,18 @@ def plan_convolution(plan: Builder, op: Convolution) -> Any:
     else:
         {"forward": _forward, "input": _input, "weight": _weight}[op.direction](plan, op, results)
     return None
+
+
+def _in_float32(plan: Builder, op: Convolution) -> None:
+    """Widen the factors before they are spread into windows, and round the sum once."""
+    factors = []
+    for x in plan.inputs[:2]:
+        shape = x.layout.shape
+        order = axis_order(shape, [x.layout.strides_in(shape)])
+        factors.append(plan.copy(x, plan.temporary(FLOAT32, shape, order)))
+    rounded = {result_of(0, FLOAT16): cast(result_of(0, FLOAT32), FLOAT16)}
+    wide = op._replace(outputs=substitute(op.outputs, rounded))
+    plan.run(wide, [*factors, *plan.inputs[2:]], plan.outputs)
 
 
 def _contract(

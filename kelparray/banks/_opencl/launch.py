@@ -157,9 +157,8 @@ class Builder(Composite):
 
         It gives each launch's first item and stop; add its kernel before taking the next.
         """
-        if not self.bank.on_cpu and any(
-            x.layout.dtype in NARROWED for x in (*self.inputs, *self.outputs)
-        ):
+        doubles = any(x.layout.dtype in NARROWED for x in (*self.inputs, *self.outputs))
+        if doubles and not self.bank.on_cpu:
             budget //= _FLOAT64_SLOWER
         most = max(budget * self.bank.units // max(work_each, 1), 1)
         each = ceil_div(count, ceil_div(count, most)) if count else 1

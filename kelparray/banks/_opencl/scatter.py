@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from ..._core.dtypes import BOOL, INT64, UINT8, computed_as
+from ..._core.dtypes import BOOL, FLOAT16, INT64, UINT8, computed_as
 from ..._core.expr import cast, input_of
 from ..._core.layout import collapse, reshaped
 from ..._core.operations import Map, Scatter, Sort
@@ -171,4 +171,7 @@ def plan_scatter(plan: Builder, op: Scatter) -> None:
     values = plan.inputs[1].layout.strides_in((entries, *plan.outputs[0].layout.shape[op.rank :]))
     # If all entries set the same values, it does not matter which comes last.
     unique = op.unique or entries == 1 or (not adds and values[0] == 0)
-    (_plan_cpu if plan.family == "cpu" else _plan_gpu)(plan, _as_table(plan, op.rank), adds, unique)
+    # Adding into float16 memory would round after every entry, and a long sum would stall.
+    stalls = adds and not unique and plan.outputs[0].layout.dtype == FLOAT16
+    in_order = plan.family == "cpu" and not stalls
+    (_plan_cpu if in_order else _plan_gpu)(plan, _as_table(plan, op.rank), adds, unique)

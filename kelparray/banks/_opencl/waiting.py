@@ -36,7 +36,7 @@ def _code(error: Exception) -> int | None:
 
 
 def status_of(event: Any) -> int:
-    """Above 0 while a command is to come, 0 once its results are visible, and below if it failed."""
+    """Above 0 while a command is to come, 0 once its results are visible, below if it failed."""
     status: int = event.command_execution_status
     if status == 0:
         event.wait()  # It returns at once, but a query alone is no synchronisation point.
