@@ -174,6 +174,11 @@ class OpenCLBank(Bank):
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self.queues.context, flags, hostbuf=np.zeros(1, np.int32))
 
+    def table(self, values: np.ndarray) -> Any:
+        """A small constant that belongs to a plan."""
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.queues.context, flags, hostbuf=values)
+
     def message_number(self, message: str) -> int:
         """The number that a kernel reports `message` by."""
         with self.queues.lock:

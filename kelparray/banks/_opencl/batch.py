@@ -7,12 +7,10 @@ from ..._core.expr import inputs_read, walk
 from ..._core.operations import Batch, Map
 from .._decompose import runs_of
 from .._plan import Operand
-from .codegen import Generator
+from .codegen import MOST_ARGUMENT_BYTES, MOST_ARGUMENTS, Generator
 from .launch import Builder, ceil_div, round_up
 from .map import cost_of, grid_groups, task_count
 from .space import Axis, make_space
-
-_ARGUMENT_BYTES = 1024  # All that OpenCL promises.
 
 
 def plan_batch(plan: Builder, op: Batch) -> Any:
@@ -39,7 +37,9 @@ def plan_batch(plan: Builder, op: Batch) -> Any:
     if flat:
         numbers = sum(max(node.dtype.itemsize, 4) for node in nodes if node.op == "scalar")
         shared = 16 * sum(node.op == "checked" for node in nodes) + 16 * len(flat[0][1]) + 32
-        most = max(1, (_ARGUMENT_BYTES - shared) // (16 * len(flat[0][1]) + numbers + 20))
+        by_bytes = (MOST_ARGUMENT_BYTES - shared) // (16 * len(flat[0][1]) + numbers + 20)
+        count = 2 * len(flat[0][1]) + sum(node.op == "scalar" for node in nodes) + 2
+        most = max(1, min(by_bytes, (MOST_ARGUMENTS - 4) // count))
         each = ceil_div(len(flat), ceil_div(len(flat), most))
         for start in range(0, len(flat), each):
             _add_kernel(plan, *zip(*flat[start : start + each], strict=True))

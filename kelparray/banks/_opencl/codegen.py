@@ -23,6 +23,8 @@ from .space import Axis, Space
 
 START, PLANE, ROW, COLUMN = range(4)
 _SHORTEST_VECTOR_ROW = 6
+# All that OpenCL promises a kernel. Past these, sizes and strides go into a table in memory.
+MOST_ARGUMENTS, MOST_ARGUMENT_BYTES = 128, 1024
 
 
 class Generator:
@@ -333,8 +335,18 @@ class Generator:
             for i, x in enumerate(more)
         ]
         parameters += [f"{ctext.register_type(n.dtype)} {x}," for n, x in self._scalars.items()]
-        parameters += [f"{'global int *' if x == 'status' else 'idx '}{x}," for x in self._fixed]
+        index = plan.index_type(arrays, int(np.prod(self.space.counts, dtype=object)), reach)
         rebase = "".join(f"p{i} += o{i};\n" for i in range(len(arrays)))
+        named = dict(self._fixed)
+        widths = [8, 8] * (len(arrays) + len(more))
+        widths += [max(node.dtype.itemsize, 4) for node in self._scalars]
+        widths += [np.dtype(index).itemsize] * (len(named) + len(fixed)) + [8]
+        if len(widths) > MOST_ARGUMENTS or sum(widths) > MOST_ARGUMENT_BYTES:
+            sizes = {x: named.pop(x) for x in self._fixed if x != "status"}
+            named["sizes"] = plan.bank.table(np.array([*sizes.values(), 0], index))
+            rebase += "".join(f"const idx {x} = sizes[{i}];\n" for i, x in enumerate(sizes))
+        kinds = {"status": "global int *", "sizes": "global const idx *"}
+        parameters += [f"{kinds.get(x, 'idx ')}{x}," for x in named]
         pieces = {
             **snippets,
             "parameters": "\n".join(parameters),
@@ -345,10 +357,10 @@ class Generator:
             name,
             arrays[: len(self._read)],
             [*self.outputs, *more],
-            [*self._fixed.values(), *fixed],
+            [*named.values(), *fixed],
             groups,
             group=group,
-            index=plan.index_type(arrays, int(np.prod(self.space.counts, dtype=object)), reach),
+            index=index,
             defines={"WIDTH": self.width, **(defines or {})},
             prelude=ctext.prelude([*self.nodes, *walk(also)], dtypes, plan.family, self.width),
             snippets=pieces,
