@@ -56,8 +56,10 @@ def run() -> int:
     except DeviceError as error:
         print(f"\n{error}")
     else:
-        from ..banks._opencl.discovery import skipped
+        from ..banks._opencl.discovery import repairs, skipped
 
+        for repair in dict.fromkeys(repairs):
+            print(repair)
         for reason in skipped:
             print(f"Left out: {reason}")
         if all(bank.on_cpu for bank in found):

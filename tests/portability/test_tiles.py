@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
+import driver_helpers as drivers
 import numpy as np
-import pyopencl as cl
 import pytest
 from portability_helpers import altered, same, whole_numbers
 
@@ -60,7 +60,8 @@ def test_product_with_no_room_for_any_tile(gpu_family):
 
 
 def defaults_for(vendor):
-    return default_tuning(SimpleNamespace(vendor=vendor, type=cl.device_type.GPU), "gpu")
+    (card,) = drivers.platform("driver", drivers.device("card", vendor=vendor)).get_devices()
+    return default_tuning(card, "gpu")
 
 
 @pytest.mark.parametrize(

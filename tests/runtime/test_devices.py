@@ -1,7 +1,6 @@
 """Finding devices, the environment variables, and the kernel cache."""
 
 import subprocess
-import types
 
 import pytest
 from runtime_helpers import private_device, run_script, script_command, script_environment
@@ -48,54 +47,6 @@ def test_variables_and_the_devices_command(gpu):
     assert lines[0] == "gpu:0 gpu:0"
     assert lines[3].startswith("gpu:0") and lines[3].split()[-2:] == ["gpu", "ok"]
     assert done.stderr.count("No GPU was found") <= 1
-
-
-def test_devices_are_numbered_best_first_and_once(monkeypatch):
-    cl = pytest.importorskip("pyopencl")
-    from kelparray.banks._opencl import discovery
-
-    def platform(name, *devices):
-        result = types.SimpleNamespace(name=name, version="1.2")
-        result.get_devices = lambda: [
-            types.SimpleNamespace(
-                name=label, platform=result, host_unified_memory="integrated" in label,
-                type=cl.device_type.CPU if "cpu" in label else cl.device_type.GPU,
-                extensions="cl_khr_pci_bus_info" * bool(bus),
-                pci_bus_info_khr=types.SimpleNamespace(pci_bus=bus, pci_device=0),
-            )
-            for label, bus in devices
-        ]  # fmt: skip
-        return result
-
-    class Bank:
-        def __init__(self, device):
-            self.description = f"{device.platform.name} {device.name}"
-
-        def probe(self):
-            if "old" in self.description:
-                raise ka.DeviceError("error: unknown target CPU")
-
-    def found(*platforms):
-        monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
-        return [bank.description for bank in discovery.discover()]
-
-    monkeypatch.delenv("KELPARRAY_PLATFORM", raising=False)
-    monkeypatch.setattr(discovery, "OpenCLBank", Bank)
-    monkeypatch.setattr(discovery, "skipped", [])
-    runtimes = platform("old", ("cpu", 0)), platform("empty"), platform("pocl", ("cpu", 0))
-    gpus = [
-        platform("intel", ("integrated", 1)),
-        platform("rusticl", ("card", 2)),
-        platform("amd", ("card", 2), ("card", 3)),
-    ]
-    assert found(*runtimes, *gpus) == ["amd card", "amd card", "intel integrated"]
-    assert found(*runtimes, platform("second", ("cpu", 0))) == ["pocl cpu"]
-    with pytest.raises(
-        ka.DeviceError, match="old cpu cannot build a kernel: error: unknown target"
-    ):
-        found(*runtimes[:2])
-    monkeypatch.setenv("KELPARRAY_PLATFORM", "PoCL")
-    assert found(*runtimes, *gpus) == ["pocl cpu"]
 
 
 def test_arrays_of_two_devices_do_not_mix(gpu):

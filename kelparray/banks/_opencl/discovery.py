@@ -5,22 +5,24 @@ import contextlib
 import functools
 import os
 import tempfile
-from typing import Any
 
 import pyopencl as cl
 
 from ..._core.errors import DeviceError
 from ..._core.files import cache_dir
+from . import pci, pocl_wheel
 from .bank import OpenCLBank
 
 ADVICE = """\
 With a GPU, install its vendor's OpenCL driver (see docs/install.md).
 Without one, install PoCL, which runs kernels on the CPU: `pip install ".[pocl]"` in a kelparray
-checkout, or, for processors too new for that build, `apt install pocl-opencl-icd` or conda-forge's
-`pocl`. Then check with `python -m kelparray devices`."""
+checkout (Linux on x86-64), `apt install pocl-opencl-icd`, or conda-forge's `pocl`.
+Then check with `python -m kelparray devices`."""
 
 # Why devices were left out by the last search.
 skipped: list[str] = []
+# What had to be changed to make a driver work.
+repairs: list[str] = []
 
 
 def discover() -> list[OpenCLBank]:
@@ -34,7 +36,7 @@ def discover() -> list[OpenCLBank]:
     banks = _working(gpus)
     if wanted or not banks:
         # Every CPU runtime offers the same processor, so the first that works is enough.
-        for devices in sorted(found, key=lambda devices: _is_layered(devices[0])):
+        for devices in sorted(found, key=lambda devices: _runtime_rank(devices[0])):
             if runtimes := _working([device for device in devices if _is_cpu_runtime(device)]):
                 banks += runtimes
                 break
@@ -68,7 +70,7 @@ def _spare_folder() -> "tempfile.TemporaryDirectory[str]":
     return folder
 
 
-def _platforms(wanted: str) -> list[Any]:
+def _platforms(wanted: str) -> list[cl.Platform]:
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:
@@ -81,7 +83,7 @@ def _platforms(wanted: str) -> list[Any]:
     return chosen
 
 
-def _devices(platform: Any) -> list[Any]:
+def _devices(platform: cl.Platform) -> list[cl.Device]:
     try:
         devices = platform.get_devices()
     except cl.Error:
@@ -91,14 +93,22 @@ def _devices(platform: Any) -> list[Any]:
     return devices
 
 
-def _working(devices: list[Any]) -> list[OpenCLBank]:
+def _working(devices: list[cl.Device]) -> list[OpenCLBank]:
     """Banks for the devices that can build a kernel, each piece of hardware once."""
     banks = []
-    seen: dict[Any, Any] = {}
+    kept: list[tuple[cl.Device, pci.Address | None]] = []
     for device in devices:
-        identity = _bus_address(device)
-        if identity is not None and seen.get(identity, device.platform) != device.platform:
+        address = pci.address_of(device)
+        if twin := next((d for d, place in kept if _same_card(device, address, d, place)), None):
+            skipped.append(
+                f"{device.name.strip()} under {device.platform.name} is the card that "
+                f"{twin.platform.name} already offers."
+            )
             continue
+        if target := pocl_wheel.give_a_target(device):
+            repairs.append(
+                f"The `pocl` extra does not know this processor, so it builds for {target}."
+            )
         bank = OpenCLBank(device)
         try:
             bank.probe()
@@ -106,37 +116,35 @@ def _working(devices: list[Any]) -> list[OpenCLBank]:
             lines = [line for line in str(error).splitlines() if "error:" in line] or [str(error)]
             skipped.append(f"{bank.description} cannot build a kernel: {lines[0].strip()}")
             continue
-        seen[identity] = device.platform
+        kept.append((device, address))
         banks.append(bank)
     return banks
 
 
-def _is_cpu_runtime(device: Any) -> bool:
+def _same_card(
+    a: cl.Device, a_address: pci.Address | None, b: cl.Device, b_address: pci.Address | None
+) -> bool:
+    if a.platform == b.platform:  # A driver lists a card once, but may be registered twice.
+        return bool(a == b)
+    return bool(a_address and b_address and a_address.matches(b_address))
+
+
+def _runtime_rank(device: cl.Device) -> tuple[bool, bool]:
+    """Lower is better. A runtime is repaired only if no other of its rank works as it is."""
+    return _is_layered(device), pocl_wheel.needs_a_target(device)
+
+
+def _is_cpu_runtime(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.CPU)
 
 
-def _is_integrated(device: Any) -> bool:
+def _is_integrated(device: cl.Device) -> bool:
     try:
         return bool(device.host_unified_memory)
     except cl.Error:
         return False
 
 
-def _is_layered(device: Any) -> bool:
+def _is_layered(device: cl.Device) -> bool:
     """Whether the driver is built on a graphics stack, and so is second choice."""
     return any(word in device.platform.name.lower() for word in ("rusticl", "clover", "openclon12"))
-
-
-def _bus_address(device: Any) -> tuple[int, int] | None:
-    """Names cannot tell two drivers for one card from two equal cards; the PCI slot can."""
-    try:
-        if "cl_khr_pci_bus_info" in device.extensions:
-            info = device.pci_bus_info_khr
-            return info.pci_bus, info.pci_device
-        if "cl_nv_device_attribute_query" in device.extensions:
-            return device.pci_bus_id_nv, device.pci_slot_id_nv >> 3
-        if "cl_amd_device_attribute_query" in device.extensions:
-            return device.topology_amd.bus, device.topology_amd.device
-    except (cl.Error, AttributeError):
-        pass
-    return None
