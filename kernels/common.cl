@@ -4,6 +4,14 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+// Fusing operations into one kernel must not change how they round: a * a - a * a is zero only if
+// neither product becomes part of a multiply-add. Code that wants those turns this back on.
+#pragma OPENCL FP_CONTRACT OFF
+
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define CLANG_FOR_CPU
+#endif
+
 // Positions within an array. An array's offset in its buffer is always a long.
 #if INDEX_BITS == 64
 typedef long idx;
@@ -29,7 +37,7 @@ typedef uint uidx;
 #define LANES 0
 #else
 #define VECTOR(type) PASTE(type, WIDTH)
-#if WIDTH == 16 && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#if WIDTH == 16 && defined(CLANG_FOR_CPU)
 // CPU runtimes' own conversions and vload work lane by lane, and are not always put back together.
 #define NATIVE_VECTORS
 #define CONVERT(value, type) __builtin_convertvector(value, VECTOR(type))

@@ -4,6 +4,19 @@
 // for up to three nested axes. A matrix product has one of each; a convolution's rows are pixels
 // and its k runs over taps and channels, so it needs no im2col buffer.
 
+// The sums, of the vector type FACTORS, use the multiply-adds that common.cl forbids elsewhere.
+// On NVIDIA they are asked for by name, in case its compiler applies that ban to a whole program.
+// On other devices fma may be a slow routine, so the compiler chooses.
+#pragma OPENCL FP_CONTRACT ON
+INLINE FACTORS multiply_add(FACTORS a, FACTORS b, FACTORS sum) {
+#ifdef cl_nv_pragma_unroll
+    return fma(a, b, sum);
+#else
+    return a * b + sum;
+#endif
+}
+#pragma OPENCL FP_CONTRACT OFF
+
 // Three nested axes: the two inner lengths, and the three strides.
 typedef struct { idx middle, inner, outer_stride, middle_stride, inner_stride; } Axes;
 

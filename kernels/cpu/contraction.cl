@@ -2,9 +2,10 @@
 // and sweeps its rows of A past it with ROWS x VECTORS accumulators in registers. A is read in
 // place, one element at a time, so any strides suit it.
 
+#define Vector VECTOR(REAL)
+#define FACTORS Vector
 #include "contraction.cl"
 
-#define Vector VECTOR(REAL)
 #define PANEL (VECTORS * 16)
 
 #if DIRECT
@@ -83,7 +84,8 @@ KERNEL contract(
                 const idx step = a_steps[k];
                 UNROLLED for (int i = 0; i < ROWS; i++) {
                     UNROLLED for (int j = 0; j < VECTORS; j++)
-                        block[i][j] += FACTOR(a[i] + step, j) * panel[k * VECTORS + j];
+                        block[i][j] = multiply_add(FACTOR(a[i] + step, j), panel[k * VECTORS + j],
+                                                   block[i][j]);
                 }
             }
 

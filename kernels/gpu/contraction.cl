@@ -3,9 +3,10 @@
 // There are two copies of each slice. The next is fetched while the present one is multiplied,
 // which hides the wait for memory and leaves one barrier for each slice.
 
+#define Four PASTE(REAL, 4)
+#define FACTORS Four
 #include "contraction.cl"
 
-#define Four PASTE(REAL, 4)
 #define ITEMS_ACROSS (TILE_COLS / COLS)
 #define ITEMS_DOWN (TILE_ROWS / ROWS)
 
@@ -131,10 +132,10 @@ KERNEL contract(
             UNROLLED for (int i = 0; i < ROWS; i += 4) {
                 const Four a = a_slice[side][k][i / 4 * ITEMS_DOWN + down];
                 UNROLLED for (int j = 0; j < COLS / 4; j++) {
-                    sums[i][j] += a.s0 * b[j];
-                    sums[i + 1][j] += a.s1 * b[j];
-                    sums[i + 2][j] += a.s2 * b[j];
-                    sums[i + 3][j] += a.s3 * b[j];
+                    sums[i][j] = multiply_add((Four)a.s0, b[j], sums[i][j]);
+                    sums[i + 1][j] = multiply_add((Four)a.s1, b[j], sums[i + 1][j]);
+                    sums[i + 2][j] = multiply_add((Four)a.s2, b[j], sums[i + 2][j]);
+                    sums[i + 3][j] = multiply_add((Four)a.s3, b[j], sums[i + 3][j]);
                 }
             }
         }

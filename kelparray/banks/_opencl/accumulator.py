@@ -93,7 +93,9 @@ class Accumulator:
             others = ", ".join(f"a.f{i}.s{swizzle}" for i in fields)
             parts.append(f"a = combine_lanes{s}(a, (Lanes{s}){{{others}}});")
             step //= 2
-        firsts = ", ".join(f"a.f{i}{'.s0' * (width > 1)}" for i in fields)
+        firsts = ", ".join(
+            ctext.first_lane(f"a.f{i}", field.dtype, width) for i, field in enumerate(self.fields)
+        )
         parts.append(f"return (Total{s}){{{firsts}}}; }}")
         return "\n".join(parts) + "\n"
 

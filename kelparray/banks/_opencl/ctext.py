@@ -77,6 +77,11 @@ def spread(text: str, dtype: DType, width: int) -> str:
     return f"({register_type(dtype, width)})({'-' * (dtype == BOOL)}{text})"
 
 
+def first_lane(text: str, dtype: DType, width: int) -> str:
+    """Lane 0 of a vector, as a scalar."""
+    return text if width == 1 else f"{'-' * (dtype == BOOL)}{text}.s0"
+
+
 def literal(value: Any, dtype: DType) -> str:
     """A constant, exactly."""
     name = register_type(dtype)
@@ -176,7 +181,9 @@ def _user_code(nodes: Sequence[Expr]) -> list[str]:
     texts = [node.attr[0] for node in own]
     texts += [f"INLINE {register_type(n.dtype)} {_source_name(n)}{n.attr[1]}" for n in own]
     # Indented, its #include lines are left to the compiler.
-    return [textwrap.indent(text, " ") for text in dict.fromkeys(texts)]
+    texts = [textwrap.indent(text, " ") for text in dict.fromkeys(texts)]
+    # A user's own statements may contract, as they would in a kernel of their own.
+    return texts and ["#pragma OPENCL FP_CONTRACT ON", *texts, "#pragma OPENCL FP_CONTRACT OFF"]
 
 
 def _instance(file: str, element: str, size: int) -> str:
