@@ -26,6 +26,8 @@ _OTHERS = {
     "c8": "cfloat",
     "c16": "cdouble",
 }
+# Built-ins whose vector forms are called through kernels/lanes.cl.
+_MIXING_LANES = {"float": ("sin", "cos", "tan"), "double": ("pow", "fmod")}
 
 
 def register_type(dtype: DType, width: int = 1) -> str:
@@ -116,6 +118,10 @@ def takes_vectors(node: Expr) -> bool:
     return node.op not in FUNCTIONS or "_{S}" not in _template(node)
 
 
+def _mixes_lanes(node: Expr) -> bool:
+    return node.op in _MIXING_LANES.get(register_type(node.dtype), ())
+
+
 def apply(node: Expr, args: Sequence[str], width: int) -> str:
     """The C for a function, cast or `where` node, given the C for its arguments."""
     if node.op == "cast":
@@ -131,10 +137,8 @@ def apply(node: Expr, args: Sequence[str], width: int) -> str:
         return f"{mask} ? {args[1]} : {args[2]}"
     dtype = node.args[0].dtype
     element, vector = register_type(dtype), register_type(dtype, width)
-    if node.op == "pow" and element == "double" and width > 4:
-        # With AVX-512, PoCL's pow of eight doubles spoils the lanes beside a zero or a denormal.
-        quads = [f".s{lanes}" for lanes in ("0123", "4567", "89ab", "cdef")[: width // 4]]
-        return f"({vector})({', '.join(f'pow(({args[0]}){q}, ({args[1]}){q})' for q in quads)})"
+    if width > 1 and _mixes_lanes(node):
+        return f"{node.op}_lanes_{element}({', '.join(args)})"
     unsigned = f"u{_INTEGERS[min(register_bytes(dtype), 8)]}"
     if width > 1:
         to_unsigned, back = f"as_{unsigned}{width}", f"as_{vector}"
@@ -205,6 +209,7 @@ def prelude(nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: 
     if width > 1:
         vectors = [d for d in stored if d.kind != "c"]
         parts += [_instance(f"{family}/vector.cl", stored_type(d), d.itemsize) for d in vectors]
+        parts += ['#include "lanes.cl"'] * any(map(_mixes_lanes, nodes))
     parts = sorted(set(parts))
     for size, part in ((8, "float"), (16, "double")):
         if any(dtype.kind == "c" and dtype.itemsize == size for dtype in dtypes):
