@@ -155,9 +155,9 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
     if source.kind == "c":
         if target == BOOL:
             return f"{text}.x != 0 || {text}.y != 0"
-        return f"({element})({text}.x, {text}.y)"
+        return f"convert_{element[1:]}2({text})"
     if target.kind == "c":
-        return f"({element})({text}, 0)"
+        return f"({element})({_cast(text, source, np.finfo(target).dtype, 1)}, 0)"
     zero = f"({register_type(source, width)})0"
     if target == BOOL:
         return converted(f"{text} != {zero}", "int", width)
@@ -172,7 +172,11 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
             return result
         positive = converted(f"{text} > {zero}", "long", width)
         return f"{positive} ? convert_ulong{suffix}_sat({text}) : {result}"
-    text = converted(text, element, width)
+    if (register_type(source), element, width) == ("double", "float", 1):
+        # Given C's casts of both parts of a complex number, Intel's CPU compiler can loop for ever.
+        text = f"convert_float({text})"
+    else:
+        text = converted(text, element, width)
     return from_stored(to_stored(text, target, width), target, width) if target == FLOAT16 else text
 
 
