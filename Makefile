@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# A command to run the demo under, such as qemu-x86_64 with another processor.
+EMULATOR ?=
 
 # These two groups need PyTorch and MPI; .ci/run installs those and runs them.
 TORCH_TESTS := tests/nn/torch_parity
@@ -13,7 +15,7 @@ PARTLY_TORCH := tests/array/test_methods.py tests/array/test_ordering.py tests/d
 .PHONY: demo test test-torch test-mpi lint bench
 
 demo: $(VENV)/.with-demo
-	$(BIN)/python examples/digits.py
+	$(EMULATOR) $(BIN)/python examples/digits.py
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --ignore $(TORCH_TESTS) --ignore $(MPI_TESTS)

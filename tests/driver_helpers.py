@@ -13,7 +13,7 @@ import pyopencl as cl
 import pytest
 
 PCI_BUS_INFO_KHR = 0x410F
-_answers = {}  # By handle, then by query.
+_answers = {}  # By handle, then by query: bytes, or the status that the query fails with.
 _members = {}  # A platform's devices.
 _handles = []
 
@@ -21,6 +21,8 @@ _handles = []
 @ctypes.CFUNCTYPE(c_int32, c_void_p, c_uint32, c_size_t, c_void_p, POINTER(c_size_t))
 def _get_info(handle, query, room, value, size):
     answer = _answers[handle].get(query)
+    if isinstance(answer, int):
+        return answer
     if answer is None or (value and room < len(answer)):
         return cl.status_code.INVALID_VALUE
     if value:
@@ -98,3 +100,11 @@ def platform(name, *devices, version="OpenCL 1.2 imitation"):
     owner = {cl.device_info.PLATFORM: struct.pack("P", handle)}
     _members[handle] = [_handle(answers | owner) for answers in devices]
     return cl.Platform.from_int_ptr(handle)
+
+
+def driver_error(status, routine):
+    """The exception that pyopencl raises when `routine` returns the status of this name."""
+    code = getattr(cl.status_code, status)
+    kind = cl.LogicError if code <= cl.status_code.INVALID_VALUE else cl.RuntimeError
+    kind = cl.MemoryError if status == "MEM_OBJECT_ALLOCATION_FAILURE" else kind
+    return kind(cl._cl._ErrorRecord(msg="", code=code, routine=routine))

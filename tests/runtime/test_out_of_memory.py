@@ -170,20 +170,15 @@ def test_data_that_failed_to_load_loads_later(how, tmp_path):
 def refusing(monkeypatch, calls, status="MEM_OBJECT_ALLOCATION_FAILURE"):
     """Make the driver refuse the kernel launches whose numbers are in `calls`."""
     import pyopencl as cl
+    from driver_helpers import driver_error
 
     from kelparray.banks._opencl import launch
 
     numbers, enqueue = itertools.count(), cl.enqueue_nd_range_kernel
 
-    class Refusal(cl.RuntimeError):
-        code = getattr(cl.status_code, status)
-
-        def __str__(self):
-            return status
-
     def flaky(*args):
         if next(numbers) in calls:
-            raise Refusal
+            raise driver_error(status, "clEnqueueNDRangeKernel")
         return enqueue(*args)
 
     with monkeypatch.context() as patch:
