@@ -8,7 +8,7 @@
 // On NVIDIA they are asked for by name, in case its compiler applies that ban to a whole program.
 // On other devices fma may be a slow routine, so the compiler chooses.
 #pragma OPENCL FP_CONTRACT ON
-INLINE FACTORS multiply_add(FACTORS a, FACTORS b, FACTORS sum) {
+INLINE FACTORS add_factors(FACTORS a, FACTORS b, FACTORS sum) {
 #ifdef cl_nv_pragma_unroll
     return fma(a, b, sum);
 #else

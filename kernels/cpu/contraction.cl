@@ -84,8 +84,8 @@ KERNEL contract(
                 const idx step = a_steps[k];
                 UNROLLED for (int i = 0; i < ROWS; i++) {
                     UNROLLED for (int j = 0; j < VECTORS; j++)
-                        block[i][j] = multiply_add(FACTOR(a[i] + step, j), panel[k * VECTORS + j],
-                                                   block[i][j]);
+                        block[i][j] = add_factors(FACTOR(a[i] + step, j), panel[k * VECTORS + j],
+                                                  block[i][j]);
                 }
             }
 

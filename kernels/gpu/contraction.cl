@@ -132,10 +132,10 @@ KERNEL contract(
             UNROLLED for (int i = 0; i < ROWS; i += 4) {
                 const Four a = a_slice[side][k][i / 4 * ITEMS_DOWN + down];
                 UNROLLED for (int j = 0; j < COLS / 4; j++) {
-                    sums[i][j] = multiply_add((Four)a.s0, b[j], sums[i][j]);
-                    sums[i + 1][j] = multiply_add((Four)a.s1, b[j], sums[i + 1][j]);
-                    sums[i + 2][j] = multiply_add((Four)a.s2, b[j], sums[i + 2][j]);
-                    sums[i + 3][j] = multiply_add((Four)a.s3, b[j], sums[i + 3][j]);
+                    sums[i][j] = add_factors((Four)a.s0, b[j], sums[i][j]);
+                    sums[i + 1][j] = add_factors((Four)a.s1, b[j], sums[i + 1][j]);
+                    sums[i + 2][j] = add_factors((Four)a.s2, b[j], sums[i + 2][j]);
+                    sums[i + 3][j] = add_factors((Four)a.s3, b[j], sums[i + 3][j]);
                 }
             }
         }
