@@ -26,6 +26,8 @@ _OTHERS = {
     "c8": "cfloat",
     "c16": "cdouble",
 }
+# Built-ins whose vector forms are called through kernels/lanes.cl.
+_MIXING_LANES = {"float": ("sin", "cos", "tan"), "double": ("pow", "fmod")}
 
 
 def register_type(dtype: DType, width: int = 1) -> str:
@@ -77,6 +79,11 @@ def spread(text: str, dtype: DType, width: int) -> str:
     return f"({register_type(dtype, width)})({'-' * (dtype == BOOL)}{text})"
 
 
+def first_lane(text: str, dtype: DType, width: int) -> str:
+    """Lane 0 of a vector, as a scalar."""
+    return text if width == 1 else f"{'-' * (dtype == BOOL)}{text}.s0"
+
+
 def literal(value: Any, dtype: DType) -> str:
     """A constant, exactly."""
     name = register_type(dtype)
@@ -111,6 +118,10 @@ def takes_vectors(node: Expr) -> bool:
     return node.op not in FUNCTIONS or "_{S}" not in _template(node)
 
 
+def _mixes_lanes(node: Expr) -> bool:
+    return node.op in _MIXING_LANES.get(register_type(node.dtype), ())
+
+
 def apply(node: Expr, args: Sequence[str], width: int) -> str:
     """The C for a function, cast or `where` node, given the C for its arguments."""
     if node.op == "cast":
@@ -126,10 +137,8 @@ def apply(node: Expr, args: Sequence[str], width: int) -> str:
         return f"{mask} ? {args[1]} : {args[2]}"
     dtype = node.args[0].dtype
     element, vector = register_type(dtype), register_type(dtype, width)
-    if node.op == "pow" and element == "double" and width > 4:
-        # With AVX-512, PoCL's pow of eight doubles spoils the lanes beside a zero or a denormal.
-        quads = [f".s{lanes}" for lanes in ("0123", "4567", "89ab", "cdef")[: width // 4]]
-        return f"({vector})({', '.join(f'pow(({args[0]}){q}, ({args[1]}){q})' for q in quads)})"
+    if width > 1 and _mixes_lanes(node):
+        return f"{node.op}_lanes_{element}({', '.join(args)})"
     unsigned = f"u{_INTEGERS[min(register_bytes(dtype), 8)]}"
     if width > 1:
         to_unsigned, back = f"as_{unsigned}{width}", f"as_{vector}"
@@ -146,9 +155,9 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
     if source.kind == "c":
         if target == BOOL:
             return f"{text}.x != 0 || {text}.y != 0"
-        return f"({element})({text}.x, {text}.y)"
+        return f"convert_{element[1:]}2({text})"
     if target.kind == "c":
-        return f"({element})({text}, 0)"
+        return f"({element})({_cast(text, source, np.finfo(target).dtype, 1)}, 0)"
     zero = f"({register_type(source, width)})0"
     if target == BOOL:
         return converted(f"{text} != {zero}", "int", width)
@@ -163,7 +172,11 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
             return result
         positive = converted(f"{text} > {zero}", "long", width)
         return f"{positive} ? convert_ulong{suffix}_sat({text}) : {result}"
-    text = converted(text, element, width)
+    if (register_type(source), element, width) == ("double", "float", 1):
+        # Given C's casts of both parts of a complex number, Intel's CPU compiler can loop for ever.
+        text = f"convert_float({text})"
+    else:
+        text = converted(text, element, width)
     return from_stored(to_stored(text, target, width), target, width) if target == FLOAT16 else text
 
 
@@ -176,7 +189,9 @@ def _user_code(nodes: Sequence[Expr]) -> list[str]:
     texts = [node.attr[0] for node in own]
     texts += [f"INLINE {register_type(n.dtype)} {_source_name(n)}{n.attr[1]}" for n in own]
     # Indented, its #include lines are left to the compiler.
-    return [textwrap.indent(text, " ") for text in dict.fromkeys(texts)]
+    texts = [textwrap.indent(text, " ") for text in dict.fromkeys(texts)]
+    # A user's own statements may contract, as they would in a kernel of their own.
+    return texts and ["#pragma OPENCL FP_CONTRACT ON", *texts, "#pragma OPENCL FP_CONTRACT OFF"]
 
 
 def _instance(file: str, element: str, size: int) -> str:
@@ -198,6 +213,7 @@ def prelude(nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: 
     if width > 1:
         vectors = [d for d in stored if d.kind != "c"]
         parts += [_instance(f"{family}/vector.cl", stored_type(d), d.itemsize) for d in vectors]
+        parts += ['#include "lanes.cl"'] * any(map(_mixes_lanes, nodes))
     parts = sorted(set(parts))
     for size, part in ((8, "float"), (16, "double")):
         if any(dtype.kind == "c" and dtype.itemsize == size for dtype in dtypes):
