@@ -71,7 +71,6 @@ class OpenCLBank(Bank):
         self._unreported: weakref.WeakKeyDictionary[threading.Thread, str] = (
             weakref.WeakKeyDictionary()
         )
-        self._failure: tuple[Any, str] | None = None  # An event that no read has reported yet.
         self._profilers = 0
         self._messages: dict[str, int] = {}
         self._exports: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
@@ -134,39 +133,30 @@ class OpenCLBank(Bank):
         queues.compute.flush()
         if len(queues.pending) > MOST_QUEUED:
             with contextlib.suppress(IndexError):  # Another thread has been here.
-                self._wait_quietly(queues.pending[-(MOST_QUEUED - MOST_QUEUED // 16)])
+                self._wait(queues.pending[-(MOST_QUEUED - MOST_QUEUED // 16)], "queued work")
 
-    def _wait_quietly(self, event: Any) -> None:
-        """Wait where no result is asked for. A failure is left for the next read to raise."""
+    def _wait(self, event: Any, what: str) -> None:
+        """Sleep until an event is done, and raise if it or any command before it has failed."""
         try:
-            self.queues.wait_for(event, f"queued work on {self.name}")
-        except (DeviceError, OutOfMemoryError):
-            if event is None or event.command_execution_status >= 0:
-                raise
-        self._find_failure()
+            try:
+                self.queues.wait_for(event, f"{what} on {self.name}")
+            finally:  # The first failure is the one to name.
+                if (failed := self.queues.first_failure()) is not None:
+                    what = self._spoil_since(failed)
+                    wait(failed, f"{what} on {self.name}")
+        except OutOfMemoryError:
+            self.pool.empty()
+            raise self.pool.out_of_memory(f"the driver had no room for {what}") from None
 
-    def _find_failure(self) -> None:
-        """If a command has failed, spoil all that was written by it or after it."""
-        failed = self.queues.first_failure()
-        if failed is None:
-            return
+    def _spoil_since(self, failed: Any) -> str:
+        """Mark all that a failed command or a later one wrote, and give that command's name."""
         events = self.queues.give_up_pending()
         suspect, buffers = set(map(id, events)), [*self.pool.buffers(), *self._exports.values()]
         what = next((x.writer for x in buffers if x.event is failed), "earlier work")
         for buffer in buffers:
             if id(buffer.event) in suspect:
                 buffer.fault = f"{what} failed on the device"
-        self._failure = self._failure or (failed, what)
-
-    def _wait(self, event: Any, what: str) -> None:
-        """Sleep until an event is done, and raise if it or any command before it has failed."""
-        self._wait_quietly(event)
-        (event, what), self._failure = self._failure or (event, what), None
-        try:
-            self.queues.wait_for(event, f"{what} on {self.name}")
-        except OutOfMemoryError:
-            self.pool.empty()
-            raise self.pool.out_of_memory(f"the driver had no room for {what}") from None
+        return what
 
     @cached_property
     def status(self) -> Any:
@@ -295,14 +285,12 @@ class OpenCLBank(Bank):
         """Sleep until the compute queue is empty."""
         if "queues" in vars(self):
             with self.driver_errors():
-                self._wait_quietly(self.queues.everything())
+                self._wait(self.queues.everything(), "queued work")
 
     def synchronize(self) -> None:
         """Sleep until the compute queue is empty, and raise for any failure or bad index."""
-        if "queues" not in vars(self):
-            return
+        self.drain()
         with self.driver_errors():
-            self._wait(self.queues.everything(), "queued work")
             self._raise_bad_index()
 
     def export(self, buffer: Buffer, layout: Layout, offset: int) -> Any:

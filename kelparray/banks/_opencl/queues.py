@@ -75,6 +75,7 @@ class Queues:
 
     def first_failure(self) -> Any:
         """Forget the oldest commands that have succeeded, and give the next if it has failed."""
+        check_process()
         with self._pending_lock:
             pending = self.pending
             while pending and (status := pending[0].command_execution_status) <= 0:
