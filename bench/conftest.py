@@ -13,8 +13,9 @@ import kelparray as ka
 
 sys.path.insert(0, str(Path(__file__).parent))
 
+from timing import turn  # noqa: E402
+
 ROUNDS = 5
-SECONDS_PER_TURN = float(os.environ.get("KELPARRAY_BENCH_SECONDS", 0.15))
 # BLAS and OpenMP workers spin for a while after their work, and would slow whoever is next.
 SETTLE_SECONDS = 0.15
 
@@ -34,18 +35,6 @@ def note():
     return _notes.append
 
 
-def _turn(function, calls):
-    """Seconds per call: the median of samples of `calls` calls, each waiting for the device."""
-    samples, deadline = [], time.perf_counter() + SECONDS_PER_TURN
-    while len(samples) < 2 or time.perf_counter() < deadline:
-        started = time.perf_counter()
-        for _ in range(calls):
-            function()
-        ka.synchronize()
-        samples.append((time.perf_counter() - started) / calls)
-    return statistics.median(samples[len(samples) > 2 :])
-
-
 @pytest.fixture
 def compare(benchmark):
     """`compare(label, ours, {peer: function}, target={peer: ratio})` gives the median seconds.
@@ -58,14 +47,12 @@ def compare(benchmark):
         contenders = {**peers, "kelparray": ours}
         turns = {name: [] for name in contenders}
         for function in contenders.values():
-            for _ in range(3):
-                function()
-            ka.synchronize()
+            turn(function, 2)  # To compile, record and page in.
 
         def one_round():
             for name, function in contenders.items():
                 time.sleep(SETTLE_SECONDS)
-                turns[name].append(_turn(function, calls))
+                turns[name].append(turn(function, calls))
 
         def sample():
             for _ in range(calls):

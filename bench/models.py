@@ -118,12 +118,12 @@ def batch(name):
     return x, rng.integers(0, 10, len(x))
 
 
-def step_function(library, name, model):
+def step_function(library, name, model, **adam):
     """`step(x, target)`: an Adam step that gives the loss, or inference that gives the logits."""
     if WORK[name].loss is None:
         model.eval()
         return library.no_grad()(lambda x, target: model(x))
-    optimizer = library.optim.Adam(model.parameters())
+    optimizer = library.optim.Adam(model.parameters(), **adam)
     criterion = getattr(library.nn.functional, WORK[name].loss)
 
     def step(x, target):
@@ -149,15 +149,17 @@ def our_step(name, device, wrap=lambda step: step):
     return lambda: step(x, target)
 
 
-def torch_step(name):
-    """The same step in PyTorch on the CPU, from the same weights."""
+def torch_step(name, best=False):
+    """The same step in PyTorch on the CPU, from the same weights. `best` tunes its settings."""
     import torch
 
     model = WORK[name].build(torch.nn)
     weights = our_model(name, "cpu").state_dict()
     model.load_state_dict({key: torch.from_numpy(value.numpy()) for key, value in weights.items()})
-    step = step_function(torch, name, model)
     x, target = map(torch.from_numpy, batch(name))
+    if best and x.ndim == 4:
+        model, x = (part.to(memory_format=torch.channels_last) for part in (model, x))
+    step = step_function(torch, name, model, **({"fused": True} if best else {}))
     return lambda: step(x, target)
 
 

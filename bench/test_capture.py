@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from models import our_step, torch_step
+from models import our_step
+from torch_peer import TorchPeer
 
 import kelparray as ka
 
@@ -44,15 +45,19 @@ def test_fused_chain(compare, gpu):
 )
 def test_captured_step(compare, note, gpu, name, label, targets):
     pytest.importorskip("torch", reason="the peer is PyTorch: pip install torch")
-    peers = {"PyTorch": torch_step(name)}
+    peers = {}
     if "tinygrad" in targets:
         from tinygrad_models import tinygrad_step
 
         peers["tinygrad"] = tinygrad_step(name)
     steps = {"eager": our_step(name, gpu), "captured": our_step(name, gpu, ka.capture)}
+    first = abs(steps["captured"]().numpy()).mean()
     peaks = {kind: extra_peak(step, gpu) / 2**20 for kind, step in steps.items()}
     note(f"{name}: a step's peak adds {peaks['eager']:.1f} MiB, {peaks['captured']:.1f} captured")
-    compare(label, steps["captured"], peers, targets, calls=4 if name == "mlp" else 2)
+    with TorchPeer(name, best=False) as plain, TorchPeer(name, best=True) as best:
+        assert [plain.first_result, best.first_result] == pytest.approx([first] * 2, rel=1e-3)
+        peers = {"PyTorch": plain, "PyTorch at its best": best, **peers}
+        compare(label, steps["captured"], peers, targets, calls=4 if name == "mlp" else 2)
 
 
 def extra_peak(step, device):

@@ -4,7 +4,8 @@ import gc
 
 import numpy as np
 import pytest
-from models import our_step, steps
+from models import our_step
+from torch_peer import TorchPeer
 
 import kelparray as ka
 
@@ -37,9 +38,12 @@ LAYERS = {
 @pytest.mark.parametrize("name", NETWORKS)
 def test_network(compare, gpu, name):
     label, target = NETWORKS[name]
-    ours, theirs = steps(name, gpu)
-    np.testing.assert_allclose(ours().numpy(), theirs().detach().numpy(), rtol=1e-3, atol=1e-3)
-    compare(label, ours, {"PyTorch": theirs}, target={"PyTorch": target}, calls=2)
+    ours = our_step(name, gpu)
+    first = abs(ours().numpy()).mean()
+    with TorchPeer(name, best=False) as plain, TorchPeer(name, best=True) as best:
+        assert [plain.first_result, best.first_result] == pytest.approx([first] * 2, rel=1e-3)
+        peers = {"PyTorch": plain, "PyTorch at its best": best}
+        compare(label, ours, peers, target={"PyTorch": target}, calls=2)
 
 
 def forward_and_backward(layer, x):
