@@ -13,7 +13,7 @@ import kelparray as ka
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from timing import turn  # noqa: E402
+from timing import turn
 
 ROUNDS = 5
 # BLAS and OpenMP workers spin for a while after their work, and would slow whoever is next.

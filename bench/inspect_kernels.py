@@ -24,9 +24,9 @@ import numpy as np
 import kelparray as ka
 from kelparray import nn, optim
 from kelparray.banks import Plan, register_bank
-from kelparray.banks._opencl import launch
 from kelparray.banks._opencl.bank import OpenCLBank
-from kelparray.banks._opencl.tuning import VENDORS
+from kelparray.banks._opencl.driver import launch
+from kelparray.banks._opencl.tuning.settings import VENDORS
 from kelparray.banks._registry import find_bank
 from kelparray.nn import functional as F
 

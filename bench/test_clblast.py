@@ -10,7 +10,7 @@ from kelparray._commands.trials import matmul_trial
 from kelparray._commands.tune import contest
 from kelparray.banks import register_bank
 from kelparray.banks._opencl.bank import OpenCLBank
-from kelparray.banks._opencl.tuning import Winner, default_tuning
+from kelparray.banks._opencl.tuning.settings import Winner, default_tuning
 from kelparray.banks._registry import find_bank
 
 pyclblast = pytest.importorskip("pyclblast")

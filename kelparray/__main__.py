@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ._core.errors import DeviceError
+from ._core import DeviceError
 
 
 def _seconds(text: str) -> float:
@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _opencl_bank(device: str) -> object:
-    from .banks._registry import find_bank
+    from .banks import find_bank
 
     try:
         bank = find_bank(device)

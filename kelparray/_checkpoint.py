@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._array import RealArray, files
-from .banks._registry import find_bank
-from .random._stream import default_stream
+from ._array import RealArray
+from ._io import files
+from .banks import find_bank
+from .random import default_stream
 
 VERSION = 1
 _VERSION_KEY = "kelparray.checkpoint"

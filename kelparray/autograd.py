@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _array as xp
-from ._array import RealArray, _graph
-from ._array._modes import enable_grad, no_grad
-from ._autograd import Node
-from ._core.dtypes import FLOAT16, FLOAT32, FLOAT64
-from ._runtime import transfer
-from ._runtime.control import switched
+from . import _ops as xp
+from ._array import Node, RealArray, _graph, enable_grad, no_grad
+from ._core import FLOAT16, FLOAT32, FLOAT64
+from ._runtime import switched, transfer
 
 __all__ = ["Function", "FunctionCtx", "GradcheckError", "gradcheck"]
 

@@ -10,16 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _array as xp
-from ._array import RealArray
-from ._array._aliases import accepts_dim
-from ._array._fused import fused
-from ._array._through_host import through_host
-from ._array.creation import dtype_on, operand
-from ._core import functions as fn
-from ._core.dtypes import DType, computed_as
-from ._core.layout import as_axis, as_ints
-from .banks._registry import find_bank
+from . import _ops as xp
+from ._array import RealArray, accepts_dim, fused
+from ._core import DType, as_axis, as_ints, computed_as, functions as fn
+from ._interop import through_host
+from ._ops import dtype_on, operand
+from .banks import find_bank
 
 __all__ = [
     "fft",

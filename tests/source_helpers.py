@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from kelparray.data._source import allocate
+from kelparray.data._sources.source import allocate
 
 #: Files written by MXNet 1.9.1, with what it reads back from them in expected.json.
 MXNET_FILES = Path(__file__).parent / "data" / "recordio"

@@ -1,27 +1,31 @@
-"""RealArray and its namespace: a module for each section of the array API standard."""
+"""RealArray itself: residency, the graph and its engine, and fused functions."""
 
 from ._realarray import RealArray as RealArray
 
 # isort: split
-from .constants import *
-from .creation import *
-from .cumulative import *
-from .data_types import *
-from .elementwise import *
-from .exchange import *
-from .files import *
-from .indexing import *
-from .inspection import *
-from .joining import *
-from .linear_algebra import *
-from .manipulation import *
-from .nan_functions import *
-from .numpy_elementwise import *
-from .products import *
-from .repeating import *
-from .searching import *
-from .sets import *
-from .sorting import *
-from .statistical import *
-from .user_kernels import *
-from .utility import *
+
+from . import _graph as _graph, _residency as _residency
+from ._aliases import accepts_dim as accepts_dim
+from ._engine import Edge as Edge, Node as Node
+from ._fused import (
+    NUMBER_TYPES as NUMBER_TYPES,
+    Fused as Fused,
+    FusedReduce as FusedReduce,
+    FusedRows as FusedRows,
+    fused as fused,
+    fused_reduce as fused_reduce,
+    fused_rows as fused_rows,
+)
+from ._graph import (
+    Accumulator as Accumulator,
+    Form as Form,
+    check_not_leaf as check_not_leaf,
+    edge_of as edge_of,
+    needs_grad as needs_grad,
+    record as record,
+    record_write as record_write,
+)
+from ._late import bind as bind, ops as ops
+from ._modes import enable_grad as enable_grad, no_grad as no_grad
+from ._realarray import _rebuild as _rebuild, array_over as array_over, new_array as new_array
+from ._residency import gpu_for as gpu_for

@@ -14,21 +14,29 @@ from typing import Any, cast
 
 import numpy as np
 
-from .. import _array as xp
-from .._core import expr
-from .._core.dtypes import SUPPORTED
-from .._core.expr import Expr
-from .._core.layout import Layout, Shape, axis_order, broadcast_shape, dense_layout
-from .._core.operations import Map, Operation, Reduce, Rowwise
-from .._core.state import state
-from .._core.symbols import scalar, split_terms, symbol
-from .._runtime.dispatch import dispatch
-from .._runtime.live import LiveNumber
-from .._runtime.view import Storage, allocate
-from ..banks._bank import Bank
-from ..banks._registry import find_bank
+from .._core import (
+    SUPPORTED,
+    Expr,
+    Layout,
+    Map,
+    Operation,
+    Reduce,
+    Rowwise,
+    Shape,
+    axis_order,
+    broadcast_shape,
+    dense_layout,
+    expr,
+    scalar,
+    split_terms,
+    state,
+    symbol,
+)
+from .._runtime import LiveNumber, Storage, allocate, dispatch
+from ..banks import Bank, find_bank
 from . import _graph
 from ._fused_gradient import Gradient
+from ._late import ops
 from ._realarray import RealArray
 
 NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
@@ -124,7 +132,7 @@ class Fused:
                     f"{self.name}: a NumPy array cannot carry the result's gradient. "
                     "Write into a RealArray, or detach() the operands."
                 )
-            targets[i] = xp.creation.operand(target)
+            targets[i] = ops.operand(target)
             if grad and targets[i]._base_edge is not None:
                 _graph.check_not_blind(targets[i], self.name)
         layouts = tuple(target._layout for target in targets)
@@ -292,4 +300,4 @@ def _normalised(value: Any) -> Any:
     for kind in (int, float, complex):
         if isinstance(value, kind):
             return kind(cast(Any, value))
-    return xp.creation.operand(value)
+    return ops.operand(value)

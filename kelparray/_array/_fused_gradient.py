@@ -3,13 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import expr
-from .._core.derivative import gradients
-from .._core.dtypes import computed_as
-from .._core.expr import Expr
-from .._core.layout import Layout, Shape, dense_layout, layout_like
-from .._core.operations import Map, Operation, Reduce, Rowwise, Term
-from .._runtime.dispatch import dispatch
+from .._core import (
+    Expr,
+    Layout,
+    Map,
+    Operation,
+    Reduce,
+    Rowwise,
+    Shape,
+    Term,
+    computed_as,
+    dense_layout,
+    expr,
+    gradients,
+    layout_like,
+)
+from .._runtime import dispatch
 from ._graph import broadcast_axes
 from ._realarray import RealArray, new_array
 

@@ -5,17 +5,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import _array as xp
-from .._autograd import Edge, Node, run_backward
-from .._core.dtypes import DType
-from .._core.errors import ResidencyError
-from .._core.layout import Layout, Shape, layout_like
-from .._core.state import state
-from .._runtime.control import switched
-from .._runtime.dispatch import copy
-from .._runtime.view import Storage, allocate
-from ..banks._bank import Bank
-from ..banks._buffer import next_serial
+from .._core import DType, Layout, ResidencyError, Shape, layout_like, state
+from .._runtime import Storage, allocate, copy, switched
+from ..banks import Bank, next_serial
+from ._engine import Edge, Node, run_backward
+from ._late import ops
 from ._realarray import RealArray, new_array
 
 
@@ -194,7 +188,7 @@ class Accumulator:
         total = leaf.grad
         if total is not None:
             check_gradient(leaf, total)
-            xp.add(total, grad, out=total)
+            ops.add(total, grad, out=total)
         else:
             layout = layout_like(leaf._layout, leaf.dtype)
             if state.backward_pass.claim(grad, layout):
@@ -275,7 +269,7 @@ class BackwardPass:
         if total is None:
             return grad
         if isinstance(total, _Owned):
-            xp.add(total.array, grad, out=total.array)
+            ops.add(total.array, grad, out=total.array)
             return total
         return _Owned(total + grad)
 
@@ -297,7 +291,7 @@ class BackwardPass:
         if not isinstance(total, _Owned) or total.array._layout.strides != base.strides:
             total = _Owned(region.filled(self.finish(total), bank))
         part = region.of(total.array)
-        xp.add(part, grad, out=part)
+        ops.add(part, grad, out=part)
         return total
 
 
@@ -331,11 +325,11 @@ def backward(x: RealArray, gradient: Any, retain_graph: bool) -> None:
                 f"backward: the shape is {x.shape}, so pass a gradient of that shape, "
                 "or reduce to one element first, as with .sum()."
             )
-        gradient = xp.ones_like(x)
+        gradient = ops.ones_like(x)
     elif isinstance(gradient, (int, float)):
-        gradient = xp.full_like(x, gradient)
+        gradient = ops.full_like(x, gradient)
     else:
-        gradient = xp.creation.operand(gradient).detach().astype(x.dtype, copy=False)
+        gradient = ops.operand(gradient).detach().astype(x.dtype, copy=False)
         check_gradient(x, gradient)
     walk = BackwardPass()
     with switched(backward_pass=walk):

@@ -3,10 +3,10 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from .. import _array as xp
-from .._core.layout import as_axis, as_ints
-from ..banks._buffer import Stray
+from .._core import as_axis, as_ints
+from ..banks import Stray
 from ._aliases import accepts_dim
+from ._late import interop, ops
 
 if TYPE_CHECKING:
     from ._realarray import RealArray
@@ -27,18 +27,15 @@ class Methods:
 
     __slots__ = ()
 
-    def __str__(self: Any) -> str:
-        return xp._printing.values_text(self)
-
     # Conversion and copying
 
     def astype(self, dtype: Any, *, copy: bool = True) -> "RealArray":
         """The values converted to `dtype`."""
-        return xp.astype(self, dtype, copy=copy)
+        return ops.astype(self, dtype, copy=copy)
 
     def copy(self, order: str = "C") -> "RealArray":
         """A copy on the same device."""
-        return xp.copy(self, order)
+        return ops.copy(self, order)
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to `value`."""
@@ -49,20 +46,20 @@ class Methods:
     @property
     def T(self) -> "RealArray":
         """A view with the axes reversed."""
-        return xp.transpose(self)
+        return ops.transpose(self)
 
     @property
     def mT(self) -> "RealArray":
         """A view with the last two axes exchanged."""
-        return xp.matrix_transpose(self)
+        return ops.matrix_transpose(self)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "RealArray":
         """The same elements under another shape."""
-        return xp.reshape(self, _one_or_many(shape), order, copy=copy)
+        return ops.reshape(self, _one_or_many(shape), order, copy=copy)
 
     def ravel(self, order: str = "C") -> "RealArray":
         """The elements along one axis: a view if they lie in that order without gaps."""
-        return xp.ravel(self, order)
+        return ops.ravel(self, order)
 
     def flatten(
         self: Any, start_dim: int | str = 0, end_dim: int = -1, *, order: str = "C"
@@ -71,67 +68,67 @@ class Methods:
         if isinstance(start_dim, str):
             return self.flatten(order=start_dim)
         if (start_dim, end_dim) == (0, -1):
-            return xp.reshape(self, self.size, order, copy=True)
+            return ops.reshape(self, self.size, order, copy=True)
         shape = self.shape or (1,)
         start, stop = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape)) + 1
         if start >= stop:
             raise ValueError(f"flatten: axis {start_dim} comes after axis {end_dim} of {shape}.")
         merged = (*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
-        return xp.reshape(self, merged, order)
+        return ops.reshape(self, merged, order)
 
     def transpose(self, *axes: Any) -> "RealArray":
         """A view with the axes reversed, or in the given order, as in NumPy."""
-        return xp.transpose(self, _one_or_many(axes) if axes else None)
+        return ops.transpose(self, _one_or_many(axes) if axes else None)
 
     def swapaxes(self, axis1: int, axis2: int) -> "RealArray":
         """A view with two axes exchanged."""
-        return xp.swapaxes(self, axis1, axis2)
+        return ops.swapaxes(self, axis1, axis2)
 
     @accepts_dim
     def squeeze(self, axis: Any = None) -> "RealArray":
         """A view without axes of length one."""
-        return xp.squeeze(self, axis)
+        return ops.squeeze(self, axis)
 
     @accepts_dim
     def repeat(self, repeats: Any, axis: int | None = None) -> "RealArray":
         """Each element repeated, as in NumPy. PyTorch's `repeat` is `kelparray.tile`."""
-        return xp.repeat(self, repeats, axis)
+        return ops.repeat(self, repeats, axis)
 
     # Element by element
 
     @property
     def real(self) -> "RealArray":
         """A view of the real parts."""
-        return xp.real(self)
+        return ops.real(self)
 
     @real.setter
     def real(self, value: Any) -> None:
-        xp.real(self)[...] = value
+        ops.real(self)[...] = value
 
     @property
     def imag(self) -> "RealArray":
         """A view of the imaginary parts; read-only zeros if the array is not complex."""
-        return xp.imag(self)
+        return ops.imag(self)
 
     @imag.setter
     def imag(self: Any, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError(f"A {self.dtype} array has no imaginary part to set.")
-        xp.imag(self)[...] = value
+        ops.imag(self)[...] = value
 
     def conj(self: Any) -> "RealArray":
         """The complex conjugate of each element."""
-        return xp.copy(self) if self.dtype.kind == "b" else xp.conj(self)
+        return ops.copy(self) if self.dtype.kind == "b" else ops.conj(self)
 
     conjugate = conj
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "RealArray":
         """Each element raised to `min` and then lowered to `max`."""
-        return xp.clip(self, min, max, out)
+        return ops.clip(self, min, max, out)
 
     def round(self, decimals: int = 0, out: Any = None) -> "RealArray":
         """Each element rounded to that many decimals; a half goes to the even neighbour."""
-        return xp.round(self, decimals, out)
+        return ops.round(self, decimals, out)
 
     # Reductions
 
@@ -140,103 +137,103 @@ class Methods:
         self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> "RealArray":
         """The sum over the given axes, or over all."""
-        return xp.sum(self, axis, dtype, out, keepdims)
+        return ops.sum(self, axis, dtype, out, keepdims)
 
     @accepts_dim
     def prod(
         self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> "RealArray":
         """The product over the given axes, or over all."""
-        return xp.prod(self, axis, dtype, out, keepdims)
+        return ops.prod(self, axis, dtype, out, keepdims)
 
     @accepts_dim
     def mean(
         self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> "RealArray":
         """The mean over the given axes, or over all."""
-        return xp.mean(self, axis, dtype, out, keepdims)
+        return ops.mean(self, axis, dtype, out, keepdims)
 
     def var(self, *args: Any, **options: Any) -> "RealArray":
         """The variance. It takes the arguments of `kelparray.var`."""
-        return xp.var(self, *args, **options)
+        return ops.var(self, *args, **options)
 
     def std(self, *args: Any, **options: Any) -> "RealArray":
         """The standard deviation. It takes the arguments of `kelparray.std`."""
-        return xp.std(self, *args, **options)
+        return ops.std(self, *args, **options)
 
     @accepts_dim
     def max(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
         """The largest element over the given axes, or over all."""
-        return xp.max(self, axis, out, keepdims)
+        return ops.max(self, axis, out, keepdims)
 
     @accepts_dim
     def min(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
         """The smallest element over the given axes, or over all."""
-        return xp.min(self, axis, out, keepdims)
+        return ops.min(self, axis, out, keepdims)
 
     @accepts_dim
     def all(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
         """Whether every element over the given axes is nonzero."""
-        return xp.all(self, axis, out, keepdims)
+        return ops.all(self, axis, out, keepdims)
 
     @accepts_dim
     def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> "RealArray":
         """Whether some element over the given axes is nonzero."""
-        return xp.any(self, axis, out, keepdims)
+        return ops.any(self, axis, out, keepdims)
 
     @accepts_dim
     def argmax(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "RealArray":
         """The position of the first largest element."""
-        return xp.searching.argmax(self, axis, out, keepdims=keepdims)
+        return ops.argmax(self, axis, out, keepdims=keepdims)
 
     @accepts_dim
     def argmin(self, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> "RealArray":
         """The position of the first smallest element."""
-        return xp.searching.argmin(self, axis, out, keepdims=keepdims)
+        return ops.argmin(self, axis, out, keepdims=keepdims)
 
     def cumsum(self, *args: Any, **options: Any) -> "RealArray":
         """The running sum. It takes the arguments of `kelparray.cumsum`."""
-        return xp.cumsum(self, *args, **options)
+        return ops.cumsum(self, *args, **options)
 
     def cumprod(self, *args: Any, **options: Any) -> "RealArray":
         """The running product. It takes the arguments of `kelparray.cumprod`."""
-        return xp.cumprod(self, *args, **options)
+        return ops.cumprod(self, *args, **options)
 
     # Sorting, searching and choosing
 
     def sort(self: Any, *args: Any, **options: Any) -> None:
         """Sort in place, as in NumPy. It takes the arguments of `kelparray.sort`."""
-        self[...] = xp.sort(self, *args, **options)
+        self[...] = ops.sort(self, *args, **options)
 
     def argsort(self, *args: Any, **options: Any) -> "RealArray":
         """The positions that would sort the array. It takes those of `kelparray.argsort`."""
-        return xp.argsort(self, *args, **options)
+        return ops.argsort(self, *args, **options)
 
     def searchsorted(self, *args: Any, **options: Any) -> "RealArray":
         """Where values belong in this sorted array, as `kelparray.searchsorted` finds it."""
-        return xp.searching.searchsorted(self, *args, **options)
+        return ops.searchsorted(self, *args, **options)
 
     def nonzero(self) -> tuple["RealArray", ...]:
         """The coordinates of the nonzero elements, one array for each axis."""
-        return xp.searching.nonzero(self)
+        return ops.nonzero(self)
 
     def take(self, *args: Any, **options: Any) -> "RealArray":
         """The elements at some positions. It takes the arguments of `kelparray.take`."""
-        return xp.take(self, *args, **options)
+        return ops.take(self, *args, **options)
 
     # Linear algebra
 
     def dot(self, *args: Any, **options: Any) -> "RealArray":
         """NumPy's dot product. It takes the arguments of `kelparray.dot`."""
-        return xp.dot(self, *args, **options)
+        return ops.dot(self, *args, **options)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "RealArray":
         """A view of a diagonal of two axes."""
-        return xp.diagonal(self, offset=offset, axis1=axis1, axis2=axis2)
+        return ops.diagonal(self, offset=offset, axis1=axis1, axis2=axis2)
 
     def trace(self, *args: Any, **options: Any) -> "RealArray":
         """The sum of a diagonal. It takes the arguments of `kelparray.trace`."""
-        return xp.trace(self, *args, **options)
+        return ops.trace(self, *args, **options)
 
     # PyTorch's habits
 
@@ -250,11 +247,11 @@ class Methods:
 
     def clone(self) -> "RealArray":
         """A differentiable copy, laid out as this array is."""
-        return xp.copy(self)
+        return ops.copy(self)
 
     def contiguous(self: Any) -> "RealArray":
         """This array if it lies in C order without gaps, and otherwise a copy that does."""
-        return self if self._layout.contiguous else xp.copy(self, "C")
+        return self if self._layout.contiguous else ops.copy(self, "C")
 
     def view(self: Any, *shape: Any) -> "RealArray":
         """With a dtype, the same bytes read as that, as in NumPy.
@@ -262,9 +259,9 @@ class Methods:
         With a shape it is `reshape`, as in PyTorch. Layers may lay their results out otherwise than
         PyTorch's do, so with three axes or more it copies if it must, and a write to that warns.
         """
-        if not shape or isinstance(shape[0], (type, str, xp.data_types.dtype)):
-            return xp.exchange.reinterpreted(self, *shape)
-        result = xp.reshape(self, _one_or_many(shape), copy=None if self.ndim > 2 else False)
+        if not shape or isinstance(shape[0], (type, str, ops.dtype)):
+            return interop.reinterpreted(self, *shape)
+        result = ops.reshape(self, _one_or_many(shape), copy=None if self.ndim > 2 else False)
         if result._storage is not self._storage:
             result._storage.buffer.stray = _NOT_A_VIEW
         return result
@@ -272,17 +269,17 @@ class Methods:
     @accepts_dim
     def unsqueeze(self, axis: int) -> "RealArray":
         """A view with a new axis of length one."""
-        return xp.expand_dims(self, axis)
+        return ops.expand_dims(self, axis)
 
     def permute(self, *axes: Any) -> "RealArray":
         """A view with the axes in the given order."""
-        return xp.permute_dims(self, _one_or_many(axes))
+        return ops.permute_dims(self, _one_or_many(axes))
 
     def expand(self: Any, *shape: Any) -> "RealArray":
         """A read-only broadcast view. A length of -1 keeps that axis as it is."""
         lengths = as_ints(_one_or_many(shape))
         own = dict(enumerate(self.shape, len(lengths) - self.ndim))
-        return xp.broadcast_to(
+        return ops.broadcast_to(
             self, [own.get(a, n) if n == -1 else n for a, n in enumerate(lengths)]
         )
 
@@ -290,28 +287,28 @@ class Methods:
 
     def abs(self) -> "RealArray":
         """The absolute value of each element."""
-        return xp.abs(self)
+        return ops.abs(self)
 
     def exp(self) -> "RealArray":
         """The exponential of each element."""
-        return xp.exp(self)
+        return ops.exp(self)
 
     def log(self) -> "RealArray":
         """The natural logarithm of each element."""
-        return xp.log(self)
+        return ops.log(self)
 
     def sqrt(self) -> "RealArray":
         """The square root of each element."""
-        return xp.sqrt(self)
+        return ops.sqrt(self)
 
     def square(self) -> "RealArray":
         """The square of each element."""
-        return xp.square(self)
+        return ops.square(self)
 
     def tanh(self) -> "RealArray":
         """The hyperbolic tangent of each element."""
-        return xp.tanh(self)
+        return ops.tanh(self)
 
     def pow(self, exponent: Any) -> "RealArray":
         """`self ** exponent`."""
-        return xp.pow(self, exponent)
+        return ops.pow(self, exponent)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .._core.state import state
+from .._core import state
 
 
 class _Before(threading.local):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _array as xp
+from ._late import ops
 
 if TYPE_CHECKING:
     from ._realarray import RealArray
@@ -17,7 +17,7 @@ def _binary(name: str, reflected: bool = False, in_place: bool = False) -> _Bina
     def operator(self: Any, other: Any, /) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        function = getattr(xp, name)
+        function = getattr(ops, name)
         if reflected:
             return function(other, self)
         return function(self, other, out=self) if in_place else function(self, other)
@@ -54,28 +54,28 @@ class Operators:
     __hash__ = object.__hash__  # As in PyTorch, so that parameters can be dictionary keys.
 
     def __neg__(self) -> "RealArray":
-        return xp.negative(self)
+        return ops.negative(self)
 
     def __pos__(self) -> "RealArray":
-        return xp.positive(self)
+        return ops.positive(self)
 
     def __abs__(self) -> "RealArray":
-        return xp.abs(self)
+        return ops.abs(self)
 
     def __invert__(self) -> "RealArray":
-        return xp.bitwise_invert(self)
+        return ops.bitwise_invert(self)
 
     def __divmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
-        return xp.divmod(self, other)
+        return ops.divmod(self, other)
 
     def __rdivmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
-        return xp.divmod(other, self)
+        return ops.divmod(other, self)
 
     def __round__(self: Any, ndigits: int | None = None) -> Any:
         # A reduction gives a 0-d array where NumPy gives a scalar, which round() makes an int of.
         if ndigits is None and not self.ndim:
             return round(self.item())
-        return xp.round(self, ndigits or 0)
+        return ops.round(self, ndigits or 0)
 
 
 _OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple)

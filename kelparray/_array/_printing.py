@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._runtime import transfer
-from .._runtime.view import View
+from .._runtime import View, transfer
 from ._realarray import RealArray
 
 

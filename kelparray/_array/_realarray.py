@@ -7,19 +7,14 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from .. import _array as xp
-from .._autograd import Edge
-from .._core.dtypes import DType
-from .._core.errors import DeviceError, ResidencyError
-from .._core.layout import Layout, Shape, dense_layout
-from .._core.state import state
-from .._runtime import transfer
-from .._runtime.view import Storage, View, allocate
-from ..banks._bank import Bank, Buffer, Device
-from ..banks._registry import HOST, find_bank
-from ._interop import Interop
+from .._core import DeviceError, DType, Layout, ResidencyError, Shape, dense_layout, state
+from .._runtime import Storage, View, allocate, transfer
+from ..banks import HOST, Bank, Buffer, Device, find_bank
+from ._engine import Edge
+from ._late import ops
 from ._methods import Methods
 from ._operators import Operators
+from ._protocols import Interop
 
 
 class RealArray(Operators, Methods, Interop, View):
@@ -196,6 +191,9 @@ class RealArray(Operators, Methods, Interop, View):
     def __repr__(self) -> str:
         return _printing.describe(self)
 
+    def __str__(self) -> str:
+        return _printing.values_text(self)
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self.ndim == 0 else super().__format__(spec)
 
@@ -215,10 +213,10 @@ class RealArray(Operators, Methods, Interop, View):
         return bool((self == value).any())
 
     def __getitem__(self, key: Any) -> "RealArray":
-        return xp.indexing.get_item(self, key)
+        return ops.get_item(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        xp.indexing.set_item(self, key, value)
+        ops.set_item(self, key, value)
 
     def __copy__(self) -> Self:
         return self.__deepcopy__({})
@@ -325,7 +323,7 @@ def _rebuild(kind: Any, values: RealArray, requires_grad: bool) -> Any:
 
 def _unpickle(kind: type, values: np.ndarray, device: str, requires_grad: bool) -> Any:
     try:
-        array = xp.asarray(values, device=device)
+        array = ops.asarray(values, device=device)
     except DeviceError as error:
         workers = sys.modules.get("multiprocessing")
         if workers is None or workers.parent_process() is None:

@@ -4,12 +4,9 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._core.layout import layout_like
-from .._core.state import state
-from .._runtime import transfer
-from .._runtime.view import Storage, allocate
-from ..banks._bank import Bank, Buffer
-from ..banks._registry import find_bank
+from .._core import layout_like, state
+from .._runtime import Storage, allocate, transfer
+from ..banks import Bank, Buffer, find_bank
 from . import _graph
 from ._realarray import RealArray, new_array
 

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._array import RealArray
-from .._array._graph import edge_of
-from .._core.state import state
-from .python.kinds import is_plain
-from .python.reads import LARGEST_COMPARED
+from .._array import RealArray, edge_of
+from .._core import state
+from .python import LARGEST_COMPARED, is_plain
 
 # The arguments' nesting, the modes, and then a part for each leaf.
 Key = tuple[Any, ...]

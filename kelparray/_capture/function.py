@@ -9,13 +9,10 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._array import RealArray
-from .._array._graph import edge_of
-from .._core.caller import warn
-from .._core.errors import CaptureError
-from .._core.state import state
-from .._runtime.control import switched
-from . import obstacles, tree
+from .._array import RealArray, edge_of
+from .._core import CaptureError, state, tree, warn
+from .._runtime import switched
+from . import obstacles
 from .arguments import Key, difference, key_of
 from .recorder import Recorder
 from .recording import Recording

@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._array import RealArray
-from .._array._graph import edge_of
-from .._autograd import Edge
-from . import tree
-from .python.kinds import is_plain
-from .python.reads import LARGEST_COMPARED
+from .._array import Edge, RealArray, edge_of
+from .._core import tree
+from .python import LARGEST_COMPARED, is_plain
 from .recorder import Recorder, changing
 from .recording import Recording
 

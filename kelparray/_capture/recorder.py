@@ -7,22 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import RealArray
-from .._array._graph import edge_of
-from .._core.caller import user_line
-from .._core.errors import CaptureError
-from .._core.layout import Layout, layout_like
-from .._core.state import state
-from .._runtime import transfer
-from .._runtime.control import switched
-from .._runtime.dispatch import copy
-from .._runtime.live import LiveNumber, Touches
-from .._runtime.view import Storage, View, scratch
-from ..banks._buffer import next_serial
-from .graph import HostCall, Node, Ref, Slot
-from .python.guards import Change
-from .python.reads import WHOLE
-from .python.tracer import Tracer
+from .._array import RealArray, edge_of
+from .._core import CaptureError, Layout, layout_like, state, user_line
+from .._program import HostCall, Node, Ref, Slot
+from .._runtime import LiveNumber, Storage, Touches, View, copy, scratch, switched, transfer
+from ..banks import next_serial
+from .python import WHOLE, Change, Tracer
 
 # Finds an array, given a call's array arguments.
 Finder = Callable[[Sequence[RealArray]], Any]

@@ -5,16 +5,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._array import RealArray
-from .._array._graph import Form
-from .._autograd import Edge, Node
-from .._core.errors import CaptureError
-from .._runtime.control import switched
-from .._runtime.live import LiveNumber
-from .._runtime.view import Storage
-from . import tree
-from .graph import HostCall, Ref, Slot
-from .program import Program
+from .._array import Edge, Form, Node, RealArray
+from .._core import CaptureError, tree
+from .._program import HostCall, Program, Ref, Slot
+from .._runtime import LiveNumber, Storage, switched
 from .recorder import Finder, Recorder
 
 _moves = operator.attrgetter("moves")

@@ -13,9 +13,10 @@ import numpy as np
 import pyopencl as cl
 
 from .._array import asarray
-from .._array.user_kernels import RawKernel
-from .._core.errors import format_bytes
-from ..banks._opencl.tuning import default_tuning
+from .._core import format_bytes
+from .._interop import RawKernel
+from .._ops import asarray
+from ..banks._opencl import default_tuning
 from .peers import Peer, find_peers
 from .timing import seconds_per_call
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._array import asarray
-from .._core.errors import DeviceError, format_bytes
-from ..banks._bank import Bank
-from ..banks._registry import all_banks, banks_of
+from .._core import DeviceError, format_bytes
+from .._ops import asarray
+from ..banks import Bank, all_banks, banks_of
 
 _HEADINGS = ("Device", "Memory", "Largest array", "float64", "Units", "Group", "Local memory")
 
@@ -56,7 +56,7 @@ def run() -> int:
     except DeviceError as error:
         print(f"\n{error}")
     else:
-        from ..banks._opencl.discovery import repairs, skipped
+        from ..banks._opencl import repairs, skipped
 
         for repair in dict.fromkeys(repairs):
             print(repair)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import asarray
+from .._ops import asarray
 
 
 class Peer(NamedTuple):

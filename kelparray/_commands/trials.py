@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import asarray
-from .._array._realarray import RealArray, new_array
-from .._core.dtypes import FLOAT32
-from .._core.expr import input_of, result_of
-from .._core.layout import dense_layout
-from .._core.operations import Convolution, Map, Matmul, Operation, Reduce, Term
-from .._core.symbols import symbol
-from .._runtime.dispatch import dispatch
-from ..banks._opencl import clblast
-from ..banks._opencl.tuning import Tile
-from ..banks._registry import HOST
+from .._array import RealArray, new_array
+from .._core import (
+    FLOAT32,
+    Convolution,
+    Map,
+    Matmul,
+    Operation,
+    Reduce,
+    Term,
+    dense_layout,
+    input_of,
+    result_of,
+    symbol,
+)
+from .._ops import asarray
+from .._runtime import dispatch
+from ..banks import HOST
+from ..banks._opencl import Tile, clblast
 
 Settings = dict[str, Any]
 

@@ -8,10 +8,16 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .._core.errors import DeviceError, OutOfMemoryError
-from ..banks._opencl import clblast
-from ..banks._opencl.tuning import Tuning, Winner, default_tuning
-from ..banks._opencl.tuning_file import load_tuning, path_for, save_tuning
+from .._core import DeviceError, OutOfMemoryError
+from ..banks._opencl import (
+    Tuning,
+    Winner,
+    clblast,
+    default_tuning,
+    load_tuning,
+    path_for,
+    save_tuning,
+)
 from .timing import seconds_per_call
 from .trials import Case, Settings, Trial, matmul_trial, standard_trials
 

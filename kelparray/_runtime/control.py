@@ -6,11 +6,8 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from .._core.errors import format_bytes
-from .._core.state import state
-from ..banks._bank import Device
-from ..banks._pool import MemoryStats
-from ..banks._registry import all_banks, find_bank, known_banks
+from .._core import format_bytes, state
+from ..banks import Device, MemoryStats, all_banks, find_bank, known_banks
 from .live import refuse_replay
 
 

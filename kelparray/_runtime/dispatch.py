@@ -5,14 +5,27 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from .._core.caller import user_statement, warn
-from .._core.errors import DeviceError, OutOfMemoryError, ResidencyError
-from .._core.expr import Expr, input_of, inputs_read
-from .._core.layout import Layout, layout_like
-from .._core.operations import Convolution, Map, Matmul, Operation, Scatter, Source
-from .._core.state import count, state
-from ..banks._bank import Bank, Buffer
-from ..banks._plan import Plan
+from .._core import (
+    Convolution,
+    DeviceError,
+    Expr,
+    Layout,
+    Map,
+    Matmul,
+    Operation,
+    OutOfMemoryError,
+    ResidencyError,
+    Scatter,
+    Source,
+    count,
+    input_of,
+    inputs_read,
+    layout_like,
+    state,
+    user_statement,
+    warn,
+)
+from ..banks import Bank, Buffer, Plan
 from .view import View, allocate, scratch
 
 PLANS_PER_BANK = 4096

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..banks._plan import Plan
-from ..banks._pool import BlockCache
+from ..banks import BlockCache, Plan
 
 
 class CacheStats(NamedTuple):

@@ -4,7 +4,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from .._core.state import state
+from .._core import state
 from .view import View
 
 Function = TypeVar("Function", bound=Callable[..., Any])

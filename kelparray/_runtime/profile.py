@@ -6,9 +6,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .._core.files import replacing
-from ..banks._bank import Bank
-from ..banks._registry import all_banks
+from .._core import replacing
+from ..banks import Bank, all_banks
 from .control import switched
 
 _NO_LAYER = "(no layer)"

@@ -5,13 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .._core.dtypes import NARROWED, DType, as_dtype
-from .._core.errors import ResidencyError
-from .._core.layout import dense_layout, layout_like, make_layout
-from .._core.state import count, state
-from ..banks._bank import Bank, Buffer
-from ..banks._numpy.bank import view_of
-from ..banks._registry import HOST
+from .._core import (
+    NARROWED,
+    DType,
+    ResidencyError,
+    as_dtype,
+    count,
+    dense_layout,
+    layout_like,
+    make_layout,
+    state,
+)
+from ..banks import HOST, Bank, Buffer, view_of
 from .dispatch import check_sound, check_writable, copy, packed, spoil
 from .live import host_call
 from .view import Storage, View, scratch

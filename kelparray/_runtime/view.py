@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._core.layout import Layout
-from .._core.state import state
-from ..banks._bank import Bank, Buffer
+from .._core import Layout, state
+from ..banks import Bank, Buffer
 
 
 class Storage:

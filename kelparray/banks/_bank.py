@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.errors import ResidencyError
-from .._core.layout import Layout
-from .._core.operations import Operation
+from .._core import Layout, Operation, ResidencyError
 from ._buffer import Buffer
 from ._decompose import decompose
 from ._plan import Plan, Replayer

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._core.dtypes import BOOL, INT64, computed_as
-from .._core.expr import Expr, cast, input_of, result_of, shifted
-from .._core.layout import Layout, Shape
-from .._core.operations import (
+from .._core import (
+    BOOL,
+    INT64,
     Batch,
     Compact,
     Convolution,
+    Expr,
+    Layout,
     Map,
     Matmul,
     Operation,
@@ -17,9 +18,19 @@ from .._core.operations import (
     Rowwise,
     Scan,
     Scatter,
+    Shape,
+    Symbol,
     Term,
+    cast,
+    computed_as,
+    input_of,
+    position,
+    result_of,
+    scalar,
+    shifted,
+    symbol,
+    where,
 )
-from .._core.symbols import Symbol, position, scalar, symbol, where
 from ._plan import Composite, Operand, Plan
 
 if TYPE_CHECKING:

@@ -4,10 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._core.dtypes import DType
-from .._core.expr import Expr, cast, input_of, inputs_read, renumber, substitute, walk
-from .._core.layout import Layout, Shape, dense_layout, reshaped
-from .._core.operations import Map, Operation
+from .._core import (
+    DType,
+    Expr,
+    Layout,
+    Map,
+    Operation,
+    Shape,
+    cast,
+    dense_layout,
+    input_of,
+    inputs_read,
+    renumber,
+    reshaped,
+    substitute,
+    walk,
+)
 
 if TYPE_CHECKING:
     from ._bank import Bank, Buffer

@@ -10,8 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._core.errors import OutOfMemoryError, format_bytes
-from .._core.state import count
+from .._core import OutOfMemoryError, count, format_bytes
 from ._buffer import Buffer
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.errors import DeviceError
-from .._core.state import state
+from .._core import DeviceError, state
 from ._bank import Bank, Device
 from ._numpy import NumpyBank
 
@@ -94,15 +93,21 @@ def _select(name: str) -> Bank:
 
 
 def _find_opencl() -> Sequence[Bank]:
-    from ._opencl import find_banks  # Deferred: `import kelparray` loads no driver.
+    try:  # Only now, so that `import kelparray` loads no driver.
+        import pyopencl  # noqa: F401
+    except ImportError as error:
+        raise DeviceError(
+            f"No OpenCL: pyopencl could not be imported ({error}). Run: pip install pyopencl"
+        ) from error
+    from ._opencl import discover
 
-    return find_banks()
+    return discover()
 
 
 @atexit.register  # On import, so that it runs after the program's own handlers.
 def _close_opencl() -> None:
-    if queues := sys.modules.get(f"{__package__}._opencl.queues"):
-        queues.close_all()
+    if driver := sys.modules.get(f"{__package__}._opencl.driver"):
+        driver.close_all()
 
 
 register_bank("gpu", _find_opencl)

@@ -1,18 +1,18 @@
 """Datasets: readers for common formats, and loaders that put their samples on devices."""
 
 from . import transforms
-from ._adapt import as_source, random_split
-from ._arrays import Arrays
-from ._cifar import Cifar
 from ._errors import DataError
-from ._idx import Idx
-from ._image_folder import ImageFolder
-from ._load import load, split_and_load
-from ._loader import Loader, LoaderStats
-from ._recordio import RecordIO
-from ._recordio_writer import RecordIOWriter
-from ._source import Source
-from ._sparse_npz import SparseNpz
+from ._formats import Cifar, Idx, ImageFolder, RecordIO, RecordIOWriter, SparseNpz
+from ._loading import (
+    Loader,
+    LoaderStats,
+    banks_for as banks_for,
+    load,
+    share as share,
+    split_and_load,
+    whole_number as whole_number,
+)
+from ._sources import Arrays, Source, as_source, random_split
 
 __all__ = [
     "Arrays",

@@ -9,16 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array._fused import Fused, fused
-from .._array._realarray import RealArray, new_array
-from .._core import functions as fn
-from .._core.dtypes import BOOL, NARROWED, SUPPORTED, UINT64
-from .._core.layout import Shape, dense_layout
-from .._core.symbols import Symbol
+from .._array import Fused, RealArray, fused, new_array
+from .._core import BOOL, NARROWED, SUPPORTED, UINT64, Shape, Symbol, dense_layout, functions as fn
 from .._runtime import transfer
-from ..banks._bank import Bank
+from ..banks import Bank
 from . import _steps
-from ._source import Field
+from ._sources import Field
 from ._steps import At, Run, Step
 
 _CHUNKS_PER_KERNEL = 4

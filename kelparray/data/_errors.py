@@ -5,10 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
-from .._core.files import reading
-from .._core.npy import STREAM_ERRORS
-from .._core.npy import Malformed as Malformed
-from .._core.stand_ins import START_BYTES, stand_in
+from .._core import START_BYTES, STREAM_ERRORS, Malformed as Malformed, reading, stand_in
 
 PathLike = str | os.PathLike[str]
 

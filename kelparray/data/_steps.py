@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import functions as fn
-from .._core.symbols import Symbol
-from ._source import Field
+from .._core import Symbol, functions as fn
+from ._sources import Field
 
 At = tuple[Symbol, ...]
 Read = Callable[[At], Symbol]

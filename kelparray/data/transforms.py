@@ -12,14 +12,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core.caller import warn
-from .._core.dtypes import as_dtype
-from ..random._stream import default_stream
+from .._array import RealArray
+from .._core import as_dtype, warn
+from .._ops import operand
+from ..random import default_stream
 from . import _steps
 from ._batches import Pipeline, Selection
-from ._source import Field
+from ._sources import Field
 from ._steps import Step
 
 __all__ = [

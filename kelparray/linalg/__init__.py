@@ -6,7 +6,7 @@ solvers download their operands, call NumPy and upload the result; they have no 
 
 from numpy.linalg import LinAlgError
 
-from .._array import matmul, matrix_transpose, tensordot, vecdot
+from .._ops import matmul, matrix_transpose, tensordot, vecdot
 from ._factorisations import (
     cholesky,
     cond,

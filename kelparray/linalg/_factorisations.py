@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import RealArray
-from .._array._through_host import through_host
+from .._interop import through_host
 
 
 class EigResult(NamedTuple):

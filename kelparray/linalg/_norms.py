@@ -6,15 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._array import RealArray
-from .._array._aliases import accepts_dim
-from .._array._fused import fused, fused_reduce
-from .._array._graph import needs_grad, record
-from .._array._through_host import through_host
-from .._array.creation import operand
-from .._core import functions as fn
-from .._core.dtypes import FLOAT64, DType, computed_as
-from .._core.layout import Shape, as_axes
+from .._array import RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
+from .._core import FLOAT64, DType, Shape, as_axes, computed_as, functions as fn
+from .._interop import through_host
+from .._ops import operand
 
 
 def _norm_dtype(dtype: DType) -> DType:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray
-from .._array.creation import operand
+from .._ops import operand
 from ._factorisations import eig, eigvals, pinv
 from ._products import cross
 

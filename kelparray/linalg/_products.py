@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
-from .._array import RealArray
-from .._array._aliases import accepts_dim
-from .._array._fused import fused
-from .._array._graph import needs_grad, record
-from .._array.creation import operand
-from .._array.products import vectors_last
-from .._core.layout import as_axis, broadcast_shape
+from .. import _ops as xp
+from .._array import RealArray, accepts_dim, fused, needs_grad, record
+from .._core import as_axis, broadcast_shape
+from .._ops import operand, vectors_last
 from ._factorisations import inv
 
 

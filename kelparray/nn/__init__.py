@@ -2,7 +2,7 @@
 
 from . import functional, init, utils
 from ._activations import ELU, GELU, LeakyReLU, Mish, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
-from ._batch_norm import BatchNorm1d, BatchNorm2d
+from ._batch_norm import BatchNorm1d, BatchNorm2d, _BatchNorm as _BatchNorm
 from ._class_losses import CrossEntropyLoss, NLLLoss
 from ._containers import ModuleDict, ModuleList, Sequential
 from ._convolution_layers import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d

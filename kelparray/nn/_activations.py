@@ -7,12 +7,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._array._fused import Fused, fused
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core import functions as fn
-from .._core.dtypes import BOOL, FLOAT64
+from .._array import Fused, RealArray, fused, needs_grad, record
+from .._core import BOOL, FLOAT64, functions as fn
+from .._ops import operand
 from ._module import Module
 from ._shared import copied, float_input, may_overwrite, wide, written_back
 

@@ -8,13 +8,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._array._fused import fused_rows
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray, new_array
-from .._array.manipulation import broadcast_to
-from .._core import functions as fn
-from .._core.dtypes import BOOL, FLOAT16, FLOAT32
-from .._core.layout import Layout, Shape, broadcast_shape, dense_layout, layout_like
+from .._array import RealArray, fused_rows, needs_grad, new_array, record
+from .._core import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    Layout,
+    Shape,
+    broadcast_shape,
+    dense_layout,
+    functions as fn,
+    layout_like,
+)
+from .._ops import broadcast_to
 from ._dropout import drawn, dropped
 from ._linear import product_into
 from ._shared import bare_permuted, float_input, memory_order, optional, probability, wide

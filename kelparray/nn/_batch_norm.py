@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from .._array._fused import fused, fused_reduce
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import empty, zeros
-from .._core import functions as fn
-from .._core.dtypes import FLOAT32, INT64
+from .._array import RealArray, fused, fused_reduce, needs_grad, record
+from .._core import FLOAT32, INT64, functions as fn
+from .._ops import empty, zeros
 from . import init
 from ._module import Module, new_parameter
 from ._shared import (

@@ -3,13 +3,9 @@
 import math
 from typing import Any
 
-from .._array._fused import fused, fused_reduce, fused_rows
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core import functions as fn
-from .._core.dtypes import INT64
-from .._core.errors import ResidencyError
+from .._array import RealArray, fused, fused_reduce, fused_rows, needs_grad, record
+from .._core import INT64, ResidencyError, functions as fn
+from .._ops import operand
 from ._losses import Loss, check_reduction
 from ._shared import (
     bare_permuted,

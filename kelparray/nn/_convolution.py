@@ -7,15 +7,20 @@ so, and element-wise operations, pooling and normalisation keep that order.
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray, new_array
-from .._array.creation import operand
-from .._core.dtypes import DType
-from .._core.expr import input_of, result_of
-from .._core.layout import Layout, Shape, dense_layout, layout_like
-from .._core.operations import Convolution
-from .._core.symbols import symbol
-from .._runtime.dispatch import dispatch
+from .._array import RealArray, needs_grad, new_array, record
+from .._core import (
+    Convolution,
+    DType,
+    Layout,
+    Shape,
+    dense_layout,
+    input_of,
+    layout_like,
+    result_of,
+    symbol,
+)
+from .._ops import operand
+from .._runtime import dispatch
 from ._shared import (
     CHANNELS_LAST,
     as_images,

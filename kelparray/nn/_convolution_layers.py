@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from .. import _array as xp
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core.layout import as_ints
+from .. import _ops as xp
+from .._array import RealArray
+from .._core import as_ints
+from .._ops import operand
 from . import init
 from ._convolution import (
     conv1d,

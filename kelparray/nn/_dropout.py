@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from .._array._fused import fused
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import operand
+from .._array import RealArray, fused, needs_grad, record
 from .._core import functions as fn
-from ..random._stream import default_stream, fraction, words
+from .._ops import operand
+from ..random import default_stream, fraction, words
 from ._module import Module
 from ._shared import float_input, may_overwrite, probability, wide, written_back
 

@@ -2,15 +2,10 @@
 
 from typing import Any, Self
 
-from .._array._fused import fused
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import asarray, operand, zeros
-from .._core import functions as fn
-from .._core.dtypes import INT64
-from .._core.errors import ResidencyError
-from .._core.operations import Scatter
-from .._runtime.dispatch import dispatch
+from .._array import RealArray, fused, needs_grad, record
+from .._core import INT64, ResidencyError, Scatter, functions as fn
+from .._ops import asarray, operand, zeros
+from .._runtime import dispatch
 from . import init
 from ._module import Module, Parameter, new_parameter
 from ._shared import bare_reshaped, count_of

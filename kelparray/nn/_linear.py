@@ -4,16 +4,10 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._array.linear_algebra import product
-from .._core.dtypes import DType
-from .._core.expr import input_of, result_of
-from .._core.layout import as_axis, as_ints
-from .._core.operations import Matmul
-from .._core.symbols import symbol
-from .._runtime.dispatch import dispatch
+from .._array import RealArray, needs_grad, record
+from .._core import DType, Matmul, as_axis, as_ints, input_of, result_of, symbol
+from .._ops import operand, product
+from .._runtime import dispatch
 from . import init
 from ._module import Module, new_parameter
 from ._shared import bare, bare_permuted, bare_reshaped, check_matching, count_of, summed

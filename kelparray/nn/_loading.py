@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._runtime import transfer
-from .._runtime.dispatch import check_sound, check_writable
+from .._array import RealArray
+from .._ops import operand
+from .._runtime import check_sound, check_writable, transfer
 
 _KEYS_LISTED = 20
 

@@ -5,12 +5,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .._array._fused import Fused, FusedReduce
-from .._array._realarray import RealArray
-from .._array.creation import asarray, operand
-from .._core import functions as fn
-from .._core.dtypes import FLOAT32
-from .._core.layout import broadcast_shape
+from .._array import Fused, FusedReduce, RealArray
+from .._core import FLOAT32, broadcast_shape, functions as fn
+from .._ops import asarray, operand
 from ._module import Module
 from ._shared import float_input, optional, wide
 

@@ -5,16 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Self
 
-from .._array import _residency
-from .._array._realarray import RealArray
-from .._array.creation import asarray, dtype_on, empty
-from .._core.caller import warn
-from .._core.dtypes import FLOAT32
-from .._core.state import state
-from .._runtime.layer_cache import CacheStats, LayerCache, cache_stats
-from .._runtime.live import self_guarding
-from ..banks._bank import Device
-from ..banks._registry import HOST, find_bank
+from .._array import RealArray, _residency
+from .._core import FLOAT32, state, warn
+from .._ops import asarray, dtype_on, empty
+from .._runtime import CacheStats, LayerCache, cache_stats, self_guarding
+from ..banks import HOST, Device, find_bank
 from ._loading import IncompatibleKeys, load
 
 _CONTAINERS = (tuple, list, dict, set, frozenset, deque, UserDict, UserList)

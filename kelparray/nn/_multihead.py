@@ -4,10 +4,10 @@ import math
 from functools import partial
 from typing import Any
 
-from .. import _array as xp
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core.layout import dense_layout
+from .. import _ops as xp
+from .._array import RealArray
+from .._core import dense_layout
+from .._ops import operand
 from . import init
 from ._attention import Settings, attend, check_mask
 from ._linear import Linear, linear

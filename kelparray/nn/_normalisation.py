@@ -5,11 +5,8 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from .._array._fused import fused, fused_rows
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._core import functions as fn
-from .._core.layout import as_shape
+from .._array import RealArray, fused, fused_rows, needs_grad, record
+from .._core import as_shape, functions as fn
 from . import init
 from ._batch_norm import affine_gradients
 from ._module import Module, new_parameter

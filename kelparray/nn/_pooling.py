@@ -4,11 +4,8 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from .._array._fused import fused, fused_reduce
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._core import functions as fn
-from .._core.layout import Shape
+from .._array import RealArray, fused, fused_reduce, needs_grad, record
+from .._core import Shape, functions as fn
 from . import _pooling_kernels as kernels
 from ._module import Module
 from ._pooling_kernels import Window

@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array._fused import Fused, FusedReduce, fused
-from .._array._realarray import RealArray
-from .._core import functions as fn
-from .._core.layout import Shape
+from .._array import Fused, FusedReduce, RealArray, fused
+from .._core import Shape, functions as fn
 from ._shared import bare_permuted, wide
 
 _MOST_UNROLLED = 36

@@ -7,12 +7,9 @@ step, forward and backward. The input's product and the weights' gradients are o
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._array._fused import Fused, fused
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray, new_array
-from .._array.linear_algebra import product
-from .._core import functions as fn
-from .._core.layout import dense_layout
+from .._array import Fused, RealArray, fused, needs_grad, new_array, record
+from .._core import dense_layout, functions as fn
+from .._ops import product
 from ._activations import logistic
 from ._linear import as_rows, product_into, transposed
 from ._shared import bare, bare_reshaped, copied, in_order, summed, wide

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .. import _array as xp
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core.layout import Shape
+from .. import _ops as xp
+from .._array import RealArray
+from .._core import Shape
+from .._ops import operand
 from . import init
 from ._dropout import dropout
 from ._module import Module, new_parameter

@@ -5,13 +5,17 @@ import operator
 from functools import lru_cache
 from typing import Any
 
-from .._array._fused import fused, fused_reduce
-from .._array._realarray import RealArray
-from .._array.creation import operand
-from .._core import functions as fn
-from .._core.dtypes import computed_as
-from .._core.errors import ResidencyError
-from .._core.layout import Layout, Shape, axis_order, reshaped
+from .._array import RealArray, fused, fused_reduce
+from .._core import (
+    Layout,
+    ResidencyError,
+    Shape,
+    axis_order,
+    computed_as,
+    functions as fn,
+    reshaped,
+)
+from .._ops import operand
 
 CHANNELS_LAST = (0, 2, 3, 1)
 _SPATIAL_AXES = {1: "length", 2: "height, width"}

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from .._array._fused import Fused, FusedReduce, FusedRows
-from .._array._graph import needs_grad, record
-from .._array._realarray import RealArray
-from .._array.creation import empty_like, operand
-from .._core import functions as fn
-from .._core.layout import as_axis
+from .._array import Fused, FusedReduce, FusedRows, RealArray, needs_grad, record
+from .._core import as_axis, functions as fn
+from .._ops import empty_like, operand
 from ._module import Module
 from ._shared import bare_permuted, bare_reshaped, float_input, in_order, memory_order, wide
 

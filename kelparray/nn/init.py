@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._array._fused import fused
-from .._array._realarray import RealArray
-from .._array.creation import asarray
-from .._core import functions as fn
-from .._core.dtypes import DType
+from .._array import RealArray, fused
+from .._core import DType, functions as fn
+from .._ops import asarray
 from ..random import _stream
 
 __all__ = [

@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
-from .._array import RealArray
-from .._array._fused import fused, fused_reduce
-from .._core import functions as fn
-from .._core.dtypes import FLOAT32
-from .._core.errors import ResidencyError
+from .. import _ops as xp
+from .._array import RealArray, fused, fused_reduce
+from .._core import FLOAT32, ResidencyError, functions as fn
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._array._fused import fused
+from .._array import fused
 from .._core import functions as fn
 from ._fused_optimizer import FusedOptimizer, gradient, present
 from ._optimizer import Group

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .._array._fused import fused
+from .._array import fused
 from .._core import functions as fn
 from ._fused_optimizer import FusedOptimizer, gradient, present
 from ._optimizer import Group

@@ -7,13 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import _array as xp
-from .._array import RealArray, _residency
-from .._array._fused import Fused
-from .._array._modes import enable_grad
-from .._core.dtypes import computed_as
-from .._core.state import state as modes
-from .._runtime.live import Touches, guard, live, self_guarding, watch
+from .. import _ops as xp
+from .._array import Fused, RealArray, _residency, enable_grad
+from .._core import computed_as, state as modes
+from .._runtime import Touches, guard, live, self_guarding, watch
 from ._optimizer import Group, Optimizer
 
 

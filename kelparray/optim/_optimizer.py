@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
+from .. import _ops as xp
 from .._array import RealArray
 from .._runtime import transfer
 from ._state import State
@@ -181,7 +181,7 @@ class Optimizer:
                         else:
                             target = xp.empty(value.shape, form[1], device=parameter.device)
                     values[name] = target
-                    copies.append((xp.creation.operand(value), target))
+                    copies.append((xp.operand(value), target))
                 else:
                     values[name] = copy.deepcopy(value)
             states.append((parameter, values))

@@ -5,14 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array._fused import fused
-from .._array._realarray import RealArray, new_array
-from .._core.dtypes import DType, computed_as
-from .._core.layout import ALIGNMENT, Layout, dense_layout, layout_like
-from .._runtime import transfer
-from .._runtime.dispatch import copy
-from .._runtime.view import View
-from ..banks._bank import Bank
+from .._array import RealArray, fused, new_array
+from .._core import ALIGNMENT, DType, Layout, computed_as, dense_layout, layout_like
+from .._runtime import View, copy, transfer
+from ..banks import Bank
 
 BUCKET_BYTES = 16 * 2**20
 _FIRST_BUCKET_BYTES = 2**20  # Small, so that it is on its way early in backward.

@@ -6,20 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .. import _array as xp
-from .._array._fused import fused
-from .._array._modes import no_grad
-from .._array._realarray import RealArray
-from .._array.joining import concat
-from .._capture import tree
-from .._core.state import state
-from .._runtime.live import host_call, watch
-from .._runtime.view import View
-from ..banks._bank import Bank, Device
-from ..banks._registry import banks_of, find_bank
-from ..data import Loader
-from ..data._load import banks_for
-from ..data._order import share
+from .. import _ops as xp
+from .._array import RealArray, fused, no_grad
+from .._core import state, tree
+from .._ops import concat
+from .._runtime import View, host_call, watch
+from ..banks import Bank, Device, banks_of, find_bank
+from ..data import Loader, banks_for, share
 from ..nn import Module
 from ._buckets import (
     BUCKET_BYTES,

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
-from .._array._realarray import RealArray
-from .._core.state import state
-from .._runtime import transfer
-from .._runtime.live import live
-from ..banks._bank import Device
-from ..banks._registry import find_bank
-from ..data import Loader, as_source
-from ..data._load import banks_for
+from .. import _ops as xp
+from .._array import RealArray
+from .._core import state
+from .._runtime import live, transfer
+from ..banks import Device, find_bank
+from ..data import Loader, as_source, banks_for
 from ..nn import Module
-from ..random._stream import as_seed, default_stream
+from ..random import as_seed, default_stream
 from ._agreement import facts_of, require_same
 from ._buckets import BUCKET_BYTES
 from ._data_parallel import DataParallel, all_gpus

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array._realarray import RealArray
+from .._array import RealArray
 from ._world import refuse_in_capture, world
 
 

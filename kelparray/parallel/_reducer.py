@@ -15,14 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from .._array._realarray import RealArray
-from .._core.errors import CaptureError, ResidencyError
-from .._core.state import state
-from .._runtime.live import guard, host_call
-from .._runtime.view import View
-from ..banks._bank import Bank
-from ..nn import Module
-from ..nn._batch_norm import _BatchNorm
+from .._array import RealArray
+from .._core import CaptureError, ResidencyError, state
+from .._runtime import View, guard, host_call
+from ..banks import Bank
+from ..nn import Module, _BatchNorm
 from ._buckets import Slot, assign, copied, download, fill_buckets, gradient_buckets, upload
 from ._world import MpiWorld
 from ._wrapper import Hook

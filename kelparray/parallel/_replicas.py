@@ -6,14 +6,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._array._realarray import RealArray, _rebuild, new_array
-from .._core.errors import ResidencyError
-from .._core.layout import layout_like
-from .._core.state import state
-from .._runtime.live import host_call
-from .._runtime.transfer import check_dtype
-from .._runtime.view import View
-from ..banks._bank import Bank
+from .._array import RealArray, _rebuild, new_array
+from .._core import ResidencyError, layout_like, state
+from .._runtime import View, check_dtype, host_call
+from ..banks import Bank
 from ..nn import Module, Parameter
 from ._buckets import Bucket, Staging, assign, download, fill_buckets, upload
 

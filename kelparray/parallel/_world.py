@@ -21,10 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.errors import CaptureError
-from .._core.extras import require
-from .._core.state import state
-from .._runtime.control import switched
+from .._core import CaptureError, require, state
+from .._runtime import switched
 
 # What launchers set: MPICH and Intel MPI, Open MPI, MVAPICH, and Slurm's srun.
 _SIZE_VARIABLES = (

@@ -5,17 +5,11 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .._array._graph import Accumulator
-from .._array._realarray import RealArray
-from .._capture import tree
-from .._core.errors import ResidencyError
-from .._core.state import state
-from .._runtime.control import switched
-from .._runtime.live import watch
-from ..banks._bank import Bank, Device
-from ..banks._registry import find_bank
-from ..data import Loader
-from ..data._reader import whole_number
+from .._array import Accumulator, RealArray
+from .._core import ResidencyError, state, tree
+from .._runtime import switched, watch
+from ..banks import Bank, Device, find_bank
+from ..data import Loader, whole_number
 from ..nn import Module, Parameter
 
 

@@ -4,6 +4,7 @@
 the stream that `ka.manual_seed` seeds and that a checkpoint saves.
 """
 
+from . import _stream as _stream
 from ._generator import Generator, default_rng
 from ._global import (
     choice,
@@ -17,6 +18,13 @@ from ._global import (
     shuffle,
     standard_normal,
     uniform,
+)
+from ._stream import (
+    as_seed as as_seed,
+    default_stream as default_stream,
+    fraction as fraction,
+    manual_seed as manual_seed,
+    words as words,
 )
 
 __all__ = [

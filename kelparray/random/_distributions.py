@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._array._fused import fused
-from .._core import functions as fn
-from .._core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType, computed_as
-from .._core.symbols import Symbol
+from .._array import fused
+from .._core import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    Symbol,
+    computed_as,
+    functions as fn,
+)
 from ._stream import fraction, words
 
 _LOW_WORD = 2**32 - 1

@@ -7,18 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
-from .._array import RealArray
-from .._array._fused import NUMBER_TYPES
-from .._array.creation import dtype_on
-from .._array.searching import searchsorted
-from .._core.dtypes import INT64, DType, as_dtype, computed_as
-from .._core.errors import ResidencyError
-from .._core.layout import Shape, as_axes, as_shape, broadcast_shape
-from .._core.state import state
+from .. import _ops as xp
+from .._array import NUMBER_TYPES, RealArray
+from .._core import (
+    INT64,
+    DType,
+    ResidencyError,
+    Shape,
+    as_axes,
+    as_dtype,
+    as_shape,
+    broadcast_shape,
+    computed_as,
+    state,
+)
+from .._ops import dtype_on, searchsorted
 from .._runtime import transfer
-from ..banks._bank import Bank
-from ..banks._registry import find_bank
+from ..banks import Bank, find_bank
 from . import _distributions as kernels
 from ._stream import Stream
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._array import RealArray
-from .._core.dtypes import INT64
+from .._core import INT64
 from ._generator import Generator
 from ._stream import default_stream
 

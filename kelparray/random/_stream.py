@@ -20,9 +20,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core import functions as fn
-from .._core.symbols import Symbol
-from .._runtime.live import live, refuse_replay
+from .._core import Symbol, functions as fn
+from .._runtime import live, refuse_replay
 
 _WORD = 2**32 - 1
 _PARITY = 0x1BD11BDA

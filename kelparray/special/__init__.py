@@ -4,7 +4,7 @@ With its array API dispatch on, `scipy.special` finds these by name, and through
 of `scipy.stats` get their p-values without leaving the device.
 """
 
-from .._array import erf
+from .._ops import erf
 from ._bessel import i0, i0e, i1, i1e
 from ._distributions import chdtr, chdtrc, fdtr, fdtrc, stdtr
 from ._elementary import entr, expit, logit, xlog1py

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
+from .. import _ops as xp
 from .._array import RealArray
 from .._core import functions as fn
 from ._tools import evaluate, fitted, in_double

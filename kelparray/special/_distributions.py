@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-from .. import _array as xp
-from .._array import RealArray
-from .._array._fused import NUMBER_TYPES, fused
-from .._array.creation import operand
+from .. import _ops as xp
+from .._array import NUMBER_TYPES, RealArray, fused
 from .._core import functions as fn
+from .._ops import operand
 from ._gamma import stirling_error
 from ._incomplete import beta_density, gammainc, gammaincc, incomplete_beta, widened
 from ._normal import ndtr

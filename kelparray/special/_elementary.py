@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .. import _array as xp
+from .. import _ops as xp
 from .._array import RealArray
 from .._core import functions as fn
 from ._tools import evaluate, in_double

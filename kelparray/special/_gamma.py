@@ -7,10 +7,10 @@ import math
 import operator
 from typing import Any
 
-from .. import _array as xp
+from .. import _ops as xp
 from .._array import RealArray
-from .._array.creation import operand
 from .._core import functions as fn
+from .._ops import operand
 from ._tools import evaluate, in_double
 
 _SHIFT = 9

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _array as xp
-from .._array import RealArray
-from .._array._contraction import operands
-from .._array._fused import fused, fused_reduce
-from .._array.creation import dtype_on
+from .. import _ops as xp
+from .._array import RealArray, fused, fused_reduce
 from .._core import functions as fn
+from .._ops import dtype_on, operands
 from .._runtime import transfer
 from ._gamma import stirling_error
 from ._tools import evaluate, in_double

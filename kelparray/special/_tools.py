@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._array import RealArray
-from .._array._fused import NUMBER_TYPES, Fused
-from .._array._graph import needs_grad, record
-from .._array.creation import operand
-from .._core.dtypes import FLOAT64
-from .._core.symbols import common_dtype
+from .._array import NUMBER_TYPES, Fused, RealArray, needs_grad, record
+from .._core import FLOAT64, common_dtype
+from .._ops import operand
 
 
 def in_double(body: Callable[..., Any]) -> Fused:

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from array_helpers import DTYPES, assert_matches
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import kelparray as ka
 from kelparray.banks import register_bank

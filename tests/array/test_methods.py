@@ -7,8 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from array_helpers import assert_like_numpy, assert_matches, sample
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as arrays
 
 import kelparray as ka

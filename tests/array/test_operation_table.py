@@ -1,6 +1,7 @@
 """One table of operations: values against NumPy, gradients against finite differences."""
 
 import math
+import sys
 import warnings
 
 import numpy as np
@@ -138,6 +139,6 @@ def test_gradients_on_opencl(name, gpu):
 
 def test_the_table_has_every_element_wise_function_and_reduction():
     tested = {getattr(ka, name.split("(")[0], None) for name in TABLE}
-    for module in ("elementwise", "numpy_elementwise", "statistical", "nan_functions"):
-        names = getattr(ka._array, module).__all__
+    for module in ("elementwise.standard", "elementwise.numpy", "statistical", "nan_functions"):
+        names = sys.modules[f"kelparray._ops.{module}"].__all__
         assert [name for name in names if getattr(ka, name) not in tested] == []

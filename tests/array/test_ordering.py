@@ -4,13 +4,12 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
 
 import kelparray as ka
-from kelparray._array.sorting import _METHODS
 from kelparray._core.dtypes import SUPPORTED
+from kelparray._ops.sorting import _METHODS
 
 NAN = float("nan")
 

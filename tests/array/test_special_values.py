@@ -9,9 +9,9 @@ from array_helpers import DTYPES, assert_matches, holds, sample
 
 import kelparray as ka
 from kelparray._array._fused import Fused
-from kelparray._array._primitives import KERNELS
 from kelparray._core import expr
 from kelparray._core.symbols import symbol
+from kelparray._ops.elementwise.primitives import KERNELS
 
 BINARY = [
     "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "pow", "maximum",

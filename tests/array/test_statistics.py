@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from array_helpers import assert_gradients, assert_like_numpy, assert_matches, sample
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
 import kelparray as ka

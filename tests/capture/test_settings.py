@@ -356,7 +356,7 @@ def test_another_tracer_is_put_back():
 
 
 def test_a_debugger_that_takes_over_stops_replay():
-    takes_over = ka._runtime.live.self_guarding(lambda: sys.settrace(None))
+    takes_over = ka._runtime.self_guarding(lambda: sys.settrace(None))
     table = {"k": 2}
     step = ka.capture(lambda x: takes_over() or x * table["k"])
     with pytest.warns(RuntimeWarning, match="debugger"):

@@ -8,7 +8,7 @@ import pytest
 from source_helpers import assert_same, idx_bytes, put, read_batch
 
 from kelparray import data
-from kelparray.data import _stored
+from kelparray.data._sources import stored as _stored
 
 VALUES = np.arange(60).reshape(5, 3, 4)
 

@@ -5,8 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from loader_helpers import (
     FOUR,
     both_modes,
@@ -25,7 +24,7 @@ import kelparray as ka
 from kelparray import data
 from kelparray.banks._registry import find_bank
 from kelparray.data import transforms as T
-from kelparray.data._order import MAX_SAMPLES, Order
+from kelparray.data._loading.order import MAX_SAMPLES, Order
 
 
 @both_modes

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from source_helpers import assert_same, chw, encode, picture, put
 
 from kelparray import data
-from kelparray.data import _images
+from kelparray.data._formats import images as _images
 
 
 @pytest.fixture(params=["simplejpeg", "pillow"])

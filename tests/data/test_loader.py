@@ -24,8 +24,8 @@ from source_helpers import MXNET_FILES, assert_same, encode, picture, put
 import kelparray as ka
 from kelparray import data
 from kelparray.banks._registry import find_bank
-from kelparray.data import _resident, _streaming
 from kelparray.data import transforms as T
+from kelparray.data._loading import resident as _resident, streaming as _streaming
 
 
 @both_modes

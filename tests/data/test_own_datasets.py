@@ -7,8 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from loader_helpers import FOUR, decode_threads, flat, joined, labels_of
 from numpy.testing import assert_array_equal
 

@@ -9,7 +9,7 @@ import pytest
 from source_helpers import MXNET_FILES, assert_same, chw, encode, picture, put, read_batch
 
 from kelparray import data
-from kelparray.data import _framing
+from kelparray.data._formats import framing as _framing
 
 EXPECTED = json.loads((MXNET_FILES / "expected.json").read_text())["files"]
 with_and_without_index = pytest.mark.parametrize("index", [True, False])

@@ -20,7 +20,7 @@ from source_helpers import (
 )
 
 from kelparray import data
-from kelparray.data._source import allocate
+from kelparray.data._sources.source import allocate
 
 
 def threshold(image, label):

@@ -10,7 +10,7 @@ import pytest
 from source_helpers import assert_same, read_batch
 
 from kelparray import data
-from kelparray.data import _sparse_packing
+from kelparray.data._formats import sparse_packing as _sparse_packing
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ from source_helpers import MXNET_FILES, assert_same, idx_bytes, put
 
 import kelparray as ka
 from kelparray import data, nn
-from kelparray._array import _streaming
 from kelparray._core.npy import Header
+from kelparray._io import streaming as _streaming
 from kelparray._runtime import transfer
-from kelparray.data import _stored
+from kelparray.data._sources import stored as _stored
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it replaces an open file")
 

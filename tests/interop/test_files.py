@@ -9,14 +9,13 @@ import zipfile
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as hnp
 
 import kelparray as ka
-from kelparray._array import _streaming
-from kelparray._array.files import load_metadata
 from kelparray._core.dtypes import SUPPORTED
+from kelparray._io import streaming as _streaming
+from kelparray._io.files import load_metadata
 from kelparray.banks._registry import find_bank
 
 SUFFIXES = [".npy", ".npz", ".safetensors"]

@@ -7,7 +7,7 @@ import pytest
 from interop_helpers import assert_same, check, sample
 
 import kelparray as ka
-from kelparray._array import _ufuncs
+from kelparray._interop import ufuncs as _ufuncs
 
 UFUNCS = sorted(
     {

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import kelparray as ka
 from kelparray._array._realarray import new_array
@@ -132,7 +131,7 @@ def test_wide_convolution(family):
 
 @pytest.mark.large
 def test_winograd_in_groups_of_images(family):
-    from kelparray.banks._opencl import winograd
+    from kelparray.banks._opencl.products import winograd
 
     images = winograd._WORKSPACE_BYTES // (16 * 12 * 10 * 272) + 4
     check_convolution(

@@ -1,8 +1,7 @@
 """Random shapes and strides through the kernels, against NumPy."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import kelparray as ka
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from kelparray.banks._opencl import bank, launch, queues
+from kelparray.banks._opencl import bank
+from kelparray.banks._opencl.driver import launch, queues
 
 
 def pytest_addoption(parser):

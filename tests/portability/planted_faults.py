@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import kelparray as ka
-from kelparray.banks._opencl import programs
+from kelparray.banks._opencl.driver import programs
 
 # A file, the right text in it, and the wrong.
 FAULTS = {

@@ -6,7 +6,8 @@ from portability_helpers import same, whole_numbers
 from runtime_helpers import private_device
 
 import kelparray as ka
-from kelparray.banks._opencl import codegen, launch
+from kelparray.banks._opencl.codegen import generator as codegen
+from kelparray.banks._opencl.driver import launch
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_many_operands_of_many_axes(family, counts):
     arrays = [whole_numbers(*[2] * 8, seed=i) for i in range(13)]
     axes = [tuple(orders.permutation(8)) for _ in arrays]
     given = [ka.asarray(a, device=device).transpose(o) for a, o in zip(arrays, axes, strict=True)]
-    total = ka._array._fused.fused(lambda *terms: sum(terms[1:], terms[0]))(*given)
+    total = ka._array.fused(lambda *terms: sum(terms[1:], terms[0]))(*given)
     same(total, sum(map(np.transpose, arrays, axes)))
     assert max(counts) <= 128
 

@@ -5,7 +5,7 @@ import pytest
 from portability_helpers import altered, same, whole_numbers
 
 import kelparray as ka
-from kelparray.banks._opencl import clblast
+from kelparray.banks._opencl.products import clblast
 from kelparray.nn import functional as F
 
 

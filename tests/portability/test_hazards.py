@@ -8,7 +8,7 @@ from runtime_helpers import private_device, run_script
 
 import kelparray as ka
 from kelparray._core.files import cache_dir
-from kelparray.banks._opencl import launch
+from kelparray.banks._opencl.driver import launch
 from kelparray.banks._registry import find_bank
 
 

@@ -6,7 +6,7 @@ from portability_helpers import altered, same, whole_numbers
 
 import kelparray as ka
 from kelparray import nn, optim
-from kelparray.banks._opencl import gather
+from kelparray.banks._opencl.planners import gather
 from kelparray.nn import functional as F
 
 

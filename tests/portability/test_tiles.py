@@ -8,8 +8,8 @@ import pytest
 from portability_helpers import altered, same, whole_numbers
 
 import kelparray as ka
-from kelparray.banks._opencl.contraction_gpu import choose_tile
-from kelparray.banks._opencl.tuning import VENDORS, Tile, Tuning, default_tuning
+from kelparray.banks._opencl.products.contraction_gpu import choose_tile
+from kelparray.banks._opencl.tuning.settings import VENDORS, Tile, Tuning, default_tuning
 from kelparray.nn import functional as F
 
 TILES = sorted({tile for entry in VENDORS.values() for tile in entry.tiles})

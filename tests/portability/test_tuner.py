@@ -12,8 +12,8 @@ from runtime_helpers import private_device
 import kelparray as ka
 from kelparray.__main__ import main
 from kelparray._commands import trials, tune
-from kelparray.banks._opencl import tuning_file
-from kelparray.banks._opencl.tuning import Tile, Tuning, Winner, default_tuning
+from kelparray.banks._opencl.tuning import file as tuning_file
+from kelparray.banks._opencl.tuning.settings import Tile, Tuning, Winner, default_tuning
 from kelparray.banks._registry import find_bank
 
 TILE = Tile(32, 32, 8, 4, 8)

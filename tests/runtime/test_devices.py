@@ -58,7 +58,7 @@ def test_arrays_of_two_devices_do_not_mix(gpu):
 
 
 def test_binaries_are_stored_and_a_damaged_one_is_ignored(gpu, tmp_path, monkeypatch):
-    from kelparray.banks._opencl.programs import Programs
+    from kelparray.banks._opencl.driver.programs import Programs
 
     monkeypatch.setenv("KELPARRAY_CACHE_DIR", str(tmp_path))
     compiled, compile_source = [], Programs._compile

@@ -8,7 +8,8 @@ from driver_helpers import device, platform
 from runtime_helpers import run_script
 
 import kelparray as ka
-from kelparray.banks._opencl import discovery, pocl_wheel
+from kelparray.banks._opencl import discovery
+from kelparray.banks._opencl.driver import pocl_wheel
 
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO, POCL_DEBUG"
 

@@ -13,7 +13,7 @@ cl = pytest.importorskip("pyopencl")
 
 from driver_helpers import driver_error  # noqa: E402
 
-from kelparray.banks._opencl import launch, programs, waiting  # noqa: E402
+from kelparray.banks._opencl.driver import launch, programs, waiting  # noqa: E402
 
 
 @pytest.fixture

@@ -172,7 +172,7 @@ def refusing(monkeypatch, calls, status="MEM_OBJECT_ALLOCATION_FAILURE"):
     import pyopencl as cl
     from driver_helpers import driver_error
 
-    from kelparray.banks._opencl import launch
+    from kelparray.banks._opencl.driver import launch
 
     numbers, enqueue = itertools.count(), cl.enqueue_nd_range_kernel
 

@@ -34,7 +34,7 @@ def test_a_read_passes_later_unrelated_work(gpu, x):
 
 
 def test_no_blocking_call_gets_unfinished_work(gpu, x, monkeypatch):
-    from kelparray.banks._opencl import queues
+    from kelparray.banks._opencl.driver import queues
 
     faults, native_wait, native_copy = [], cl.Event.wait, cl.enqueue_copy
 
@@ -88,7 +88,7 @@ def test_an_upload_takes_its_values_at_the_call(gpu, x):
 
 
 def test_large_uploads_pass_through_bounded_staging(gpu):
-    from kelparray.banks._opencl.queues import STAGING_BYTES, STAGING_SLOTS
+    from kelparray.banks._opencl.driver.queues import STAGING_BYTES, STAGING_SLOTS
 
     source = np.arange((STAGING_SLOTS + 2) * STAGING_BYTES // 4 + 3, dtype=np.int32)
     np.testing.assert_array_equal(ka.asarray(source, device=gpu).numpy(), source)

@@ -17,7 +17,7 @@ from safetensors import safe_open
 
 import kelparray as ka
 from kelparray import nn, optim
-from kelparray._array import _streaming
+from kelparray._io import streaming as _streaming
 from kelparray.random._stream import default_stream
 
 # Written by format version 1. Never make it again: users have files like it.

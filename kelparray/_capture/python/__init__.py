@@ -4,3 +4,8 @@
 `calls` knows what a call does with its arguments, `reads` turns each read of an object from before
 the call into one of `guards`, and `kinds` says which objects and code can be watched at all.
 """
+
+from .guards import Change as Change
+from .kinds import is_plain as is_plain
+from .reads import LARGEST_COMPARED as LARGEST_COMPARED, WHOLE as WHOLE
+from .tracer import Tracer as Tracer

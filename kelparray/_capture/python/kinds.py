@@ -18,9 +18,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..._core.caller import is_ours
-from ..._runtime.live import SELF_GUARDING
-from ...banks._bank import Device
+from ..._core import is_ours
+from ..._runtime import SELF_GUARDING
+from ...banks import Device
 
 _PLAIN = {bool, int, float, complex, str, bytes, type(None), type(...), range, Device}
 

@@ -19,8 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import RealArray
-from ..._array._graph import edge_of
+from ..._array import RealArray, edge_of
 from .guards import Guards, all_same
 from .kinds import (
     ATTRIBUTE_READERS,

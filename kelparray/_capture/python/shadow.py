@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._core.caller import is_ours
+from ..._core import is_ours
 from .bytecode import Step, steps_of
 from .calls import UNKNOWN, Partial
 from .kinds import is_plain

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..._array import RealArray
-from ..._core.caller import is_ours, user_line
+from ..._core import is_ours, user_line
 from .calls import Calls
 from .kinds import Role, is_a, is_plain, role_of
 from .reads import Reads

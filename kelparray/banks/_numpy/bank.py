@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.layout import Layout
-from ..._core.operations import Operation
+from ..._core import Layout, Operation
 from .._bank import Bank, Buffer
 from .._plan import Plan
 from .operations import RUNNERS, Runner

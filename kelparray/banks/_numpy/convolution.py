@@ -4,9 +4,7 @@ import itertools
 
 import numpy as np
 
-from ..._core.dtypes import computed_as
-from ..._core.layout import Shape
-from ..._core.operations import Convolution
+from ..._core import Convolution, Shape, computed_as
 
 
 def convolve(op: Convolution, first: np.ndarray, second: np.ndarray, shape: Shape) -> np.ndarray:

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import functions  # noqa: F401 (fills FUNCTIONS)
-from ..._core.expr import Expr, walk
-from ..._core.layout import Shape
-from ..._core.symbols import FUNCTIONS
+from ..._core import (
+    FUNCTIONS,
+    Expr,
+    Shape,
+    functions,  # noqa: F401 (fills FUNCTIONS)
+    walk,
+)
 
 _BLOCK = 2**15  # Elements. A long expression's intermediates then stay in cache.
 

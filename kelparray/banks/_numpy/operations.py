@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.expr import result_of
-from ..._core.layout import Shape
-from ..._core.operations import Compact, Convolution, Map, Matmul, Reduce, Scan, Scatter, Sort, Term
-from ..._core.symbols import FUNCTIONS
+from ..._core import (
+    FUNCTIONS,
+    Compact,
+    Convolution,
+    Map,
+    Matmul,
+    Reduce,
+    Scan,
+    Scatter,
+    Shape,
+    Sort,
+    Term,
+    result_of,
+)
 from .convolution import convolve
 from .evaluate import Program
 

@@ -1,19 +1,13 @@
 """The bank that keeps arrays on an OpenCL device. Importing it loads pyopencl."""
 
-from collections.abc import Sequence
-
-from ..._core.errors import DeviceError
-from .._bank import Bank
-
-
-def find_banks() -> Sequence[Bank]:
-    """A bank for each usable OpenCL device, best first."""
-    try:
-        import pyopencl  # noqa: F401
-    except ImportError as error:
-        raise DeviceError(
-            f"No OpenCL: pyopencl could not be imported ({error}). Run: pip install pyopencl"
-        ) from error
-    from .discovery import discover
-
-    return discover()
+from .discovery import discover as discover, repairs as repairs, skipped as skipped
+from .products import clblast as clblast
+from .tuning import (
+    Tile as Tile,
+    Tuning as Tuning,
+    Winner as Winner,
+    default_tuning as default_tuning,
+    load_tuning as load_tuning,
+    path_for as path_for,
+    save_tuning as save_tuning,
+)

@@ -11,24 +11,40 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ..._core.caller import warn
-from ..._core.dtypes import as_dtype
-from ..._core.errors import DeviceError, OutOfMemoryError
-from ..._core.expr import input_of
-from ..._core.layout import Layout, dense_layout, layout_like, make_layout
-from ..._core.operations import Map, Operation
-from ..._core.state import count
+from ..._core import (
+    DeviceError,
+    Layout,
+    Map,
+    Operation,
+    OutOfMemoryError,
+    as_dtype,
+    count,
+    dense_layout,
+    input_of,
+    layout_like,
+    make_layout,
+    warn,
+)
 from .._bank import Bank, Buffer
-from .._numpy.bank import view_of
+from .._numpy import view_of
 from .._plan import Plan, Replayer
-from .launch import Builder, GroupTooLarge
+from .driver import (
+    LOST_ADVICE,
+    MOST_QUEUED,
+    BoundKernels,
+    Builder,
+    GroupTooLarge,
+    Programs,
+    Queues,
+    check_process,
+    is_done,
+    is_out_of_memory,
+    may_be_out_of_memory,
+    new_kernel,
+    wait,
+)
 from .planners import PLANNERS
-from .process import check_process
-from .programs import Programs, new_kernel
-from .queues import MOST_QUEUED, Queues
-from .replay import BoundKernels
-from .tuning_file import load_tuning
-from .waiting import LOST_ADVICE, is_done, is_out_of_memory, may_be_out_of_memory, wait
+from .tuning import load_tuning
 
 _probed_limits: dict[int, int] = {}  # The largest group that a trivial kernel may have, by device.
 

@@ -8,10 +8,9 @@ import tempfile
 
 import pyopencl as cl
 
-from ..._core.errors import DeviceError
-from ..._core.files import cache_dir
-from . import pci, pocl_wheel
+from ..._core import DeviceError, cache_dir
 from .bank import OpenCLBank
+from .driver import pci, pocl_wheel
 
 ADVICE = """\
 With a GPU, install its vendor's OpenCL driver (see docs/install.md).

@@ -1,0 +1,46 @@
+"""The protocols through which other libraries take a RealArray."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from ._late import interop
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class Interop:
+    """RealArray's side of NumPy's and the standard's protocols."""
+
+    __slots__ = ()
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        """The `kelparray` module, which follows the array API standard."""
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(
+                f"Array API version {api_version!r} is not supported. "
+                f"The versions are {', '.join(API_VERSIONS)}."
+            )
+        return sys.modules["kelparray"]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return interop.array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return interop.array_function(self, function, types, args, kwargs)
+
+    def __dlpack__(
+        self: Any,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule of host memory. From a device it is a copy, and must be asked for."""
+        return interop.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self: Any, /) -> tuple[int, int]:
+        """DLPack's device type and number."""
+        return interop.dlpack_device(self)

@@ -1,0 +1,11 @@
+"""Other libraries and languages: NumPy's protocols, DLPack, and users' OpenCL C."""
+
+from .exchange import (
+    dlpack_device as dlpack_device,
+    reinterpreted as reinterpreted,
+    to_dlpack as to_dlpack,
+)
+from .numpy_functions import array_function as array_function
+from .through_host import through_host as through_host
+from .ufuncs import array_ufunc as array_ufunc
+from .user_kernels import RawKernel as RawKernel

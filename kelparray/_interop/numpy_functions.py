@@ -1,0 +1,166 @@
+"""`__array_function__`: NumPy's functions, as calls to ours of the same name.
+
+Arguments are matched through the two signatures, so a function that is added to the namespace
+is found without an entry here. Those whose meaning differs are in `_ADAPTED`, or in their
+module's `_NUMPY_FORMS`.
+"""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _ops as xp
+from .._array import RealArray
+from .._core import as_shape, dense_layout
+from .._ops import deliver, operand
+from .numpy_protocol import Unsupported, leave_to_numpy
+
+_MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft": "kelparray.fft"}
+# Our names for NumPy's parameters, where we lack NumPy's.
+_SYNONYMS = {"a_min": "min", "a_max": "max", "newshape": "shape", "M": "n_cols"}
+_NOT_THE_SAME = {"save", "load"}
+_REDUCING_UFUNCS: dict[Any, Any] = {
+    np.sum: np.add,
+    np.prod: np.multiply,
+    np.max: np.maximum,
+    np.amax: np.maximum,
+    np.min: np.minimum,
+    np.amin: np.minimum,
+    np.all: np.logical_and,
+    np.any: np.logical_or,
+}
+_KIND = inspect.Parameter
+
+
+def array_function(self: RealArray, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """The body of `RealArray.__array_function__`."""
+    if not all(issubclass(kind, (RealArray, np.ndarray)) for kind in types):
+        return NotImplemented
+    try:
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in types):
+            raise Unsupported("with a masked array")
+        ours = _counterpart(function)
+        if ours is None:
+            raise Unsupported
+        return _call(function, ours, args, kwargs, self)
+    except Unsupported as problem:
+        name = f"{function.__module__}.{function.__name__}"
+        return leave_to_numpy(name, problem, function, args, kwargs)
+
+
+@functools.cache
+def _counterpart(function: Any) -> Callable[..., Any] | None:
+    if function in _ADAPTED:
+        return _ADAPTED[function]
+    home = "numpy.linalg" if function is np.cross else function.__module__
+    if home not in _MODULES or function.__name__ in _NOT_THE_SAME:
+        return None
+    module = importlib.import_module(_MODULES[home])
+    own_forms = getattr(module, "_NUMPY_FORMS", {})
+    found = own_forms.get(function) or getattr(module, function.__name__, None)
+    return found if inspect.isfunction(found) else None
+
+
+@functools.cache
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Older NumPy gives none for functions written in C.
+        return None
+
+
+def _call(function: Any, ours: Any, args: Any, kwargs: Any, like: RealArray) -> Any:
+    positional, keywords = _as_given(function, args, kwargs)
+    if function in _REDUCING_UFUNCS and keywords.keys() & {"initial", "where"}:
+        return _REDUCING_UFUNCS[function].reduce(*positional, **{"axis": None, **keywords})
+    own = _signature(ours)
+    assert own is not None
+    names = list(own.parameters)
+    theirs = _signature(function)
+    if "device" in names and (theirs is None or "like" in theirs.parameters):
+        keywords.setdefault("device", like.device)
+    out = None if "out" in names else keywords.pop("out", None)
+    keywords.pop("subok", None)  # NumPy's subclasses mean nothing here.
+    keywords = {k if k in names else _SYNONYMS.get(k, k): v for k, v in keywords.items()}
+    for parameter in list(own.parameters.values())[len(positional) :]:
+        if parameter.kind is not _KIND.POSITIONAL_ONLY or parameter.name not in keywords:
+            break
+        positional.append(keywords.pop(parameter.name))
+    if keywords or len(positional) > 1:
+        try:
+            own.bind(*positional, **keywords)
+        except TypeError:
+            unknown = [f"{name}=" for name in keywords if name not in names]
+            raise Unsupported(f"with {', '.join(unknown) or 'these arguments'}") from None
+    result = ours(*positional, **keywords)
+    return result if out is None else deliver(result, out, function.__name__)
+
+
+def _as_given(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+    """The required arguments in order, and by name the others that are not at their defaults."""
+    signature = _signature(function)
+    if signature is None:
+        return list(args), dict(kwargs)
+    positional: list[Any] = []
+    keywords: dict[str, Any] = {}
+    if function is np.arange:  # Its first argument changes meaning with their number.
+        return list(args), dict(kwargs)
+    for name, value in signature.bind(*args, **kwargs).arguments.items():
+        parameter = signature.parameters[name]
+        if parameter.kind is _KIND.VAR_POSITIONAL:
+            positional += value
+        elif parameter.kind is _KIND.VAR_KEYWORD:
+            keywords.update(value)
+        elif parameter.default is _KIND.empty or parameter.kind is _KIND.POSITIONAL_ONLY:
+            positional.append(value)
+        elif not _is_default(value, parameter.default):
+            keywords[name] = value
+    return positional, keywords
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, str) and value == default)
+
+
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    dst = operand(dst)
+    source = np.result_type(src, dst.dtype) if np.isscalar(src) else operand(src).dtype
+    if not np.can_cast(source, dst.dtype, casting):
+        raise TypeError(f"copyto: cannot cast {source} to {dst.dtype} by the rule {casting!r}.")
+    if where is not True:
+        src = dst.dtype.type(src) if np.isscalar(src) else operand(src).astype(dst.dtype)
+        src = xp.where(where, src, dst)
+    dst[...] = src
+
+
+def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
+    """A `..._like` function with NumPy's `order` and `shape` arguments."""
+
+    def create(x: Any, *fill: Any, order: str = "K", shape: Any = None, **options: Any) -> Any:
+        if order not in ("K", "C", "F"):
+            raise Unsupported(f"with order={order!r}")
+        if shape is not None or order != "K":
+            shape = x.shape if shape is None else as_shape(shape)
+            axes = tuple(reversed(range(len(shape)))) if order == "F" else None
+            x = RealArray(x._storage, dense_layout(x.dtype, shape, axes))  # Only its form is used.
+        return function(x, *fill, **options)
+
+    return create
+
+
+_ADAPTED: dict[Any, Callable[..., Any]] = {
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a, axis=None: np.size(np.broadcast_to(False, a.shape), axis),
+    np.iscomplexobj: lambda a: a.dtype.kind == "c",
+    np.isrealobj: lambda a: a.dtype.kind != "c",
+    np.copyto: _copyto,
+    **{
+        getattr(np, name): _like(getattr(xp, name))
+        for name in ("empty_like", "zeros_like", "ones_like", "full_like")
+    },
+}

@@ -1,0 +1,3 @@
+"""Arrays in .npy, .npz and .safetensors files."""
+
+from . import files as files

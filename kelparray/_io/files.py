@@ -1,0 +1,145 @@
+"""Saving and loading arrays."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from .._array import RealArray
+from .._core import (
+    START_BYTES,
+    STREAM_ERRORS,
+    Malformed,
+    OutOfMemoryError,
+    describe,
+    member_names,
+    reading,
+    replacing,
+    warn,
+)
+from .._ops import asarray
+from ..banks import find_bank
+from . import npy_files as _npy_files, safetensors_files as _safetensors_files
+from .safetensors_files import CHECKSUM_KEY, Safetensors, is_safetensors
+
+__all__ = ["load", "save"]
+
+_Path = str | os.PathLike[str]
+
+
+def save(path: _Path, arrays: Any, /, metadata: Mapping[str, str] | None = None) -> None:
+    """Write an array to a .npy file, or a dict of arrays to a .npz or .safetensors file.
+
+    The suffix chooses the format. `metadata`, a dict of strings, goes into .safetensors only.
+    Arrays leave their device a chunk at a time, and a failed save leaves any old file whole.
+    """
+    path = _as_path(path, "save")
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix == ".safetensors":
+        return save_safetensors(path, arrays, metadata)
+    with _naming(path):
+        if suffix not in (".npy", ".npz"):
+            raise ValueError("the name must end in .npy, .npz or .safetensors.")
+        if metadata:
+            raise ValueError(f"a {suffix} file has no place for metadata. Use .safetensors.")
+        if suffix == ".npy" and isinstance(arrays, Mapping):
+            raise TypeError("a .npy file holds one array. Save a dict as .npz or .safetensors.")
+        named = _named(arrays if isinstance(arrays, Mapping) else {"arr_0": arrays})
+        with replacing(path) as temporary, open(temporary, "wb") as file:
+            if suffix == ".npy":
+                _npy_files.write_npy(file, named["arr_0"])
+            else:
+                _npy_files.write_npz(file, named)
+    return None
+
+
+def save_safetensors(path: _Path, arrays: Any, metadata: Mapping[str, str] | None = None) -> None:
+    """`save` in the safetensors format, whatever the suffix."""
+    path = _as_path(path, "save")
+    with _naming(path):
+        if not isinstance(arrays, Mapping):
+            raise TypeError('a .safetensors file holds named arrays. Pass a dict: {"name": array}.')
+        named = _named(arrays)
+        with replacing(path) as temporary, open(temporary, "w+b") as file:
+            _safetensors_files.write_safetensors(file, named, metadata)
+
+
+def load(path: _Path, /, device: Any = None, *, members: str | Iterable[str] | None = None) -> Any:
+    """The array of a .npy file, or a dict of the arrays of a .npz or .safetensors file.
+
+    The content decides the format. Data goes to `device` a chunk at a time. BF16 reads as
+    float32. `members` names the arrays to read; by default they are all that hold numbers, and a
+    warning lists the rest. Nothing is unpickled: a file of Python objects, like a damaged one, is
+    a ValueError.
+    """
+    path, bank, names = _as_path(path, "load"), find_bank(device), member_names(members)
+    with _naming(path), reading(path) as file:
+        start = file.read(START_BYTES)
+        file.seek(0)
+        if start.startswith(b"\x93NUMPY"):
+            if names is not None:
+                raise ValueError("a .npy file holds one array, with no name. Leave out members=.")
+            return _npy_files.read_npy(file, bank)
+        if is_safetensors(start):  # Before the zip: a header's length may begin as one does.
+            content = Safetensors.checked(file, path)
+            stored = content.metadata.get(CHECKSUM_KEY)
+            # Only a warning, so that what is left of a damaged checkpoint can be rescued.
+            if stored is not None and stored != content.checksum():
+                warn(f"{path}: the checksum does not match, so some of these values are corrupt.")
+            return content.read(bank, names)
+        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return _npy_files.read_npz(file, path, bank, names)
+        raise Malformed(f"not a .npy, .npz or .safetensors file: {describe(start)}")
+
+
+@contextlib.contextmanager
+def open_safetensors(path: _Path) -> Iterator[Safetensors]:
+    """One version of a .safetensors file. Errors in the block get the file's name."""
+    path = _as_path(path, "load")
+    with _naming(path), reading(path) as file:
+        yield Safetensors.checked(file, path)
+
+
+def load_metadata(path: _Path) -> dict[str, str]:
+    """The metadata of a .safetensors file, without reading its arrays."""
+    with open_safetensors(path) as content:
+        return content.metadata
+
+
+def _as_path(path: Any, name: str) -> str:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        raise TypeError(f"{name}: the first argument is a path, not {type(path).__name__}.")
+    return os.fsdecode(path)
+
+
+def _named(arrays: Mapping[Any, Any]) -> dict[str, RealArray]:
+    named = {}
+    for name, value in arrays.items():
+        if not isinstance(name, str):
+            raise TypeError(f"the names of arrays are strings, not {name!r}.")
+        if isinstance(value, Mapping):
+            raise TypeError(f'{name!r} is a dict. Flatten it, with names such as "{name}.weight".')
+        try:
+            on_host = not hasattr(value, "queue") and not isinstance(value, RealArray)
+            named[name] = asarray(value, device="cpu" if on_host else None).detach()
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name!r} is not an array of numbers: {error}") from None
+    return named
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[None]:
+    """Put the file's name in the errors of a block."""
+    try:
+        yield
+    except Malformed as error:
+        raise ValueError(f"{path}: {error}") from None
+    except STREAM_ERRORS as error:
+        raise ValueError(f"{path}: the file is truncated or corrupt ({error!r}).") from error
+    except (TypeError, ValueError, OutOfMemoryError) as error:
+        kind = next(k for k in (TypeError, ValueError, OutOfMemoryError) if isinstance(error, k))
+        raise kind(f"{path}: {error}") from None
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise type(error)(error.errno, error.strerror, path) from None  # Not the temporary's.

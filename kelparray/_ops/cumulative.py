@@ -1,0 +1,139 @@
+"""Running sums and products."""
+
+from typing import Any
+
+from .._array import RealArray, accepts_dim, fused, needs_grad, new_array, record
+from .._core import (
+    INT32,
+    DType,
+    Scan,
+    Term,
+    as_axis,
+    cast,
+    computed_as,
+    dense_layout,
+    functions as fn,
+    input_of,
+    layout_like,
+)
+from .._runtime import dispatch
+from .creation import operand
+from .statistical import accumulation_dtype, deliver
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
+
+
+def _along(x: RealArray, axis: int, part: slice) -> RealArray:
+    return x[(slice(None),) * axis + (part,)]
+
+
+def _scan_into(out: RealArray, kind: str, x: RealArray, axis: int) -> RealArray:
+    value = cast(cast(input_of(0, x.dtype), out.dtype), computed_as(out.dtype))
+    dispatch(Scan(axis, Term(kind, value)), (x,), (out,), (), f"cumulative_{kind}")
+    return out
+
+
+def _scan(kind: str, x: RealArray, axis: int, dtype: DType) -> RealArray:
+    return _scan_into(new_array(x._bank, layout_like(x._layout, dtype)), kind, x, axis)
+
+
+def _sum_from_end(x: RealArray, axis: int) -> RealArray:
+    result, backwards = new_array(x._bank, dense_layout(x.dtype, x.shape)), slice(None, None, -1)
+    _scan_into(_along(result, axis, backwards), "sum", _along(x, axis, backwards), axis)
+    return result
+
+
+def _is_first_zero(x: Any, zeros: Any) -> Any:
+    return (x == 0) & (zeros == 1)
+
+
+@fused
+def _without_first_zero(x: Any, zeros: Any) -> Any:
+    return fn.where(_is_first_zero(x, zeros), 1, x)
+
+
+@fused
+def _split_at_zero(grad: Any, product: Any, zeros: Any) -> Any:
+    return fn.where(zeros == 0, grad * product, 0), fn.where(zeros == 0, 0, grad * product)
+
+
+@fused
+def _product_gradient(x: Any, zeros: Any, before: Any, after: Any) -> Any:
+    return fn.where(zeros == 0, before / x, fn.where(_is_first_zero(x, zeros), after, 0))
+
+
+def _product_backward(grad: RealArray, x: RealArray, axis: int) -> RealArray:
+    """Dividing by a factor fails at a lane's first zero, and past it nothing has a gradient."""
+    x = x.astype(grad.dtype, copy=False)
+    zeros = _scan("sum", x == 0, axis, INT32)
+    product = _scan("prod", _without_first_zero(x, zeros), axis, x.dtype)
+    before, after = (_sum_from_end(part, axis) for part in _split_at_zero(grad, product, zeros))
+    return _product_gradient(x, zeros, before, after)
+
+
+def _cumulative(kind: str, x: Any, axis: Any, dtype: Any, out: Any, initial: bool) -> RealArray:
+    name, x = f"cumulative_{kind}", operand(x)
+    x = x if x.ndim else x.reshape(1)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"{name}: an array of shape {x.shape} needs an axis.")
+    axis = as_axis(0 if axis is None else axis, x.ndim)
+    dtype = accumulation_dtype(x, dtype if dtype is not None or out is None else out.dtype)
+    if initial:
+        shape = (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :])
+        result = new_array(x._bank, dense_layout(dtype, shape))
+        _along(result, axis, slice(1))[...] = 0 if kind == "sum" else 1
+        _scan_into(_along(result, axis, slice(1, None)), kind, x, axis)
+    else:
+        result = _scan(kind, x, axis, dtype)
+    if needs_grad(x):
+
+        def backward(grad: RealArray, *saved: RealArray) -> tuple[RealArray]:
+            grad = _along(grad, axis, slice(1, None)) if initial else grad
+            if kind == "sum":
+                return (_sum_from_end(grad, axis),)
+            return (_product_backward(grad, saved[0], axis),)
+
+        record(name, result, (x,), backward, () if kind == "sum" else (x,))
+    return deliver(result, out, name)
+
+
+@accepts_dim
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> RealArray:
+    """The running sum along `axis`, which a vector may leave out. It may start with a zero."""
+    return _cumulative("sum", x, axis, dtype, out, include_initial)
+
+
+@accepts_dim
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> RealArray:
+    """The running product along `axis`, which a vector may leave out. It may start with a one."""
+    return _cumulative("prod", x, axis, dtype, out, include_initial)
+
+
+@accepts_dim
+def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None, out: Any = None) -> RealArray:
+    """The running sum along `axis`, or of the flattened array."""
+    x = operand(x).reshape(-1) if axis is None else x
+    return _cumulative("sum", x, axis, dtype, out, False)
+
+
+@accepts_dim
+def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None, out: Any = None) -> RealArray:
+    """The running product along `axis`, or of the flattened array."""
+    x = operand(x).reshape(-1) if axis is None else x
+    return _cumulative("prod", x, axis, dtype, out, False)

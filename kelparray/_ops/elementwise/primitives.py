@@ -1,0 +1,155 @@
+"""The kernel behind each element-wise function, and the argument rules that some need."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._array import Fused, RealArray
+from ..._core import (
+    BOOL,
+    FLOAT16,
+    FLOAT64,
+    FUNCTIONS,
+    Symbol,
+    common_dtype,
+    functions as fn,
+    make_layout,
+)
+from ..creation import operand, zeros
+
+
+def _logical(combine: Callable[..., Symbol]) -> Callable[..., Symbol]:
+    return lambda *args: combine(*(arg.astype(BOOL) for arg in args))
+
+
+def _square(x: Symbol) -> Symbol:
+    x = x.astype(np.int8) if x.dtype == BOOL else x
+    return x * x
+
+
+def _conj(x: Symbol) -> Symbol:
+    if x.dtype.kind == "c":
+        return fn.make_complex(fn.real(x), -fn.imag(x))
+    return x.astype(np.int8) if x.dtype == BOOL else x
+
+
+def _nextafter(a: Symbol, b: Symbol) -> Symbol:
+    result = fn.nextafter(a, b)
+    return fn.half_nextafter(a, b) if result.dtype == FLOAT16 else result
+
+
+def _positive(x: Symbol) -> Symbol:
+    return x.astype((-x).dtype)  # Like negation, it refuses bool.
+
+
+_BODIES: dict[str, Callable[..., Symbol]] = {
+    **FUNCTIONS,
+    "bitwise_invert": fn.invert,
+    "bitwise_left_shift": fn.left_shift,
+    "bitwise_right_shift": fn.right_shift,
+    "conj": _conj,
+    "expm1": lambda x: fn.complex_expm1(x) if x.dtype.kind == "c" else fn.expm1(x),
+    "greater": lambda a, b: a > b,
+    "greater_equal": lambda a, b: a >= b,
+    "logical_and": _logical(fn.bitwise_and),
+    "logical_not": _logical(fn.invert),
+    "logical_or": _logical(fn.bitwise_or),
+    "logical_xor": _logical(fn.bitwise_xor),
+    "nextafter": _nextafter,
+    "positive": _positive,
+    "square": _square,
+}
+KERNELS = {name: Fused(body, name) for name, body in _BODIES.items()}
+
+# A general power costs some fifty times these.
+_SIMPLE_POWERS: dict[float, Fused] = {
+    2: KERNELS["square"],
+    3: Fused(lambda x: x * x * x, "pow"),
+    0.5: KERNELS["sqrt"],
+    -1: KERNELS["reciprocal"],
+}
+
+
+def power(x1: Any, x2: Any, out: Any) -> RealArray:
+    """`x1 ** x2`."""
+    kind = x1.dtype.kind if hasattr(x1, "dtype") else None
+    if kind == "f" and type(x2) in (int, float) and x2 in _SIMPLE_POWERS:
+        return _SIMPLE_POWERS[x2](x1, out=out)
+    if kind in ("b", "i", "u") and isinstance(x2, (int, np.integer)) and x2 < 0:
+        raise ValueError(
+            f"pow: integers to negative integer powers are not allowed, but the power is {x2}. "
+            "Convert the base with astype() first."
+        )
+    return KERNELS["pow"](x1, x2, out=out)
+
+
+def compare(name: str, x1: Any, x2: Any, out: Any) -> RealArray:
+    """A comparison. As in NumPy, a Python integer need not fit the array's dtype."""
+    return KERNELS[name](_comparable(x1, x2), _comparable(x2, x1), out=out)
+
+
+def _comparable(value: Any, other: Any) -> Any:
+    if type(value) is int and isinstance(other, RealArray) and other.dtype.kind in "iu":
+        limits = np.iinfo(other.dtype)
+        if not limits.min <= value <= limits.max:
+            return np.float32(np.inf if value > 0 else -np.inf)
+    return value
+
+
+@Fused
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    x = x.astype(common_dtype(*(value for value in (x, low, high) if value is not None)))
+    x = x if low is None else fn.at_least(x, low)
+    return x if high is None else fn.at_most(x, high)
+
+
+def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:
+    """`x` between two bounds. As in NumPy, a Python integer need not fit the array's dtype."""
+    dtype = getattr(x, "dtype", None)
+    if dtype is not None and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    return _clip(x, low, high, out=out)
+
+
+@Fused
+def _round(x: Any, scale: Any, *, coarse: bool) -> Any:
+    def part(value: Any) -> Any:
+        if scale is None:
+            return fn.rint(value)
+        return fn.rint(value / scale) * scale if coarse else fn.rint(value * scale) / scale
+
+    if x.dtype.kind == "c":
+        return fn.make_complex(part(fn.real(x)), part(fn.imag(x)))
+    if x.dtype == BOOL and scale is not None:
+        raise TypeError("round: bool has no decimals. Convert with astype() first.")
+    if x.dtype.kind in "iu":
+        return part(x.astype(FLOAT64)).astype(x.dtype) if coarse else x
+    return part(x)
+
+
+def rounded(x: Any, decimals: int, out: Any) -> RealArray:
+    """`x` rounded as NumPy does it: scale by a power of ten, round, and scale back."""
+    decimals = operator.index(decimals)
+    scale = 10.0 ** min(abs(decimals), 308) if decimals else None
+    return _round(x, scale, coarse=decimals < 0, out=out)
+
+
+def complex_part(x: Any, index: int) -> RealArray:
+    """A view of the real (0) or imaginary (1) parts."""
+    x = operand(x)
+    if x.dtype.kind != "c":
+        if not index:
+            return x
+        zero = zeros((), x.dtype, device=x.device)
+        zero._storage.buffer.readonly = True
+        return zero._view(zero._layout.with_axes(x.shape, (0,) * x.ndim))
+    strides, offset = tuple(2 * stride for stride in x._layout.strides), 2 * x._offset + index
+    layout = make_layout(np.finfo(x.dtype).dtype, x.shape, strides).at(offset)
+    # It is no view in the graph's sense, because a complex array is never in the graph.
+    view = x.detach()
+    view._layout, view._offset = layout, offset
+    return view

@@ -1,0 +1,15 @@
+"""Reading and writing through indices."""
+
+from .access import *
+from .access import get_item as get_item, set_item as set_item
+from .gather import (
+    Picking as Picking,
+    compact as compact,
+    count_true as count_true,
+    gather as gather,
+    record_along as record_along,
+    scatter as scatter,
+    size_from as size_from,
+    unravel as unravel,
+)
+from .key import beside as beside

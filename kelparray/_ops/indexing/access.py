@@ -1,0 +1,285 @@
+"""Reading and writing through indices."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._array import NUMBER_TYPES, RealArray, _graph, accepts_dim, fused
+from ..._core import INT64, DType, Shape, as_axis, broadcast_shape, functions as fn
+from ..._runtime import LiveNumber, check_writable, mixed_places
+from ...banks import Stray
+from ..creation import operand
+from ..manipulation import broadcast_to
+from ..statistical import deliver
+from .gather import compact, gather, gather_along, scatter
+from .key import (
+    Key,
+    as_entry,
+    basic_view,
+    beside,
+    check_bounds,
+    integer_indices,
+    is_basic,
+    split_key,
+)
+
+__all__ = ["add_at", "put_along_axis", "take", "take_along_axis"]
+
+_PICKED = Stray(
+    "This writes to a copy, and not to the array that was indexed: a 0-d array as an index, such "
+    "as the result of argmax(), gives a copy. Write with one index, as in `a[i, 1] = 9`, or get a "
+    "view with `a[int(i)]`. If a copy is what you want, call .copy()."
+)
+_ELEMENT = Stray(
+    "This writes to a copy, and not to the array that was indexed: a single element is a copy. "
+    "Write with one index, as in `a[0, 1] = 9`, or get a view with `a[0, 1, ...]`.",
+    like_a_number=True,
+)
+
+
+@fused
+def _assign(value: Any, *, dtype: DType) -> Any:
+    return value.astype(dtype)
+
+
+def assignable(value: Any, dtype: DType) -> Any:
+    """`value` as a number or an array, converted as NumPy converts what is assigned."""
+    if isinstance(value, (RealArray, LiveNumber)):
+        return value
+    converted = np.asarray(value, dtype)
+    return converted[()] if type(value) in NUMBER_TYPES else operand(converted)
+
+
+def assign(target: RealArray, value: Any) -> None:
+    """`target[...] = value`."""
+    value = assignable(value, target.dtype)
+    if isinstance(value, RealArray):
+        place = value._storage, value._layout, value._offset
+        if (
+            place == (target._storage, target._layout, target._offset)
+            and value._base is target._base is not None
+        ):
+            return check_writable([target], "assignment")  # The second half of `x[i] += y`.
+        while value.ndim > target.ndim and value.shape[0] == 1:
+            value = value.squeeze(0)
+    return _graph.record_write(
+        "assignment", target, value, lambda: _assign.raw(value, dtype=target.dtype, out=target)
+    )
+
+
+def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
+    """The entries of an index, and whether they are all basic."""
+    key = key if isinstance(key, tuple) else (key,)
+    if all(map(is_basic, key)):
+        return key, True
+    key = tuple(map(as_entry, key))
+    return key, all(map(is_basic, key))
+
+
+def get_item(x: RealArray, key: Any) -> RealArray:
+    """`x[key]`."""
+    entries, basic = _entries(key)
+    if basic:
+        view = basic_view(x, entries)
+        if view.ndim or Ellipsis in entries:
+            return view
+        result = view.copy()
+    else:
+        result = _read(split_key(x, entries), "indexing")
+        if not all(map(_is_basic_in_numpy, entries)):
+            return result
+    result._storage.buffer.stray = _PICKED if result.ndim else _ELEMENT
+    return result
+
+
+def _is_basic_in_numpy(entry: Any) -> bool:
+    """Where we have a 0-d array, as from argmax(), NumPy has an integer."""
+    if isinstance(entry, RealArray):
+        return not entry.ndim and entry.dtype.kind != "b"
+    return is_basic(entry)
+
+
+def _read(key: Key, name: str) -> RealArray:
+    view, mask = key.view, key.mask
+    if isinstance(mask, RealArray) and mask.ndim == view.ndim and not _graph.needs_grad(view):
+        return compact(beside(view, mask, name), view)
+    return gather(*integer_indices(key, name), name)
+
+
+def set_item(x: RealArray, key: Any, value: Any) -> None:
+    """`x[key] = value`."""
+    if key is Ellipsis:
+        return assign(x, value)
+    entries, basic = _entries(key)
+    if basic:
+        return assign(basic_view(x, entries), value)
+    return _write(x, entries, value, "set", "assignment")
+
+
+@fused
+def _set_where(x: Any, mask: Any, value: Any) -> Any:
+    return fn.where(mask, value.astype(x.dtype), x)
+
+
+@fused
+def _add_where(x: Any, mask: Any, value: Any) -> Any:
+    return fn.where(mask, x + value.astype(x.dtype), x)
+
+
+def _fitted(value: RealArray, ndim: int) -> RealArray:
+    """`value` with leading axes of length one added or dropped to make `ndim`, if it can be."""
+    extra = value.ndim - ndim
+    if extra > 0 and any(length != 1 for length in value.shape[:extra]):
+        return value
+    return value.reshape((1,) * -extra + value.shape[max(extra, 0) :]) if extra else value
+
+
+def _check_fits(value: Shape, selected: Shape, name: str) -> None:
+    if len(value) > len(selected) or any(
+        own not in (1, length) for own, length in zip(value[::-1], selected[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"{name}: values of shape {value} could not be broadcast to the shape that the "
+            f"index selects, {selected}."
+        )
+
+
+def _write(x: RealArray, entries: tuple[Any, ...], value: Any, mode: str, name: str) -> None:
+    check_writable([x], name)
+    key, value = split_key(x, entries), assignable(value, x.dtype)
+    if isinstance(value, RealArray) and value._bank is not x._bank:
+        raise mixed_places(name, [x._bank.name, value._bank.name])
+    if key.mask is not None and _write_under_mask(key, value, mode, name):
+        return
+    view, indices, how = integer_indices(key, name)
+    if isinstance(value, RealArray):
+        selected = how.result_shape(view.shape[len(indices) :])
+        value = _fitted(value, len(selected)) if value.ndim > len(selected) else value
+        _check_fits(value.shape, selected, name)
+    if not isinstance(value, RealArray) or value.dtype != x.dtype:
+        value = _assign(value, dtype=x.dtype, bank=x._bank)
+    scatter(view, indices, value, how, mode, name)
+
+
+def _write_under_mask(key: Key, value: Any, mode: str, name: str) -> bool:
+    """Write without counting the mask, and so with no wait, if every place gets the same value."""
+    view, mask = key.view, key.mask
+    rest = view.shape[mask.ndim :]
+    if isinstance(value, RealArray):
+        value = _fitted(value, len(rest) + 1)
+        if value.ndim > len(rest) + 1 or value.shape[key.first] != 1:
+            return False
+        value = value.squeeze(key.first)
+        _check_fits(value.shape, rest, name)
+    mask = beside(view, mask, name).reshape(mask.shape + (1,) * len(rest))
+    (_set_where if mode == "set" else _add_where)(view, mask, value, out=view)
+    return True
+
+
+def add_at(x: Any, key: Any, values: Any, /) -> None:
+    """Add `values` to `x[key]` in place. An element that `key` repeats gets each of its values.
+
+    It is NumPy's `add.at`. The same operands give the same bits on every run.
+    """
+    x = operand(x)
+    if not isinstance(values, (RealArray, LiveNumber)) and type(values) not in NUMBER_TYPES:
+        values = operand(values)
+    own = np.result_type(getattr(values, "dtype", getattr(values, "value", values)))
+    ranks = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+    if ranks[own.kind] > ranks[x.dtype.kind]:
+        raise TypeError(
+            f"add_at: cannot add {own} values to a {x.dtype} array. Convert with astype() first."
+        )
+    entries, basic = _entries(key)
+    if basic:
+        view = basic_view(x, entries)
+        _add_where(view, True, values, out=view)
+    else:
+        _write(x, entries, values, "add", "add_at")
+
+
+def _integers(indices: Any, name: str) -> Any:
+    if not isinstance(indices, (RealArray, np.ndarray)):
+        indices = np.asarray(indices)
+        indices = indices if indices.size else indices.astype(INT64)
+    if indices.dtype.kind not in "biu":
+        raise TypeError(f"{name}: the indices must be integers, not {indices.dtype}.")
+    return indices.astype(INT64) if indices.dtype.kind == "b" else indices
+
+
+@fused
+def _confined(index: Any, length: Any, *, mode: str) -> Any:
+    index = index.astype(INT64)
+    return index % length if mode == "wrap" else fn.minimum(fn.maximum(index, 0), length - 1)
+
+
+@accepts_dim
+def take(
+    x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> RealArray:
+    """The elements at `indices` along `axis`, or of the flattened array.
+
+    An index that is out of range is an error, unless `mode` is "wrap" or "clip".
+    """
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}.')
+    x, indices = operand(x), _integers(indices, "take")
+    if x.ndim == 0 or (axis is None and x.ndim > 1):
+        x = x.reshape(-1)
+    axis = as_axis(axis or 0, x.ndim)
+    if mode != "raise":
+        indices = _confined(beside(x, indices, "take"), x.shape[axis], mode=mode)
+    return deliver(_read(split_key(x, (slice(None),) * axis + (indices,)), "take"), out, "take")
+
+
+def _along_axis(x: Any, indices: Any, axis: int | None, name: str) -> tuple[RealArray, Any, int]:
+    x, indices = operand(x), as_entry(indices)
+    if is_basic(indices) or indices.dtype.kind == "b":
+        raise IndexError(f"{name}: the indices must be an array of integers.")
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"{name}: the array has shape {x.shape}, so the indices need {x.ndim} axes, "
+            f"but their shape is {indices.shape}."
+        )
+    return x, indices, as_axis(axis, x.ndim)
+
+
+@accepts_dim
+def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> RealArray:
+    """From each lane along `axis`, the elements that the same lane of `indices` names."""
+    name = "take_along_axis"
+    x, indices, axis = _along_axis(x, indices, axis, name)
+    length = x.shape[axis]
+    try:
+        shape = broadcast_shape([(*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape], name)
+    except ValueError:
+        raise IndexError(
+            f"{name}: shapes {x.shape} and {indices.shape} do not broadcast beside axis {axis}."
+        ) from None
+    if 0 not in shape:
+        check_bounds(indices, axis, length)
+    check = name if isinstance(indices, RealArray) else None
+    whole = (*shape[:axis], length, *shape[axis + 1 :])
+    x = x if x.shape == whole else broadcast_to(x, whole)
+    return gather_along(x, broadcast_to(beside(x, indices, name), shape), axis, check)
+
+
+@fused
+def _lane(*, axis: int) -> Any:
+    return fn.position(axis)
+
+
+@accepts_dim
+def put_along_axis(x: Any, /, indices: Any, values: Any, axis: int | None) -> None:
+    """In place, set the elements that `take_along_axis` would read."""
+    name, whole = "put_along_axis", operand(x)
+    x, indices, axis = _along_axis(whole, indices, axis, name)
+    lanes = [
+        indices if a == axis else _lane(axis=0, shape=(n,) + (1,) * (x.ndim - a - 1), bank=x._bank)
+        for a, n in enumerate(x.shape)
+    ]
+    _write(x, tuple(lanes), values, "set", name)
+    if x._storage is not whole._storage:  # Flattening made a copy.
+        assign(whole, x.reshape(whole.shape))

@@ -1,0 +1,165 @@
+"""Reductions that leave NaN out. A NaN element's gradient is zero."""
+
+from typing import Any
+
+import numpy as np
+
+from .._array import FusedReduce, RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
+from .._core import FLOAT64, INT64, DType, Shape, as_axes, computed_as, functions as fn
+from . import statistical
+from .creation import dtype_on, operand
+from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, sum_of_squares
+
+__all__ = ["nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
+
+
+def _without_nan(x: Any, stand_in: Any) -> Any:
+    return fn.where(fn.isnan(x), stand_in, x) if x.dtype.kind in "fc" else x
+
+
+def _count_numbers(x: Any, dtype: DType) -> Any:
+    # In integers, because a float32 count stops at 2**24.
+    return fn.over("sum", (~fn.isnan(x)).astype(INT64)).astype(np.finfo(dtype).dtype)
+
+
+@fused_reduce
+def _nansum(x: Any, *, dtype: DType) -> Any:
+    return fn.over("sum", _without_nan(x, 0).astype(dtype))
+
+
+@accepts_dim
+def nansum(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> RealArray:
+    """The sum over the given axes, with NaN counted as zero."""
+    x = operand(x)
+    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    return _nansum(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+
+
+@fused
+def _nan_as_one(x: Any) -> Any:
+    return _without_nan(x, 1)
+
+
+@accepts_dim
+def nanprod(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> RealArray:
+    """The product over the given axes, with NaN counted as one."""
+    return statistical.prod(_nan_as_one(x), axis, dtype, out, keepdims)
+
+
+@fused_reduce
+def _mean_and_count(x: Any, *, dtype: DType) -> Any:
+    working = computed_as(dtype)
+    count = _count_numbers(x, working)
+    return (fn.over("sum", _without_nan(x, 0).astype(working)) / count).astype(dtype), count
+
+
+@fused
+def _nanmean_backward(grad: Any, x: Any, count: Any) -> Any:
+    return fn.where(fn.isnan(x), 0, grad / count)
+
+
+@accepts_dim
+def nanmean(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> RealArray:
+    """The mean of the elements that are not NaN, or NaN if there are none."""
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    dtype = dtype_on(x._bank, dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
+    if dtype.kind not in "fc":
+        raise TypeError(f"nanmean: the dtype must be a floating one, not {dtype}.")
+    result, count = _mean_and_count.raw(x, dtype=dtype, axes=axes, keepdims=True)
+    if needs_grad(x):
+        record("nanmean", result, (x,), lambda *given: (_nanmean_backward(*given),), (x, count))
+    return deliver(result if keepdims else result.squeeze(axes), out, "nanmean")
+
+
+@fused_reduce
+def _nanspread(x: Any, centre: Any, removed: Any, *, dtype: DType, root: bool) -> Any:
+    count = _count_numbers(x, centre.dtype)
+    squares = sum_of_squares(fn.where(fn.isnan(x), 0, x.astype(centre.dtype) - centre), count)
+    variance = fn.where(count > removed, squares / (count - removed), np.nan)
+    return (fn.sqrt(variance) if root else variance).astype(dtype)
+
+
+@fused
+def _nanspread_backward(grad: Any, x: Any, centre: Any, count: Any, root: Any, removed: Any) -> Any:
+    slope = grad * (x - centre) / (count - removed)
+    slope = 2 * slope if root is None else fn.where(root == 0, 0, slope / root)
+    return fn.where(fn.isnan(x), 0, slope)
+
+
+def _nanvariance(
+    name: str, x: RealArray, axes: Shape, dtype: Any, out: Any, removed: float, keepdims: bool
+) -> RealArray:
+    (working, dtype), root = spread_dtypes(name, x, dtype), name == "nanstd"
+    centre, count = _mean_and_count.raw(x, dtype=working, axes=axes, keepdims=True)
+    result = _nanspread.raw(x, centre, removed, dtype=dtype, root=root, axes=axes, keepdims=True)
+    if needs_grad(x):
+        saved = (x, centre, count, result if root else None)
+        record(name, result, (x,), lambda *given: (_nanspread_backward(*given, removed),), saved)
+    return deliver(result if keepdims else result.squeeze(axes), out, name)
+
+
+@accepts_dim
+def nanvar(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> RealArray:
+    """The variance of the elements that are not NaN, or NaN if there are too few."""
+    x, removed = operand(x), degrees_removed("nanvar", ddof, correction)
+    return _nanvariance("nanvar", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+
+
+@accepts_dim
+def nanstd(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> RealArray:
+    """The square root of `nanvar`."""
+    x, removed = operand(x), degrees_removed("nanstd", ddof, correction)
+    return _nanvariance("nanstd", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+
+
+def _extreme_of_numbers(x: Any, kind: str) -> Any:
+    if x.dtype.kind not in "fc":
+        return fn.over(kind, x)
+    loser = -np.inf if kind == "max" else np.inf
+    extreme = fn.over(
+        kind, _without_nan(x, complex(loser, loser) if x.dtype.kind == "c" else loser)
+    )
+    return fn.where(fn.over("min", fn.isnan(x)), np.nan, extreme)
+
+
+_LARGEST = FusedReduce(lambda x: _extreme_of_numbers(x, "max"), "nanmax")
+_SMALLEST = FusedReduce(lambda x: _extreme_of_numbers(x, "min"), "nanmin")
+
+
+@accepts_dim
+def nanmax(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+    """The largest element that is not NaN, or NaN if there is none."""
+    return statistical.extreme_by(_LARGEST, x, axis, out, keepdims, skips_nan=True)
+
+
+@accepts_dim
+def nanmin(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+    """The smallest element that is not NaN, or NaN if there is none."""
+    return statistical.extreme_by(_SMALLEST, x, axis, out, keepdims, skips_nan=True)

@@ -1,0 +1,7 @@
+"""Matrix products and their kin."""
+
+from .contraction import operands as operands
+from .general import *
+from .general import vectors_last as vectors_last
+from .matrix import *
+from .matrix import product as product

@@ -1,0 +1,181 @@
+"""Products, diagonals and traces. All run on the device and have gradients."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..._array import RealArray, accepts_dim, fused, needs_grad, record
+from ..._core import as_axes, as_axis, as_ints, broadcast_shape, functions as fn
+from ..creation import dtype_on, operand
+from ..statistical import deliver
+from . import subscripts as _subscripts
+from .contraction import Labelled, common_dtype, contract, operands, sum_of_products
+from .matrix import matmul
+
+__all__ = [
+    "diag",
+    "diagonal",
+    "dot",
+    "einsum",
+    "inner",
+    "kron",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
+]
+
+
+def _over_axes(name: str, a: RealArray, b: RealArray, left: Any, right: Any) -> RealArray:
+    """Sum over axes `left` of `a` paired with axes `right` of `b`."""
+    left, right = as_axes(left, a.ndim), as_axes(right, b.ndim)
+    if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
+        raise ValueError(
+            f"{name}: axes {left} of shape {a.shape} and axes {right} of shape {b.shape} "
+            "are summed together, so their lengths must be equal."
+        )
+    shared = dict(zip(right, left, strict=True))
+    first = tuple(range(a.ndim))
+    second = tuple(shared.get(axis, a.ndim + axis) for axis in range(b.ndim))
+    result = [label for label in (*first, *second) if label not in left]
+    return contract([Labelled(a, first), Labelled(b, second)], result, common_dtype(a, b))
+
+
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> RealArray:
+    """The sum of products over the last `axes` axes of `x1` and the first of `x2`.
+
+    `axes` may instead be a pair: the axes of `x1`, and those of `x2` that go with them.
+    """
+    a, b = operands(x1, x2)
+    if isinstance(axes, (tuple, list, np.ndarray)):
+        if len(axes) != 2:
+            raise ValueError(f"tensordot: axes is a count or a pair of sequences, not {axes}.")
+        return _over_axes("tensordot", a, b, as_ints(axes[0]), as_ints(axes[1]))
+    count = operator.index(axes)
+    if count < 0:
+        raise ValueError(f"tensordot: the number of axes cannot be negative, but it is {count}.")
+    return _over_axes("tensordot", a, b, tuple(range(-count, 0)), tuple(range(count)))
+
+
+def dot(a: Any, b: Any, /, out: Any = None) -> RealArray:
+    """NumPy's dot: a sum over the last axis of `a` and the second to last, or only, one of `b`."""
+    a, b = operands(a, b)
+    if not a.ndim or not b.ndim:
+        return deliver(_over_axes("dot", a, b, (), ()), out, "dot")
+    if a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0]:
+        return matmul(a, b, out=out)
+    return deliver(_over_axes("dot", a, b, -1, max(b.ndim - 2, 0)), out, "dot")
+
+
+def inner(a: Any, b: Any, /) -> RealArray:
+    """The sum of products over the last axes, for every pair of rows."""
+    a, b = operands(a, b)
+    axes = -1 if a.ndim and b.ndim else ()
+    return _over_axes("inner", a, b, axes, axes)
+
+
+def outer(a: Any, b: Any, /, out: Any = None) -> RealArray:
+    """The matrix of every element of `a` times every element of `b`."""
+    a, b = operands(a, b)
+    return deliver(_over_axes("outer", a.reshape(-1), b.reshape(-1), (), ()), out, "outer")
+
+
+def vdot(a: Any, b: Any, /) -> RealArray:
+    """The dot product of the flattened arrays, with `a` conjugated."""
+    a, b = operands(a, b)
+    if a.size != b.size:
+        raise ValueError(f"vdot: shapes {a.shape} and {b.shape} differ in size.")
+    axes = tuple(range(a.ndim))
+    return sum_of_products(
+        a, b.reshape(a.shape), dtype=common_dtype(a, b), conjugated=True, axes=axes
+    )
+
+
+@accepts_dim
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> RealArray:
+    """The dot products of vectors along `axis`, with `x1` conjugated. Other axes broadcast."""
+    a, b = (vectors_last(x, axis) for x in operands(x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(
+            f"vecdot: shapes {operand(x1).shape} and {operand(x2).shape} differ along axis {axis}."
+        )
+    last = len(broadcast_shape([a.shape[:-1], b.shape[:-1]], "vecdot"))
+    return sum_of_products(a, b, dtype=common_dtype(a, b), conjugated=True, axes=(last,), out=out)
+
+
+def vectors_last(x: RealArray, axis: int) -> RealArray:
+    """A view with `axis` moved to the end."""
+    axis = as_axis(axis, x.ndim)
+    return x.transpose([*(a for a in range(x.ndim) if a != axis), axis])
+
+
+def kron(a: Any, b: Any, /) -> RealArray:
+    """The Kronecker product: a block for each element of `a`, holding it times `b`."""
+    a, b = operands(a, b)
+    ndim = max(a.ndim, b.ndim)
+    blocks, block = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    a = a.reshape([n for length in blocks for n in (length, 1)])
+    b = b.reshape([n for length in block for n in (1, length)])
+    return (a * b).reshape([m * n for m, n in zip(blocks, block, strict=True)])
+
+
+def einsum(*arguments: Any, out: Any = None, dtype: Any = None, optimize: Any = True) -> RealArray:
+    """Einstein summation, in both of NumPy's forms: `einsum("ij,jk->ik", a, b)`.
+
+    Operands are always contracted in pairs, smallest result first, whatever `optimize` is.
+    """
+    subscripts, values = _subscripts.split_arguments(arguments)
+    arrays = operands(*values)
+    inputs, result = _subscripts.parse(subscripts, tuple(x.shape for x in arrays))
+    own = common_dtype(*arrays)
+    dtype = dtype_on(arrays[0]._bank, dtype, own)
+    if not np.can_cast(own, dtype):
+        raise TypeError(f"einsum: cannot compute {own} operands in {dtype}. Use astype() first.")
+    return deliver(contract(list(map(Labelled, arrays, inputs)), result, dtype), out, "einsum")
+
+
+def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> RealArray:
+    """A view of the diagonal `offset` places above the main one, as the last axis."""
+    x, offset = operand(x), operator.index(offset)
+    if x.ndim < 2:
+        raise ValueError(f"A diagonal needs two axes or more, but the shape is {x.shape}.")
+    row, column = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    if row == column:
+        raise ValueError(f"A diagonal needs two different axes, not {axis1} and {axis2}.")
+    layout = x._layout
+    down, across = max(-offset, 0), max(offset, 0)
+    length = max(0, min(x.shape[row] - down, x.shape[column] - across))
+    start = down * layout.strides[row] + across * layout.strides[column] if length else 0
+    rest = layout.permuted([axis for axis in range(x.ndim) if axis not in (row, column)])
+    step = layout.strides[row] + layout.strides[column]
+    view = x._view(rest.with_axes((*rest.shape, length), (*rest.strides, step)), x._offset + start)
+    view._partial = True  # Like a slice, it moves without its base.
+    return view
+
+
+def trace(
+    x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> RealArray:
+    """The sum along a diagonal."""
+    return diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)
+
+
+@fused
+def _diag(vector: Any, k: Any, skipped: Any) -> Any:
+    row = fn.position(0)
+    return fn.where(fn.position(1) - row == k, vector.at(row - skipped), vector.dtype.type(0))
+
+
+def diag(v: Any, /, k: int = 0) -> RealArray:
+    """A square matrix with the vector `v` on diagonal `k`, or that diagonal of the matrix `v`."""
+    v, k = operand(v), operator.index(k)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(f"diag takes a vector or a matrix, but the shape is {v.shape}.")
+    result = _diag.raw(v, k, max(-k, 0), shape=(len(v) + abs(k),) * 2)
+    if needs_grad(v):
+        record("diag", result, (v,), lambda grad: (diagonal(grad, k),))
+    return result

@@ -1,0 +1,142 @@
+"""Finding and choosing elements."""
+
+from typing import Any
+
+import numpy as np
+
+from .._array import NUMBER_TYPES, Fused, RealArray, accepts_dim, fused, fused_reduce
+from .._core import BOOL, INT64, as_axes, as_dtype, common_dtype, functions as fn
+from .creation import empty, operand
+from .indexing import compact, count_true, take, unravel
+
+__all__ = [
+    "argmax", "argmin", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted",
+    "where",
+]  # fmt: skip
+
+_where = Fused(fn.where)
+
+
+@fused_reduce
+def _argmax(x: Any) -> Any:
+    return fn.over("argmax", x)
+
+
+@fused_reduce
+def _argmin(x: Any) -> Any:
+    return fn.over("argmin", x)
+
+
+@accepts_dim
+def argmax(x: Any, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> RealArray:
+    """The position of the first largest element or NaN; over several axes, the flat position."""
+    x = operand(x)
+    return _argmax(x, axes=as_axes(axis, x.ndim), keepdims=keepdims, out=out)
+
+
+@accepts_dim
+def argmin(x: Any, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> RealArray:
+    """The position of the first smallest element or NaN; over several axes, the flat position."""
+    x = operand(x)
+    return _argmin(x, axes=as_axes(axis, x.ndim), keepdims=keepdims, out=out)
+
+
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
+    """`x1` where the condition holds, and `x2` elsewhere. With neither, `nonzero(condition)`."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise ValueError("where: give both of the values to choose between, or neither.")
+    return _where(condition, x1, x2)
+
+
+@accepts_dim
+def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> RealArray:
+    """How many elements are not zero, over the given axes or over all."""
+    x = operand(x)
+    return count_true(x, axes=as_axes(axis, x.ndim), keepdims=keepdims)
+
+
+def flatnonzero(x: Any, /) -> RealArray:
+    """The flat positions of the elements that are not zero. It waits to learn how many."""
+    return compact(operand(x).astype(BOOL, copy=False))
+
+
+def nonzero(x: Any, /) -> tuple[RealArray, ...]:
+    """The coordinates of the elements that are not zero, an array for each axis."""
+    x = operand(x)
+    if not x.ndim:
+        raise ValueError("nonzero: a 0-d array has no coordinates. Use x.reshape(1).")
+    return unravel(flatnonzero(x), x.shape)
+
+
+def argwhere(x: Any, /) -> RealArray:
+    """The coordinates of the elements that are not zero, a row for each element."""
+    x = operand(x)
+    flat = flatnonzero(x)
+    result = empty((flat.size, x.ndim), INT64, device=x.device)
+    for axis, coordinates in enumerate(unravel(flat, x.shape) if x.ndim else ()):
+        result[:, axis] = coordinates
+    return result
+
+
+def _sorts_before(a: Any, b: Any) -> Any:
+    """The order that `sort` gives, for Symbols."""
+    dtype = common_dtype(a, b)
+    if "c" not in (a.dtype.kind, b.dtype.kind):
+        return (a < b) | (fn.isnan(b) & ~fn.isnan(a)) if dtype.kind == "f" else a < b
+    # Complex numbers go by which of their parts are NaN, then by real part, then by imaginary.
+    keys = []
+    for value in (a.astype(dtype), b.astype(dtype)):
+        real, imag = fn.real(value), fn.imag(value)
+        keys.append((imag, real, fn.isnan(imag), fn.isnan(real)))
+    before = fn.symbol(np.False_)
+    for own, other in zip(*keys, strict=True):
+        before = _sorts_before(own, other) | (~_sorts_before(other, own) & before)
+    return before
+
+
+def bisect(ordered: Any, length: Any, value: Any, side: str, steps: int) -> Any:
+    """The Symbol for where `value` belongs among the first `length` of `ordered`."""
+    found = fn.symbol(np.int64(0))
+    for step in reversed(range(steps)):
+        last = found + (2**step - 1)
+        element = ordered.at(last)
+        passed = _sorts_before(element, value) if side == "left" else ~_sorts_before(value, element)
+        found = fn.where(passed & (last < length), last + 1, found)
+    return found
+
+
+def bisection_steps(length: int) -> int:
+    """Enough steps for `bisect`, rounded up so that many lengths share a kernel."""
+    return max(1, -(-length.bit_length() // 6)) * 6
+
+
+def typed(value: Any) -> Any:
+    """An array, or a number with the dtype that it has as an array. That can go to any device."""
+    if type(value) not in NUMBER_TYPES:
+        return operand(value)
+    return as_dtype(np.asarray(value).dtype).type(value)
+
+
+@fused
+def _searchsorted(ordered: Any, length: Any, value: Any, *, side: str, steps: int) -> Any:
+    return bisect(ordered, length, value, side, steps)
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> RealArray:
+    """Where to insert each of `x2` to keep the vector `x1`, or `x1[sorter]`, in order.
+
+    `side` says whether that is to the "left" or the "right" of equal elements.
+    """
+    x1 = operand(x1)
+    if side not in ("left", "right"):
+        raise ValueError(f'searchsorted: the side is "left" or "right", not {side!r}.')
+    if x1.ndim != 1:
+        raise ValueError(f"searchsorted searches a vector, but the shape is {x1.shape}.")
+    if sorter is not None:
+        ordered = take(x1.detach(), sorter)
+        if ordered.shape != x1.shape:
+            raise ValueError(f"searchsorted: sorter has shape {ordered.shape}, not {x1.shape}.")
+        x1 = ordered
+    return _searchsorted(x1, x1.size, typed(x2), side=side, steps=bisection_steps(x1.size))

@@ -1,0 +1,206 @@
+"""Distinct elements, membership and counting. A result's length is waited for."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+from .._array import RealArray, accepts_dim, fused, fused_reduce, needs_grad
+from .._core import INT64, Sort, as_axis, functions as fn
+from .creation import arange, dtype_on, empty, full, operand, zeros
+from .cumulative import cumsum
+from .indexing import Picking, compact, gather, scatter, size_from
+from .searching import bisect, bisection_steps, typed
+from .sorting import argsort, run_sort, sort
+
+__all__ = [
+    "bincount", "isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
+
+
+class UniqueAllResult(NamedTuple):
+    """What `unique_all` returns."""
+
+    values: RealArray
+    indices: RealArray
+    inverse_indices: RealArray
+    counts: RealArray
+
+
+class UniqueCountsResult(NamedTuple):
+    """What `unique_counts` returns."""
+
+    values: RealArray
+    counts: RealArray
+
+
+class UniqueInverseResult(NamedTuple):
+    """What `unique_inverse` returns."""
+
+    values: RealArray
+    inverse_indices: RealArray
+
+
+@fused
+def _starts_run(x: Any, *, equal_nan: bool) -> Any:
+    previous = x.at(fn.position(0) - 1)
+    differs = (x != previous) & ~(fn.isnan(x) & fn.isnan(previous)) if equal_nan else x != previous
+    return differs | (fn.position(0) == 0)
+
+
+@fused
+def _run_lengths(starts: Any, last: Any, total: Any) -> Any:
+    return fn.where(fn.position(0) == last, total, starts.at(fn.position(0) + 1)) - starts
+
+
+def _rows(x: RealArray, index: RealArray) -> RealArray:
+    return gather(x, [index], Picking(index.shape, unique=True), "unique")
+
+
+def _sorted_rows(x: RealArray) -> tuple[RealArray, RealArray]:
+    """The order that sorts `x` along its first axis as words sort, and where each run starts."""
+    table = x.detach().reshape(len(x), math.prod(x.shape[1:]))
+    order = arange(len(x), device=x.device)
+    starts = order == 0
+    for column in reversed(range(table.shape[1])):
+        order = _rows(order, argsort(_rows(table[:, column], order)))
+    table = _rows(table, order)
+    starts[1:] = (table[1:] != table[:-1]).any(axis=1)
+    return order, starts
+
+
+def _unique(
+    x: RealArray, index: bool, inverse: bool, counts: bool, equal_nan: bool
+) -> list[RealArray]:
+    """The distinct entries along the first axis, then whichever of the rest are asked for."""
+    if x.ndim > 1:
+        order, starts = _sorted_rows(x)
+    else:
+        ordering = index or inverse or bool(needs_grad(x))
+        ordered, *positions = run_sort(x, 0, Sort(False, True, ordering))
+        starts = _starts_run(ordered, equal_nan=equal_nan)
+        if not ordering and not counts:
+            return [compact(starts, ordered)]
+        order = positions[0] if ordering else None  # type: ignore[assignment]
+    places = compact(starts)
+    if order is None:
+        results = [_rows(ordered, places)]
+    else:
+        firsts = _rows(order, places)
+        results = [_rows(x, firsts), firsts][: 1 + index]
+    if inverse:
+        results.append(empty(len(x), INT64, device=x.device))
+        how = Picking(order.shape, unique=True)
+        scatter(results[-1], [order], cumsum(starts) - 1, how, "set", "unique")
+    if counts:
+        results.append(_run_lengths(places, places.size - 1, len(x)))
+    return results
+
+
+@accepts_dim
+def unique(
+    x: Any,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct elements, or slices along `axis`, always in ascending order.
+
+    The options add, in a tuple: where each first occurs, the indices that rebuild `x` from them,
+    and how often each occurs.
+    """
+    x = operand(x)
+    if axis is None:
+        entries = x.reshape(-1)
+    else:
+        axis = as_axis(axis, x.ndim)
+        order = [axis, *(a for a in range(x.ndim) if a != axis)]
+        entries = x.transpose(order)
+    index, inverse, counts = bool(return_index), bool(return_inverse), bool(return_counts)
+    results = _unique(entries, index, inverse, counts, bool(equal_nan))
+    if axis is not None:
+        results[0] = results[0].transpose([order.index(a) for a in range(x.ndim)])
+    elif inverse:
+        results[1 + index] = results[1 + index].reshape(x.shape)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique_all(x: Any, /) -> UniqueAllResult:
+    """`unique_values`, where each first occurs, the indices that rebuild `x`, and the counts."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def unique_counts(x: Any, /) -> UniqueCountsResult:
+    """`unique_values`, and how often each occurs."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    """`unique_values`, and the indices that rebuild `x` from them."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_values(x: Any, /) -> RealArray:
+    """The distinct elements in ascending order. Every NaN is distinct."""
+    return unique(x, equal_nan=False)
+
+
+@fused
+def _isin(x: Any, ordered: Any, length: Any, *, invert: bool, steps: int) -> Any:
+    place = bisect(ordered, length, x, "left", steps)
+    found = (place < length) & (ordered.at(place) == x)
+    return ~found if invert else found
+
+
+@fused
+def _is_number(x: Any, number: Any, *, invert: bool) -> Any:
+    return x != number if invert else x == number
+
+
+def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> RealArray:
+    """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
+    x1, x2, invert = typed(x1), typed(x2), bool(invert)
+    if not isinstance(x2, RealArray):
+        return _is_number(x1, x2, invert=invert)
+    return _isin(
+        x1, sort(x2.detach(), None), x2.size, invert=invert, steps=bisection_steps(x2.size)
+    )
+
+
+@fused_reduce
+def _last_bin(x: Any) -> Any:
+    """The largest element, or -1 if any is negative."""
+    x = x.astype(INT64)
+    return fn.where(fn.over("min", x) < 0, -1, fn.over("max", x))
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> RealArray:
+    """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
+    untyped, x, bins = isinstance(x, (list, tuple)), operand(x), operator.index(minlength)
+    if x.dtype.kind not in "biu" and (x.size or not untyped):
+        raise TypeError(f"bincount counts integers, not {x.dtype}. Convert with astype() first.")
+    if x.ndim != 1:
+        raise ValueError(f"bincount counts a vector, but the shape is {x.shape}.")
+    if bins < 0:
+        raise ValueError(f"bincount: minlength must not be negative, but it is {bins}.")
+    if weights is None:
+        weights = full((), 1, INT64, device=x.device)
+    else:
+        weights = operand(weights)
+        if weights.shape != x.shape:
+            raise ValueError(f"bincount: the weights have shape {weights.shape}, not {x.shape}.")
+        if weights.dtype.kind == "c":
+            raise TypeError(f"bincount: the weights must be real, not {weights.dtype}.")
+        weights = weights.astype(dtype_on(x._bank, None), copy=False)
+    if x.size:
+        largest = size_from(_last_bin(x, axes=(0,)))
+        if largest < 0:
+            raise ValueError("bincount: the vector has a negative element.")
+        bins = max(bins, largest + 1)
+    result = zeros(bins, weights.dtype, device=x.device)
+    scatter(result, [x], weights, Picking(x.shape), "add", "bincount")
+    return result

@@ -1,0 +1,311 @@
+"""Reductions. In this module `sum`, `max` and `min` are the array functions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._array import FusedReduce, RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
+from .._core import FLOAT64, INT64, UINT64, DType, Shape, as_axes, computed_as, functions as fn
+from .creation import dtype_on, full_like, operand
+
+__all__ = [
+    "amax",
+    "amin",
+    "average",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "ptp",
+    "std",
+    "sum",
+    "var",
+]
+
+
+def accumulation_dtype(x: RealArray, dtype: Any) -> DType:
+    """The dtype of a sum or product: small integers widen, as in NumPy."""
+    widened = {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype)
+    return dtype_on(x._bank, dtype, widened)
+
+
+@fused_reduce
+def _sum(x: Any, *, dtype: DType) -> Any:
+    return fn.over("sum", x.astype(dtype))
+
+
+@accepts_dim
+def sum(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> RealArray:
+    """The sum over the given axes, or over all."""
+    x = operand(x)
+    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    return _sum(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+
+
+@fused_reduce
+def _mean(x: Any, count: Any, *, dtype: DType) -> Any:
+    return (fn.over("sum", x.astype(computed_as(dtype))) / count).astype(dtype)
+
+
+@accepts_dim
+def mean(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> RealArray:
+    """The arithmetic mean over the given axes, or over all."""
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    dtype = dtype_on(x._bank, dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
+    count = float(math.prod(x.shape[a] for a in axes))
+    return _mean(x, count, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+
+
+_EXTREMES = {
+    "max": FusedReduce(lambda x: fn.over("max", x), "max"),
+    "min": FusedReduce(lambda x: fn.over("min", x), "min"),
+}
+
+
+def _is_extreme(x: Any, extreme: Any, skips_nan: bool) -> Any:
+    return x == extreme if skips_nan else (x == extreme) | fn.isnan(x)
+
+
+@fused_reduce
+def _count_ties(x: Any, extreme: Any, *, skips_nan: bool) -> Any:
+    return fn.over("sum", _is_extreme(x, extreme, skips_nan).astype(computed_as(x.dtype)))
+
+
+@fused
+def _extreme_backward(grad: Any, x: Any, extreme: Any, ties: Any, *, skips_nan: bool) -> Any:
+    return fn.where(_is_extreme(x, extreme, skips_nan), grad / ties, 0)
+
+
+def extreme_by(
+    kernel: FusedReduce, x: Any, axis: Any, out: Any, keepdims: bool, skips_nan: bool = False
+) -> RealArray:
+    """The element that `kernel` picks over the given axes. Ties share the gradient."""
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    if not needs_grad(x):
+        return kernel(x, axes=axes, keepdims=keepdims, out=out)
+    result = kernel.raw(x, axes=axes, keepdims=True)
+
+    def backward(grad: RealArray, x: RealArray, extreme: RealArray) -> tuple[RealArray]:
+        ties = _count_ties(x, extreme, skips_nan=skips_nan, axes=axes, keepdims=True)
+        return (_extreme_backward(grad, x, extreme, ties, skips_nan=skips_nan),)
+
+    record(kernel.name, result, (x,), backward, (x, result))
+    return deliver(result if keepdims else result.squeeze(axes), out, kernel.name)
+
+
+def deliver(result: RealArray, out: Any, name: str) -> RealArray:
+    """`result`, or `out` after copying it there."""
+    if out is None:
+        return result
+    if not isinstance(out, (RealArray, np.ndarray)):
+        raise TypeError(f"{name}: out must be an array, not {type(out).__name__}.")
+    if out.shape != result.shape:
+        raise ValueError(f"{name}: out has shape {out.shape}, not {result.shape}.")
+    return _deliver(result, out=out)
+
+
+@fused
+def _deliver(x: Any) -> Any:
+    return x
+
+
+@accepts_dim
+def max(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+    """The largest element over the given axes, or NaN if there is one. Ties share the gradient."""
+    return extreme_by(_EXTREMES["max"], x, axis, out, keepdims)
+
+
+@accepts_dim
+def min(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+    """The smallest element over the given axes, or NaN if there is one. Ties share the gradient."""
+    return extreme_by(_EXTREMES["min"], x, axis, out, keepdims)
+
+
+amax, amin = max, min
+
+
+@accepts_dim
+def ptp(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+    """The largest element minus the smallest, over the given axes or over all."""
+    return deliver(max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims), out, "ptp")
+
+
+@fused_reduce
+def _prod(x: Any, *, dtype: DType) -> Any:
+    return fn.over("prod", x.astype(dtype))
+
+
+@fused_reduce
+def _nonzero_product(x: Any, *, dtype: DType) -> Any:
+    x = x.astype(dtype)
+    return fn.over("prod", fn.where(x == 0, 1, x)), fn.over("sum", (x == 0).astype(dtype))
+
+
+@fused
+def _prod_backward(grad: Any, x: Any, product: Any, zeros: Any) -> Any:
+    """The product of the other elements, found without dividing by a zero."""
+    others = fn.where(x == 0, fn.where(zeros == 1, product, 0), product / x)
+    return grad * fn.where((x != 0) & (zeros > 0), 0, others)
+
+
+@accepts_dim
+def prod(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> RealArray:
+    """The product over the given axes, or over all."""
+    x = operand(x)
+    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    if not needs_grad(x):
+        return _prod(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+    result = _prod.raw(x, dtype=dtype, axes=axes, keepdims=True)
+
+    def backward(grad: RealArray, x: RealArray) -> tuple[RealArray]:
+        totals = _nonzero_product(x, dtype=computed_as(dtype), axes=axes, keepdims=True)
+        return (_prod_backward(grad, x, *totals),)
+
+    record("prod", result, (x,), backward, (x,))
+    return deliver(result if keepdims else result.squeeze(axes), out, "prod")
+
+
+def _squared_size(x: Any) -> Any:
+    return fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if x.dtype.kind == "c" else x * x
+
+
+def sum_of_squares(deviation: Any, count: Any) -> Any:
+    """The Symbol for the sum of `count` squared deviations from their mean."""
+    squares, drift = fn.over("sum", _squared_size(deviation)), fn.over("sum", deviation)
+    # The deviations would sum to zero, were it not for the rounding of the mean.
+    corrected = fn.maximum(squares - _squared_size(drift / count) * count, 0)
+    return fn.where(fn.isfinite(corrected), corrected, squares)
+
+
+@fused_reduce
+def _spread(x: Any, centre: Any, count: Any, divisor: Any, *, dtype: DType, root: bool) -> Any:
+    variance = sum_of_squares(x.astype(centre.dtype) - centre, count) / divisor
+    return (fn.sqrt(variance) if root else variance).astype(dtype)
+
+
+@fused
+def _spread_backward(grad: Any, x: Any, centre: Any, divisor: Any, root: Any) -> Any:
+    slope = grad * (x - centre) / divisor
+    # As in PyTorch, equal values have a standard deviation whose gradient is zero.
+    return 2 * slope if root is None else fn.where(root == 0, 0, slope / root)
+
+
+def degrees_removed(name: str, ddof: Any, correction: Any) -> float:
+    """The one value of NumPy's `ddof` and the standard's `correction`."""
+    if ddof and correction is not None:
+        raise ValueError(f"{name}: give ddof or correction, not both.")
+    return float(ddof if correction is None else correction)
+
+
+def spread_dtypes(name: str, x: RealArray, dtype: Any) -> tuple[DType, DType]:
+    """The dtypes that a variance is computed in and returned as."""
+    dtype = dtype_on(x._bank, dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
+    if dtype.kind not in "fc":
+        raise TypeError(f"{name}: the dtype must be a floating one, not {dtype}.")
+    working = np.result_type(dtype, np.complex64) if x.dtype.kind == "c" else computed_as(dtype)
+    return working, np.finfo(dtype).dtype
+
+
+def _variance(
+    name: str, x: RealArray, axes: Shape, dtype: Any, out: Any, removed: float, keepdims: bool
+) -> RealArray:
+    working, dtype = spread_dtypes(name, x, dtype)
+    count = float(math.prod(x.shape[a] for a in axes))
+    divisor, root = count - removed if count > removed else 0.0, name == "std"
+    centre = _mean.raw(x, count, dtype=working, axes=axes, keepdims=True)
+    args, options = (x, centre, count, divisor), {"dtype": dtype, "root": root, "axes": axes}
+    if not needs_grad(x):
+        return _spread(*args, keepdims=keepdims, out=out, **options)
+    result = _spread.raw(*args, keepdims=True, **options)
+
+    def backward(grad: RealArray, x: RealArray, centre: RealArray, root: Any) -> tuple[RealArray]:
+        return (_spread_backward(grad, x, centre, divisor, root),)
+
+    record(name, result, (x,), backward, (x, centre, result if root else None))
+    return deliver(result if keepdims else result.squeeze(axes), out, name)
+
+
+@accepts_dim
+def var(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> RealArray:
+    """The variance over the given axes, or over all. It divides by the count minus `ddof`."""
+    x, removed = operand(x), degrees_removed("var", ddof, correction)
+    return _variance("var", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+
+
+@accepts_dim
+def std(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> RealArray:
+    """The standard deviation: the square root of `var`."""
+    x, removed = operand(x), degrees_removed("std", ddof, correction)
+    return _variance("std", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+
+
+@fused_reduce
+def _weighted(x: Any, weights: Any, *, dtype: DType) -> Any:
+    weights = weights.astype(computed_as(dtype))
+    return fn.over("sum", x.astype(weights.dtype) * weights), fn.over("sum", weights)
+
+
+@accepts_dim
+def average(
+    x: Any,
+    /,
+    axis: Any = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean, and with `returned` the sum of the weights too.
+
+    The weights have the shape of `x`, or that of the axes. If they sum to zero it gives NaN or
+    infinity, where NumPy raises: finding out would mean waiting for the device.
+    """
+    x = operand(x)
+    axes = as_axes(axis, x.ndim)
+    if weights is None:
+        result = mean(x, axes, keepdims=keepdims)
+        count = math.prod(x.shape[a] for a in axes)
+        return (result, full_like(result, count)) if returned else result
+    weights = operand(weights)
+    if weights.shape != x.shape:
+        if axis is None or weights.shape != tuple(x.shape[a] for a in axes):
+            raise (TypeError if axis is None else ValueError)(
+                f"average: weights of shape {weights.shape} fit neither shape {x.shape} nor its "
+                f"axis {axis}."
+            )
+        weights = weights.transpose(np.argsort(axes).tolist())
+        weights = weights.reshape([n if a in axes else 1 for a, n in enumerate(x.shape)])
+    dtype = np.result_type(x.dtype, weights.dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
+    dtype = dtype_on(x._bank, None, dtype)
+    total, scale = _weighted(x, weights, dtype=dtype, axes=axes, keepdims=keepdims)
+    result = (total / scale).astype(dtype, copy=False)
+    return (result, scale.astype(dtype, copy=False)) if returned else result

@@ -1,0 +1,27 @@
+"""Writing OpenCL C for expressions, and for the loops around them."""
+
+from . import ctext as ctext
+from .accumulator import Accumulator as Accumulator, Running as Running
+from .elements import (
+    arithmetic as arithmetic,
+    bits_type as bits_type,
+    contiguous as contiguous,
+    is_plain as is_plain,
+)
+from .generator import (
+    COLUMN as COLUMN,
+    MOST_ARGUMENT_BYTES as MOST_ARGUMENT_BYTES,
+    MOST_ARGUMENTS as MOST_ARGUMENTS,
+    PLANE as PLANE,
+    ROW as ROW,
+    START as START,
+    Generator as Generator,
+)
+from .space import (
+    Axis as Axis,
+    Space as Space,
+    make_space as make_space,
+    merged as merged,
+    slowest_first as slowest_first,
+    strides_of as strides_of,
+)

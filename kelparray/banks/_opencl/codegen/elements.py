@@ -1,0 +1,83 @@
+"""The C types and functions that scans, scatters and sorts handle their elements with."""
+
+from ...._core import (
+    FUNCTIONS,
+    DType,
+    Expr,
+    constant,
+    functions as fn,
+    input_of,
+    result_of,
+    symbol,
+    walk,
+)
+from ..._plan import Operand
+from ..driver import Builder
+from . import ctext
+from .accumulator import identity
+
+_BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "ulong2"}
+_COMBINE = {"sum": fn.add, "prod": fn.multiply, "max": fn.maximum, "min": fn.minimum}
+
+
+def bits_type(nbytes: int) -> str:
+    """A C type that moves an element of this size unchanged."""
+    return _BITS[nbytes]
+
+
+def contiguous(plan: Builder, x: Operand) -> Operand:
+    """`x`, or a copy of it, in C order."""
+    if x.layout.contiguous:
+        return x
+    return plan.copy(x, plan.temporary(x.layout.dtype, x.layout.shape))
+
+
+def is_plain(value: Expr) -> bool:
+    """Whether `arithmetic` can compute this: it uses input 0 and nothing else from outside."""
+    nodes = walk([value])
+    inner = all(n.op in FUNCTIONS or n.op in ("input", "cast", "where", "constant") for n in nodes)
+    return inner and [n.attr for n in nodes if n.op == "input"] == [0]
+
+
+def _function(head: str, root: Expr, result: DType | None = None) -> str:
+    """C that computes `root` from a stored `input` named a, or from `result` 0 and 1, a and b."""
+    names: dict[Expr, str] = {}
+    lines = [f"INLINE {head} {{"]
+    for node in walk([root]):
+        if node.op == "input":
+            text = ctext.from_stored("a", node.dtype, 1)
+        elif node.op == "result":
+            text = "ab"[node.attr]
+        elif node.op == "constant":
+            text = ctext.literal(node.value, node.dtype)
+        else:
+            text = ctext.apply(node, [names[arg] for arg in node.args], 1)
+        names[node] = f"v{len(names)}"
+        lines.append(f"const {ctext.register_type(node.dtype)} {names[node]} = {text};")
+    value = names[root] if result is None else ctext.to_stored(names[root], result, 1)
+    return "\n".join([*lines, f"return {value}; }}"])
+
+
+def arithmetic(kind: str, value: Expr, source: DType, result: DType) -> str:
+    """Source, Total and Result, with total_of, combine, result_of and IDENTITY.
+
+    `value` makes a Total from input 0, and `kind` is a Term's.
+    """
+    dtype = value.dtype
+    a, b = (symbol(result_of(i, dtype)) for i in range(2))
+    combined, converted = _COMBINE[kind](a, b).expr, a.astype(result).expr
+    nothing = identity(kind, dtype)
+    if kind == "sum" and dtype.kind in "fc":  # Adding +0 would change -0.
+        nothing = constant(-0.0 if dtype.kind == "f" else complex(-0.0, -0.0), dtype)
+    nodes = walk([input_of(0, source), value, combined, converted])
+    parts = [
+        ctext.prelude(nodes, [source, result], "", 1),
+        f"typedef {ctext.stored_type(source)} Source;",
+        f"typedef {ctext.register_type(dtype)} Total;",
+        f"typedef {ctext.stored_type(result)} Result;",
+        f"#define IDENTITY ({ctext.literal(nothing.value, dtype)})",
+        _function("Total total_of(Source a)", value),
+        _function("Total combine(Total a, Total b)", combined),
+        _function("Result result_of(Total a)", converted, result),
+    ]
+    return "\n".join(parts)

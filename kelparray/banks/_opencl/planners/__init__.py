@@ -1,0 +1,3 @@
+"""Choosing the kernels for each operation."""
+
+from .table import PLANNERS as PLANNERS

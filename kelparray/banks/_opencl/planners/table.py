@@ -1,0 +1,46 @@
+"""The planner for each operation: `planner(builder, op)` adds kernels to the builder.
+
+One that returns NotImplemented leaves the operation to its default decomposition.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...._core import operations
+from ..driver import Builder
+from ..products import plan_convolution, plan_matmul
+from .argmax import plan_long_argmax
+from .batch import plan_batch
+from .gather import plan_large_gather
+from .map import plan_map
+from .reduce import plan_reduce
+from .rowwise import plan_rowwise
+from .scan import plan_compact, plan_scan
+from .scatter import plan_scatter
+from .sort import plan_sort
+from .source import plan_source
+
+
+def _plan_any_map(plan: Builder, op: operations.Map) -> None:
+    if not plan_large_gather(plan, op):
+        plan_map(plan, op)
+
+
+def _plan_any_reduce(plan: Builder, op: operations.Reduce) -> None:
+    if not plan_long_argmax(plan, op):
+        plan_reduce(plan, op)
+
+
+PLANNERS: dict[type, Callable[..., Any]] = {
+    operations.Map: _plan_any_map,
+    operations.Batch: plan_batch,
+    operations.Source: plan_source,
+    operations.Reduce: _plan_any_reduce,
+    operations.Rowwise: plan_rowwise,
+    operations.Matmul: plan_matmul,
+    operations.Convolution: plan_convolution,
+    operations.Scatter: plan_scatter,
+    operations.Scan: plan_scan,
+    operations.Sort: plan_sort,
+    operations.Compact: plan_compact,
+}

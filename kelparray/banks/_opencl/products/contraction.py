@@ -1,0 +1,287 @@
+"""Planning a contraction: the one tuned kernel behind matrix products and convolutions."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ...._core import (
+    FLOAT16,
+    FLOAT32,
+    Expr,
+    Map,
+    Reduce,
+    Shape,
+    Term,
+    cast,
+    collapse,
+    computed_as,
+    input_of,
+    result_of,
+    substitute,
+    symbol,
+    walk,
+)
+from ..._plan import Operand
+from ..codegen import COLUMN, Axis, Generator, ctext, make_space, merged, slowest_first, strides_of
+from ..driver import Builder, ceil_div, round_up
+from . import clblast
+from .contraction_cpu import cpu_tasks
+from .contraction_gpu import choose_tile, tile_macros, tile_spans, usable_tiles
+
+_SHALLOWEST_FOR_BLAS = 512
+
+
+class Contraction(NamedTuple):
+    """`a` has axes (*batch, *rows, *depth) and `b` has (*batch, *depth, col).
+
+    The outputs, and the extras that `epilogue` reads as inputs 2 onwards, have (*batch, *rows,
+    col). There are `batch` batch axes, and up to three each of `rows` and depth.
+    """
+
+    a: Operand
+    b: Operand
+    batch: int
+    rows: int
+    epilogue: Sequence[Expr]
+    extras: Sequence[Operand]
+    outputs: Sequence[Operand]
+    direct: bool = False  # Column j reads A j elements further on: a depthwise convolution.
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the result."""
+        return self.outputs[0].layout.shape
+
+    @property
+    def depth_shape(self) -> Shape:
+        """The lengths of the summed axes."""
+        return self.b.layout.shape[self.batch : -1]
+
+    @property
+    def counts(self) -> tuple[int, int, int, int]:
+        """The number of planes, rows, columns and summed terms."""
+        planes, rows = math.prod(self.shape[: self.batch]), math.prod(self.shape[self.batch : -1])
+        return planes, rows, self.shape[-1], math.prod(self.depth_shape)
+
+
+def plan_contraction(plan: Builder, work: Contraction) -> None:
+    """Add the kernels for `work`."""
+    dtype = work.a.layout.dtype
+    _, rows, cols, depth = work.counts
+    if not math.prod(work.shape):
+        return
+    # With one row or column nothing is reused, so the bandwidth of a reduction is all there is.
+    if dtype.kind != "f" or min(rows, cols) == 1 or depth == 0:
+        return _as_reduction(plan, work)
+    if dtype == FLOAT32:
+        kind = "matmul" if work.rows == 1 else "convolution"
+        plan.tuning = plan.bank.tuning.for_product(kind, work.counts)
+    if plan.tuning.clblast and _by_clblast(plan, _along_output(work)):
+        return None
+    if plan.family == "gpu" and not usable_tiles(plan, max(dtype.itemsize, 4)):
+        return _as_reduction(plan, work)
+    if dtype == FLOAT16:
+        rounded = {result_of(0, dtype): cast(result_of(0, FLOAT32), dtype)}
+        a, b = (_dense(plan, x, FLOAT32) for x in (work.a, work.b))
+        work = work._replace(a=a, b=b, epilogue=substitute(work.epilogue, rounded))
+    work = _arranged(plan, _along_output(work))
+    if not _launch(plan, work):
+        total = plan.temporary(work.a.layout.dtype, work.shape)
+        plain = (result_of(0, total.layout.dtype),)
+        _launch(plan, work._replace(epilogue=plain, extras=(), outputs=[total]))
+        _finish(plan, work, total)
+    return None
+
+
+def _by_clblast(plan: Builder, work: Contraction) -> bool:
+    """Add CLBlast's product, if it can take this one, and say whether it did."""
+    if not clblast.takes(work.a.layout, work.b.layout):
+        return False
+    if tuple(work.epilogue) == (result_of(0, FLOAT32),) and clblast.can_write(
+        work.outputs[0].layout
+    ):
+        clblast.add_product(plan, work.a, work.b, work.outputs[0])
+    elif work.counts[3] >= _SHALLOWEST_FOR_BLAS:  # Otherwise a second pass would undo the gain.
+        total = plan.temporary(FLOAT32, work.shape)
+        clblast.add_product(plan, work.a, work.b, total)
+        _finish(plan, work, total)
+    else:
+        return False
+    return True
+
+
+def _dense(plan: Builder, x: Operand, dtype: Any, order: Shape | None = None) -> Operand:
+    """A packed copy that keeps broadcast axes broadcast."""
+    layout = x.layout
+    own = tuple(n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True))
+    copy = plan.copy(x.view(own, layout.strides), plan.temporary(dtype, own, order))
+    return copy.view(layout.shape, copy.layout.strides_in(layout.shape))
+
+
+def _finish(plan: Builder, work: Contraction, total: Operand) -> None:
+    """Run the epilogue as a map of its own."""
+    first = {
+        n: cast(input_of(0, total.layout.dtype), n.dtype)
+        for n in walk(work.epilogue)
+        if n.op == "result"
+    }
+    plan.run(Map(substitute(work.epilogue, first)), [total, total, *work.extras], work.outputs)
+
+
+def _reduce_into(
+    plan: Builder, work: Contraction, shape: Shape, axes: Shape, value: Expr, inputs: list[Operand]
+) -> None:
+    """Sum `value` over `axes`, then apply the epilogue: in the reduction if it reads no arrays."""
+    term = Term("sum", value)
+    simple = all(node.op not in ("input", "load", "position") for node in walk(work.epilogue))
+    if simple:
+        total = result_of(0, term.dtype)
+        wide = {n: cast(total, n.dtype) for n in walk(work.epilogue) if n.op == "result"}
+        plan.run(
+            Reduce(shape, axes, (term,), substitute(work.epilogue, wide)), inputs, work.outputs
+        )
+    else:
+        totals = plan.temporary(term.dtype, work.shape)
+        plan.run(Reduce(shape, axes, (term,), (result_of(0, term.dtype),)), inputs, [totals])
+        _finish(plan, work, totals)
+
+
+def _as_reduction(plan: Builder, work: Contraction) -> None:
+    outer, summed = work.batch + work.rows, len(work.depth_shape)
+    a = work.a.arranged(work.a.layout.with_new_axes([outer + summed]))
+    b = work.b.arranged(work.b.layout.with_new_axes(range(work.batch, outer)))
+    wide = computed_as(a.layout.dtype)
+    left, right = (symbol(input_of(i, a.layout.dtype)).astype(wide) for i in (0, 1))
+    shape = (*a.layout.shape[:-1], work.shape[-1])
+    _reduce_into(
+        plan, work, shape, tuple(range(outer, outer + summed)), (left * right).expr, [a, b]
+    )
+
+
+def _swap_last(x: Operand) -> Operand:
+    rank = x.layout.ndim
+    return x.arranged(x.layout.permuted([*range(rank - 2), rank - 1, rank - 2]))
+
+
+def _along_output(work: Contraction) -> Contraction:
+    """Columns are the vector axis, so a column-major product is computed as its transpose."""
+    strides = work.outputs[0].layout.strides
+    if work.rows != 1 or len(work.depth_shape) != 1 or abs(strides[-1]) <= abs(strides[-2]):
+        return work
+    if any(node.op in ("position", "load") for node in walk(work.epilogue)):
+        return work
+    return work._replace(
+        a=_swap_last(work.b),
+        b=_swap_last(work.a),
+        extras=[_swap_last(x) for x in work.extras],
+        outputs=[_swap_last(x) for x in work.outputs],
+    )
+
+
+def _arranged(plan: Builder, work: Contraction) -> Contraction:
+    """Order the summed axes, and copy a factor whose strides the kernel would be slow on."""
+    a, b, batch, outer = work.a, work.b, work.batch, work.batch + work.rows
+    summed = range(len(work.depth_shape))
+    b_runs = b.layout.strides[-1] == 1
+    # A cpu task reads A from cache, so B's packing decides; a GPU must read A coalesced.
+    by_b = (
+        plan.family == "cpu"
+        and not b_runs
+        and _is_run(b, batch, slowest_first(summed, b.layout.strides[batch:]))
+    )
+    order = slowest_first(summed, b.layout.strides[batch:] if by_b else a.layout.strides[outer:])
+    a = a.arranged(a.layout.permuted([*range(outer), *(outer + k for k in order)]))
+    b = b.arranged(
+        b.layout.permuted([*range(batch), *(batch + k for k in order), b.layout.ndim - 1])
+    )
+    if not b_runs and not _is_run(b, batch, summed):
+        b = _dense(plan, b, b.layout.dtype)
+    _, _, cols, depth = work.counts
+    far_apart = a.layout.ndim == batch + 2 and abs(a.layout.strides[-1]) >= 256
+    if plan.family == "cpu" and far_apart and depth > 256 and cols > 128:
+        a = _dense(plan, a, a.layout.dtype)
+    return work._replace(a=a, b=b)
+
+
+def _is_run(b: Operand, batch: int, order: Sequence[int]) -> bool:
+    """Whether B's summed axes, in this order, are one contiguous run."""
+    shape, strides = (
+        [values[batch + k] for k in order] for values in (b.layout.shape, b.layout.strides)
+    )
+    return collapse(shape, [strides])[1][0] in ((), (1,))
+
+
+def _nested(x: Operand, start: int, stop: int) -> list[int]:
+    """The kernel's AXES arguments for some axes of an operand."""
+    lengths, (strides,) = collapse(x.layout.shape[start:stop], [x.layout.strides[start:stop]])
+    return [*(*lengths[1:], 1, 1)[:2], *(*strides, 0, 0, 0)[:3]]
+
+
+def _launch(plan: Builder, work: Contraction) -> bool:
+    """Add the kernel, unless the epilogue cannot run inside it."""
+    _, rows, cols, depth = work.counts
+    dtype, outer = work.a.layout.dtype, work.batch + work.rows
+    a_rows = _nested(work.a, work.batch, outer)
+    a_depth = _nested(work.a, outer, work.a.layout.ndim)
+    b_depth = _nested(work.b, work.batch, work.b.layout.ndim - 1)
+    b_col = work.b.layout.strides[-1]
+    launches: Iterable[tuple[list[int], list[int]]]  # The last arguments, and the grid, of each.
+    if plan.family == "cpu":
+        parts, fixed, groups, defines = cpu_tasks(plan, work.counts, dtype.itemsize, work.direct)
+        group, launches = 1, [(fixed, groups)]
+    else:
+        tile, parts = choose_tile(plan, work.counts, dtype.itemsize)
+        group = tile.group
+        defines = tile_macros(plan, tile, work.a.layout, work.b.layout, work.batch)
+        launches = (
+            ([ceil_div(cols, tile.cols), ceil_div(rows, tile.rows), first], [stop - first])
+            for first, stop in tile_spans(plan, work.counts, tile, parts)
+        )
+
+    epilogue, outputs, pitch = work.epilogue, work.outputs, 0
+    if parts > 1:
+        pitch = round_up(math.prod(work.shape), 16)
+        partial = plan.temporary(dtype, (parts * pitch,))
+        first = partial.view((math.prod(work.shape),), (1,)).reshaped(work.shape)
+        epilogue, outputs = (result_of(0, dtype),), [first]
+    generator = _generator(plan, work, epilogue, outputs)
+    if plan.family == "cpu":
+        if not generator.vectorisable:
+            return False
+        generator.width = 16
+    snippets = generator.loops(epilogue)
+    snippets["element"] = generator.stores(epilogue, "b", " + part * part_stride")
+    defines |= {"REAL": ctext.register_type(dtype), "B_ALONG_K": b_col != 1}
+    factors = ("A", "B") if plan.family == "cpu" else ("A_ORIGIN", "B_ORIGIN")
+    defines |= {name: generator.origin(("input", i)) for i, name in enumerate(factors)}
+    sizes = [rows, cols, depth, parts, round_up(ceil_div(depth, parts), 16), pitch]
+    for fixed, groups in launches:
+        generator.add_kernel(
+            "contraction.cl", "contract", snippets,
+            [*a_rows, *a_depth, *b_depth, b_col, *sizes, *fixed], groups,
+            group=group, defines=defines, reach=max(depth, parts * pitch),
+        )  # fmt: skip
+    if parts > 1:
+        stacked = partial.view((parts, *work.shape), (pitch, *first.layout.strides))
+        _reduce_into(plan, work, stacked.layout.shape, (0,), input_of(0, dtype), [stacked])
+    return True
+
+
+def _generator(
+    plan: Builder, work: Contraction, epilogue: Sequence[Expr], outputs: Sequence[Operand]
+) -> Generator:
+    shape, batch = work.shape, work.batch
+    inputs = [work.a, work.b, *work.extras]
+    strides: dict[Hashable, Shape] = {
+        ("input", i): (*inputs[i].layout.strides[:batch], *[0] * (work.rows + 1)) for i in (0, 1)
+    }
+    strides |= strides_of(epilogue, inputs, shape)
+    strides |= {("output", i): x.layout.strides for i, x in enumerate(outputs)}
+    space = make_space(
+        merged(shape, strides, range(batch)),
+        merged(shape, strides, range(batch, len(shape) - 1)),
+        [Axis(shape[-1], {name: steps[-1] for name, steps in strides.items()})],
+        strides,
+    )
+    results = {result_of(0, work.a.layout.dtype): ("product", COLUMN)}
+    return Generator(plan, space, epilogue, inputs, outputs, results)

@@ -1,0 +1,8 @@
+"""Readers for datasets as people store them."""
+
+from .cifar import Cifar as Cifar
+from .idx import Idx as Idx
+from .image_folder import ImageFolder as ImageFolder
+from .recordio import RecordIO as RecordIO
+from .recordio_writer import RecordIOWriter as RecordIOWriter
+from .sparse_npz import SparseNpz as SparseNpz

@@ -1,0 +1,432 @@
+"""The Loader: its options, its choice of mode, and the loop over an epoch."""
+
+import dataclasses
+import logging
+import sys
+import weakref
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from ..._core import OutOfMemoryError, format_bytes, state, warn
+from ..._runtime import LayerCache
+from ...banks import Bank, Device
+from ...random import as_seed, default_stream
+from .._batches import Pipeline, check_fields
+from .._errors import DataError
+from .._sources import Field, Unlike, as_source
+from ..transforms import Compose, _for_later_field
+from .load import Devices, banks_for
+from .order import MAX_SAMPLES, Deal, transform_key
+from .reader import DEFAULT_HOST_MEMORY, Reading, whole_number
+from .repeats import DEFAULT_SEED, note_first_epoch, warn_of_repeat
+from .resident import Resident, bytes_needed, stored_fields
+from .streaming import Streaming
+
+_log = logging.getLogger("kelparray.data")
+_DEFAULT_SHARE = 4  # Of a device's free memory, "auto" takes one part in this many at most.
+
+
+@dataclasses.dataclass(frozen=True)
+class LoaderStats:
+    """A loader's mode, its footprint, and totals over all its epochs.
+
+    Attributes:
+        mode: "resident" or "streaming".
+        reason: Why it has that mode.
+        sharded: Whether each device keeps only its own share of the samples.
+        host_bytes: The decode buffers, now.
+        peak_host_bytes: The same, at their largest.
+        device_bytes: For each device's name, the resident samples and the batch buffers.
+        batches: Steps given out.
+        samples: Samples in them.
+        skipped: Distinct samples that could not be read.
+        wait_seconds: Time that epochs spent waiting for samples to be decoded.
+    """
+
+    mode: str
+    reason: str
+    sharded: bool
+    host_bytes: int
+    peak_host_bytes: int
+    device_bytes: dict[str, int]
+    batches: int
+    samples: int
+    skipped: int
+    wait_seconds: float
+
+    def __str__(self) -> str:
+        devices = ", ".join(f"{name} {format_bytes(n)}" for name, n in self.device_bytes.items())
+        return (
+            f"{self.mode}: {self.reason}\n"
+            f"host {format_bytes(self.host_bytes)} (peak {format_bytes(self.peak_host_bytes)}), "
+            f"{devices}\n"
+            f"{self.batches} batches, {self.samples} samples, {self.skipped} skipped, "
+            f"{self.wait_seconds:.2f} s waiting for data"
+        )
+
+
+class Loader:
+    """Batches of a dataset, on one device or several. Each `for` loop over it is one epoch.
+
+    A batch is a tuple with one array for each field of the samples. It is yours to keep or change.
+
+    Args:
+        dataset: A source, or any object with `len` and indexing.
+        batch_size: Samples in a step, over all devices and ranks.
+        devices: One device or several; by default, where `to_gpu()` goes. Whole batches go to
+            each in turn, from the first in every epoch.
+        shuffle: Give a new order in every epoch.
+        seed: Decides the orders and the random transforms. None takes one from `ka.manual_seed`.
+            Left out, it is 0, and a loader that so repeats an earlier one's order warns.
+        drop_last: Leave out a last batch that would be short.
+        split: Give each step as a list, with one part of the batch for each device.
+        transform: For the first field: one of `data.transforms`, any function of a batch, or a
+            list of these. A dict from field numbers to such values transforms other fields.
+        resident: True decodes the dataset once, now, and keeps it on the devices, each holding
+            its own shard. False streams it in every epoch. "auto" takes the first that fits
+            `device_memory` of a copy on each device, shards and streaming; it always streams your
+            own dataset or a `map`, whose samples may change.
+        device_memory: The most bytes of samples to keep on each device. For "auto" the default is
+            a quarter of what is free.
+        host_memory: The most bytes to use on the host.
+        prefetch: Batches to decode ahead for each device, when streaming.
+        num_threads: Decode threads; by default one for each core, up to 8. With 0, the caller's.
+            Unless it is given, your own dataset is read in the caller's thread, and a `map` by one
+            thread at a time.
+        on_error: "skip" leaves out samples that raise `DataError`, so their batches are short.
+        progress: Show a bar while samples become resident; by default, if that takes long and
+            on a terminal.
+        rank: With `world_size`, which of several processes this is. Each gets its part of every
+            batch, as `split=True` deals it, and all have the same number of steps.
+        world_size: The number of processes.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        *,
+        devices: Devices = None,
+        shuffle: bool = False,
+        seed: int | None = DEFAULT_SEED,
+        drop_last: bool = False,
+        split: bool = False,
+        transform: Any = None,
+        resident: bool | Literal["auto"] = "auto",
+        device_memory: int | None = None,
+        host_memory: int = DEFAULT_HOST_MEMORY,
+        prefetch: int = 2,
+        num_threads: int | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        progress: bool | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        if resident not in (True, False, "auto"):
+            raise ValueError(f'resident must be True, False or "auto", not {resident!r}.')
+        if device_memory is not None:
+            device_memory = whole_number(device_memory, "device_memory", 0)
+        self._prefetch = whole_number(prefetch, "prefetch", 0)
+        self._dataset, source = dataset, as_source(dataset)._for_devices()
+        self._banks = banks_for(devices)
+        self._deal = Deal(
+            samples=_checked_length(len(source)),
+            batch_size=whole_number(batch_size, "batch_size", 1),
+            devices=len(self._banks),
+            split=bool(split),
+            drop_last=bool(drop_last),
+            rank=whole_number(rank, "rank", 0),
+            world_size=whole_number(world_size, "world_size", 1),
+        )
+        if rank >= world_size:
+            raise ValueError(f"rank must be below world_size, {world_size}, but it is {rank}.")
+        if seed is None and shuffle and world_size > 1:
+            raise ValueError("Ranks must shuffle alike. Give them all one seed, instead of None.")
+        self._seed = as_seed(default_stream().advance() if seed is None else seed)
+        self._shuffle = bool(shuffle)
+        self._seed_given, self._epoch_given = seed is not DEFAULT_SEED, False
+        self._reading = Reading(
+            source, packed=True, devices=len(set(self._banks)), host_memory=host_memory,
+            num_threads=num_threads, on_error=on_error, progress=progress,
+        )  # fmt: skip
+        self._transform = transform
+        self._pipelines: list[Pipeline] = []
+        # An empty dataset that is streamed may be filled later, and shows its shapes then.
+        if self._deal.samples or not source._may_vary or resident not in (False, "auto"):
+            self._fit(self._reading.find_fields())
+        # The ring: batches prefer the blocks that earlier ones had, and take others from the
+        # pool only while the user holds those.
+        self._ring = LayerCache("Loader")
+        self._epoch = self._batches = self._samples = 0
+        self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+        feed, self._reason = self._choose(resident, device_memory)
+        self._feed: Resident | Streaming | None = feed
+        self._resident = isinstance(feed, Resident)
+        self._sharded = isinstance(feed, Resident) and feed.sharded
+        self._reading.wait_seconds = 0.0
+        if resident == "auto":
+            message = f"Loader is {self.mode}: {self._reason}"
+            _log.info(message)
+            if self._reading.visible:
+                print(message, file=sys.stderr)
+        self._reading.report()
+
+    def _fit(self, fields: tuple[Field, ...]) -> None:
+        """Prepare for samples with these shapes and dtypes."""
+        pipelines = _pipelines(fields, self._transform)
+        for bank in self._banks:
+            check_fields(fields, bank)
+            for pipeline in pipelines:
+                check_fields([pipeline.kernel.result], bank)
+                pipeline.kernel.numbers_on(bank)
+        self._pipelines = pipelines
+        self._reading.use_fields(fields)
+
+    def _choose(self, resident: Any, given: int | None) -> tuple[Resident | Streaming, str]:
+        deal, several = self._deal, self._deal.devices * self._deal.world_size > 1
+        if not resident:
+            return self._streaming(deal), "resident=False was given."
+        if resident != "auto":
+            for bank, needed in self._needs(several).items():
+                room = bank.pool.limit if given is None else min(given, bank.pool.limit)
+                if needed > room:
+                    raise OutOfMemoryError(
+                        f"Loader: the samples take {format_bytes(needed)} on {bank.name}, over the "
+                        f"limit of {format_bytes(room)}. Stream them, with resident=False."
+                    )
+            return self._keep(several), "resident=True was given."
+        if self._reading.source._may_vary:
+            return self._streaming(deal), (
+                "your own code makes the samples, so they may change between epochs. If they do "
+                "not, pass resident=True."
+            )
+        # Whole copies shuffle as streaming does, and shards do not. So ranks, which must agree
+        # without talking, may shard only by a budget that they were all given.
+        agreed = deal.world_size == 1 or given is not None
+        sharded = False
+        fits, reason = self._fits(sharded, given)
+        if not fits and several and agreed:
+            sharded = True
+            fits, reason = self._fits(sharded, given)
+        if not fits:
+            return self._streaming(deal), reason
+        try:
+            return self._keep(sharded), reason
+        except OutOfMemoryError as error:
+            if sharded and deal.world_size > 1:
+                raise
+            return self._streaming(deal), str(error)
+
+    def _fits(self, sharded: bool, given: int | None) -> tuple[bool, str]:
+        """Whether the samples are within the budget on the tightest device, also in words."""
+        needs = self._needs(sharded)
+        budgets = {bank: self._budget(bank) if given is None else given for bank in needs}
+        bank = max(needs, key=lambda bank: needs[bank] - budgets[bank])
+        fits = needs[bank] <= budgets[bank]
+        return fits, (
+            f"{'a shard' if sharded else 'the dataset'} takes {format_bytes(needs[bank])} on "
+            f"{bank.name}, {'within' if fits else 'over'} the device_memory budget of "
+            f"{format_bytes(budgets[bank])}."
+        )
+
+    def _budget(self, bank: Bank) -> int:
+        if bank.is_host:
+            return self._reading.host_memory
+        memory = bank.pool.stats()
+        return max(memory.limit - memory.in_use, 0) // _DEFAULT_SHARE
+
+    def _needs(self, sharded: bool) -> dict[Bank, int]:
+        """The bytes on each device. They are those of rank 0, which has the largest shards."""
+        random = any(pipeline.random for pipeline in self._pipelines)
+        fields = stored_fields(self._reading.fields, sharded and random)
+        deal = self._deal._replace(rank=0)
+        if not sharded:
+            return {bank: bytes_needed(bank, fields, deal.samples) for bank in self._banks}
+        needs: Counter[Bank] = Counter()
+        for device, bank in enumerate(self._banks):
+            needs[bank] += bytes_needed(bank, fields, deal.shard_size(device))
+        return needs
+
+    def _keep(self, sharded: bool) -> Resident:
+        seed = self._seed if self._shuffle else None
+        return Resident(self._reading, self._banks, self._deal, self._pipelines, seed, sharded)
+
+    def _streaming(self, deal: Deal) -> Streaming:
+        seed = self._seed if self._shuffle else None
+        return Streaming(self._reading, self._banks, deal, self._pipelines, seed, self._prefetch)
+
+    def _next_deal(self) -> Deal:
+        """How an epoch that started now would be dealt."""
+        if self._resident or self._feed is None:
+            return self._deal
+        return self._deal._replace(samples=_checked_length(len(self._reading.source)))
+
+    @property
+    def dataset(self) -> Any:
+        """The dataset, as it was given."""
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        """Samples in a step, over all devices and ranks."""
+        return self._deal.batch_size
+
+    @property
+    def devices(self) -> list[Device]:
+        """The devices that batches go to."""
+        return [bank.device for bank in self._banks]
+
+    @property
+    def mode(self) -> str:
+        """Either "resident" or "streaming"."""
+        return "resident" if self._resident else "streaming"
+
+    @property
+    def epoch(self) -> int:
+        """The number of the epoch that the next loop gives, counted from 0."""
+        return self._epoch
+
+    @property
+    def skipped(self) -> dict[int, DataError]:
+        """The error of each sample that was left out, by its index in the dataset."""
+        return dict(sorted(self._reading.skipped.items()))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next loop give this epoch's order and transforms, as when resuming a run."""
+        self._epoch = whole_number(epoch, "epoch", 0)
+        self._epoch_given = True
+
+    def __len__(self) -> int:
+        return self._next_deal().steps
+
+    def __repr__(self) -> str:
+        devices = ", ".join(bank.name for bank in self._banks)
+        return f"<Loader of {len(self)} batches of {self.batch_size}, {self.mode} on {devices}>"
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._feed is None:
+            raise ValueError("This Loader is closed. Make a new one.")
+        deal, source = self._next_deal(), self._reading.source
+        if deal.samples and not self._reading.fields:
+            self._fit(self._reading.find_fields())
+        if self._resident and len(source) != deal.samples:
+            warn(
+                f"The dataset has {len(source)} samples, but this Loader gives the {deal.samples} "
+                "that it made resident. Pass resident=False to follow a dataset that changes."
+            )
+        if self._epoch == 0 and not self._seed_given:
+            self._check_for_repeat(deal)
+        steps = self._steps(self._feed, deal, self._epoch)
+        self._epoch += 1
+        self._running.add(steps)
+        return steps
+
+    def _check_for_repeat(self, deal: Deal) -> None:
+        shuffled = self._shuffle and deal.samples > 1
+        if deal.samples and (shuffled or any(pipeline.random for pipeline in self._pipelines)):
+            settings = (shuffled, deal.samples, deal.rank, deal.world_size)
+            if note_first_epoch(self._reading.source, settings) and not self._epoch_given:
+                warn_of_repeat(shuffled)
+
+    def _steps(
+        self, feed: Resident | Streaming, deal: Deal, number: int
+    ) -> Generator[Any, None, None]:
+        key = transform_key(self._seed, number)
+        epoch = (feed if self._resident else self._streaming(deal)).epoch(number, key)
+        try:
+            for step in range(deal.steps):
+                # Through a list, so that this frame does not hold the batch while it is in use.
+                try:
+                    ready = self._step(epoch, deal, step)
+                except Unlike:
+                    # The shapes may change between epochs. Looking only now spares every other
+                    # epoch an extra read, which a dataset that counts or draws would notice.
+                    if step or (fields := self._reading.find_fields()) == self._reading.fields:
+                        raise
+                    epoch.close()
+                    self._fit(fields)
+                    epoch = self._streaming(deal).epoch(number, key)
+                    ready = self._step(epoch, deal, step)
+                except IndexError as error:
+                    if (count := len(self._reading.source)) >= deal.samples:
+                        raise
+                    raise RuntimeError(
+                        f"The dataset shrank from {deal.samples} to {count} samples during an "
+                        "epoch. Change its length between epochs."
+                    ) from error
+                if ready:
+                    yield ready.pop()
+        finally:
+            epoch.close()
+            self._reading.report()
+
+    def _step(self, epoch: Any, deal: Deal, step: int) -> list[Any]:
+        """What a step gives, in a list; nothing if all its samples were skipped."""
+        outer = state.layer_cache
+        state.layer_cache = self._ring
+        try:
+            sizes, parts = zip(*map(epoch.fetch, deal.parts(step)), strict=True)
+        finally:
+            state.layer_cache = outer
+        if not any(sizes) and deal.world_size == 1:
+            return []
+        self._batches += 1
+        self._samples += sum(sizes)
+        return [list(parts) if deal.split else parts[0]]
+
+    def stats(self) -> LoaderStats:
+        """The mode, the host and device footprint, and the time spent waiting for data."""
+        held = dict.fromkeys((bank.name for bank in self._banks), 0)
+        for store in set(self._feed.stores if isinstance(self._feed, Resident) else ()):
+            held[store.bank.name] += store.nbytes
+        for block in set(self._ring.live_blocks()):
+            if block.pool.bank.name in held:
+                held[block.pool.bank.name] += block.size
+        reading = self._reading
+        return LoaderStats(
+            self.mode, self._reason, self._sharded, reading.host_bytes, reading.peak_host_bytes,
+            held, self._batches, self._samples, len(reading.skipped), reading.wait_seconds,
+        )  # fmt: skip
+
+    def close(self) -> None:
+        """End any unfinished epoch, and let go of the resident samples. Batches stay valid.
+
+        Dropping the loader does the same.
+        """
+        for steps in list(self._running):
+            steps.close()
+        self._feed = None
+        self._ring.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+
+
+def _checked_length(count: int) -> int:
+    if count > MAX_SAMPLES:
+        raise ValueError(f"A Loader takes up to {MAX_SAMPLES:,} samples, not {count:,}.")
+    return count
+
+
+def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
+    chosen = transform if isinstance(transform, Mapping) else {0: transform}
+    for number in chosen:
+        if number not in range(len(fields)):
+            raise ValueError(
+                f"transform names field {number!r}, but the samples have fields 0 to "
+                f"{len(fields) - 1}."
+            )
+    pipelines = []
+    for number, field in enumerate(fields):
+        given = chosen.get(number)
+        if not isinstance(given, (list, tuple)):
+            given = [] if given is None else [given]
+        members = Compose(given)._members()
+        if number:
+            members = [_for_later_field(member, number) for member in members]
+        pipelines.append(Pipeline(field, members, packed=True))
+    return pipelines

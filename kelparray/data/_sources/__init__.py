@@ -1,0 +1,22 @@
+"""What a dataset is to the loader, and the kinds that are plain arrays or users' objects."""
+
+from .adapt import as_source as as_source, random_split as random_split
+from .arrays import (
+    ArrayRows as ArrayRows,
+    Arrays as Arrays,
+    block_rows as block_rows,
+    gather as gather,
+)
+from .cache import cached_file as cached_file
+from .source import (
+    Failures as Failures,
+    Field as Field,
+    Origin as Origin,
+    Sample as Sample,
+    Source as Source,
+    Unlike as Unlike,
+    allocate as allocate,
+    real_paths as real_paths,
+)
+from .stored import InFile as InFile, Stored as Stored, inflate as inflate
+from .turns import taking_turns as taking_turns
