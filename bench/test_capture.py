@@ -93,7 +93,7 @@ def test_host_time_per_replayed_launch(benchmark, note, gpu):
 
     # The driver's own cost grows with a kernel's arguments, so time the very same kernels too.
     kept = step(x)
-    bound = step._latest[1].program._segments[0].replayer.plans
+    bound = step._recordings.latest[1].program._segments[0].replayer.plans
 
     def same():
         for launch in bound:

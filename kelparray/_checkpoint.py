@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._array import RealArray
+from ._core import kind_of
 from ._io import files
 from .banks import find_bank
 from .random import default_stream
@@ -137,7 +138,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
             name += "_"
         arrays[name] = value
         return {"array" if isinstance(value, RealArray) else "numpy": name}
-    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+    if isinstance(value, np.generic) and kind_of(value.dtype) in "biufU":
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _ops as xp
 from ._array import Node, RealArray, _graph, enable_grad, no_grad
-from ._core import FLOAT16, FLOAT32, FLOAT64
+from ._core import FLOAT16, FLOAT32, FLOAT64, is_float, is_inexact
 from ._runtime import switched, transfer
 
 __all__ = ["Function", "FunctionCtx", "GradcheckError", "gradcheck"]
@@ -133,7 +133,7 @@ def _record(function: type[Function], ctx: FunctionCtx, args: Any, given: list[A
         if not isinstance(x, RealArray):
             continue
         results[slot] = x.detach()
-        if x.dtype.kind in "fc" and not _among(x, ctx._constant):
+        if is_inexact(x.dtype) and not _among(x, ctx._constant):
             # In shared memory, a later write to one array would change another behind the graph.
             if not _among(x, dirty) and (x._storage in taken or not x._layout.dense):
                 results[slot] = results[slot].copy()
@@ -222,7 +222,7 @@ def gradcheck(
     def evaluate() -> list[RealArray]:
         output = func(*args)
         results = output if isinstance(output, (tuple, list)) else [output]
-        return [x for x in results if isinstance(x, RealArray) and x.dtype.kind == "f"]
+        return [x for x in results if isinstance(x, RealArray) and is_float(x.dtype)]
 
     with enable_grad():
         outputs = evaluate()

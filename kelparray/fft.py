@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _ops as xp
 from ._array import RealArray, accepts_dim, fused
-from ._core import DType, as_axis, as_ints, computed_as, functions as fn
+from ._core import DType, as_axis, as_ints, computed_as, functions as fn, is_float
 from ._interop import through_host
 from ._ops import dtype_on, operand
 from .banks import find_bank
@@ -167,7 +167,7 @@ def _sample_frequencies(n: Any, d: Any, dtype: Any, device: Any, real: bool) -> 
         raise ValueError(f"The number of samples cannot be negative, but it is {n}.")
     bank = find_bank(device)
     dtype = dtype_on(bank, dtype)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise TypeError(f"Frequencies have a real floating dtype, not {dtype}.")
     length, first_negative = (n // 2 + 1,) * 2 if real else (n, (n + 1) // 2)
     step = 1.0 / (n * float(d))

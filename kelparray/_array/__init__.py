@@ -15,9 +15,11 @@ from ._fused import (
     fused as fused,
     fused_reduce as fused_reduce,
     fused_rows as fused_rows,
+    identity as identity,
 )
 from ._graph import (
     Accumulator as Accumulator,
+    BackwardPass as BackwardPass,
     Form as Form,
     check_not_leaf as check_not_leaf,
     edge_of as edge_of,

@@ -16,23 +16,27 @@ import numpy as np
 
 from .._core import (
     SUPPORTED,
+    DType,
     Expr,
     Layout,
+    LiveNumber,
     Map,
     Operation,
     Reduce,
     Rowwise,
     Shape,
+    Symbol,
     axis_order,
     broadcast_shape,
     dense_layout,
     expr,
+    is_inexact,
     scalar,
     split_terms,
     state,
     symbol,
 )
-from .._runtime import LiveNumber, Storage, allocate, dispatch
+from .._runtime import Storage, allocate, dispatch
 from ..banks import Bank, find_bank
 from . import _graph
 from ._fused_gradient import Gradient
@@ -222,7 +226,7 @@ class Fused:
         self, call: Call, inputs: list[RealArray], scalars: list[Any], results: list[RealArray]
     ) -> None:
         needs = _graph.needs_grad(*inputs)
-        if needs is None or all(layout.dtype.kind not in "fc" for layout in call.outputs):
+        if needs is None or all(not is_inexact(layout.dtype) for layout in call.outputs):
             return
         gradient = call.gradients.get(needs)
         if gradient is None:
@@ -291,6 +295,11 @@ class FusedRows(Fused):
 
 
 fused, fused_reduce, fused_rows = Fused, FusedReduce, FusedRows
+
+
+def identity(x: Symbol, *, dtype: DType | None = None) -> Symbol:
+    """The body of every copy and conversion. Each has a Fused of its own, for the name."""
+    return x if dtype is None else x.astype(dtype)
 
 
 def _normalised(value: Any) -> Any:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core import DType, Layout, ResidencyError, Shape, layout_like, state
+from .._core import DType, Layout, ResidencyError, Shape, is_complex, is_float, layout_like, state
 from .._runtime import Storage, allocate, copy, switched
 from ..banks import Bank, next_serial
 from ._engine import Edge, Node, run_backward
@@ -62,11 +62,11 @@ def record(
     node = Node(name, parents, backward, fetchers, len(results))
     for slot, x in enumerate(results):
         layout = x._layout
-        if layout.dtype.kind == "c":
+        if is_complex(layout.dtype):
             raise TypeError(
                 f"{name}: gradients do not flow through {layout.dtype}. Use detach() or no_grad()."
             )
-        if layout.dtype.kind == "f":
+        if is_float(layout.dtype):
             x._edge = Edge(node, slot, Form(layout.shape, layout.dtype, x._storage.buffer.bank))
             x._base = x._base_edge = None
 
@@ -125,7 +125,7 @@ def record_write(name: str, target: RealArray, value: Any, write: Callable[[], N
     """Run `write`, which overwrites all of `target` with `value`, and keep the graph right."""
     check_not_blind(target, name)
     root = target if target._base is None else target._base
-    if target.dtype.kind != "f" or not needs_grad(root, value):
+    if not is_float(target.dtype) or not needs_grad(root, value):
         return write()
     check_not_leaf(root, name)
     parents = (edge_of(value) if isinstance(value, RealArray) else None, root._edge)
@@ -205,7 +205,7 @@ def set_requires_grad(x: RealArray, wanted: bool) -> None:
         return
     if not x.is_leaf:
         raise RuntimeError("requires_grad can be changed only on a leaf. Use detach() instead.")
-    if wanted and x.dtype.kind != "f":
+    if wanted and not is_float(x.dtype):
         raise TypeError(f"Only float arrays can require grad, and this one is {x.dtype}.")
     if wanted and (x._layout.repeats or x._layout.high - x._layout.low < x.size):
         raise ValueError(

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from .._core import as_axis, as_ints
+from .._core import as_axis, as_ints, is_bool, is_complex
 from ..banks import Stray
 from ._aliases import accepts_dim
 from ._late import interop, ops
@@ -112,13 +112,13 @@ class Methods:
 
     @imag.setter
     def imag(self: Any, value: Any) -> None:
-        if self.dtype.kind != "c":
+        if not is_complex(self.dtype):
             raise TypeError(f"A {self.dtype} array has no imaginary part to set.")
         ops.imag(self)[...] = value
 
     def conj(self: Any) -> "RealArray":
         """The complex conjugate of each element."""
-        return ops.copy(self) if self.dtype.kind == "b" else ops.conj(self)
+        return ops.copy(self) if is_bool(self.dtype) else ops.conj(self)
 
     conjugate = conj
 

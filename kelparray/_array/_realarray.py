@@ -7,7 +7,16 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from .._core import DeviceError, DType, Layout, ResidencyError, Shape, dense_layout, state
+from .._core import (
+    DeviceError,
+    DType,
+    Layout,
+    ResidencyError,
+    Shape,
+    dense_layout,
+    is_integer,
+    state,
+)
 from .._runtime import Storage, View, allocate, transfer
 from ..banks import HOST, Bank, Buffer, Device, find_bank
 from ._engine import Edge
@@ -118,8 +127,7 @@ class RealArray(Operators, Methods, Interop, View):
                 f"This array is on {self.device}, so NumPy cannot view it. Use .numpy() for a copy "
                 "on the host, .to_cpu() to move it, or .detach() for it without its gradient."
             )
-        if state.recorder is not None:
-            state.recorder.host_use(self)
+        state.listener.host_use(self)
         return transfer.host_view(self)
 
     @data.setter
@@ -129,8 +137,7 @@ class RealArray(Operators, Methods, Interop, View):
     @property
     def gpu_data(self) -> Any:
         """A `pyopencl.array.Array` over this array's memory and queue. It never transfers."""
-        if state.recorder is not None:
-            state.recorder.host_read()
+        state.listener.host_read()
         return self._bank.export(self._storage.buffer, self._layout, self._offset)
 
     @property
@@ -184,7 +191,7 @@ class RealArray(Operators, Methods, Interop, View):
         return complex(self._number())
 
     def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
+        if self.ndim or not is_integer(self.dtype):
             raise TypeError(f"A {self.dtype} array of shape {self.shape} is not an integer.")
         return self.item()
 
@@ -256,16 +263,14 @@ class RealArray(Operators, Methods, Interop, View):
     @property
     def grad(self) -> "RealArray | None":
         """The gradient that `backward` has accumulated, on this array's device, or None."""
-        if state.recorder is not None:
-            state.recorder.grad_read(self)
+        state.listener.grad_read(self)
         return self._grad
 
     @grad.setter
     def grad(self, grad: "RealArray | None") -> None:
         if grad is not None:
             _graph.check_gradient(self, grad)
-        if state.recorder is not None:
-            state.recorder.grad_written(self)
+        state.listener.grad_written(self)
         self._set_grad(grad)
 
     def _set_grad(self, grad: "RealArray | None") -> None:

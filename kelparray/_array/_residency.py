@@ -66,8 +66,10 @@ def move(arrays: Iterable[RealArray], bank: Bank) -> None:
                 alone[id(x)] = x
             companions = [companion() for companion in x._storage.companions]
         pending += [companion for companion in companions if companion is not None]
-    if state.recorder is not None and (whole or alone):
-        state.recorder.moved()
+    if whole or alone:
+        state.listener.refuse(
+            "moves an array. Move it before the call, or copy it with to_device()"
+        )
 
     buffers = [(storage, _moved(storage.buffer, bank)) for storage in whole]
     copies = [(x, transferred(x, bank)) for x in alone.values() if x._storage not in whole]

@@ -1,7 +1,7 @@
 """Record a function's device work once, optimise it, and replay it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from .function import Captured
 from .module import captured_module
@@ -11,13 +11,15 @@ if TYPE_CHECKING:
 
 __all__ = ["capture"]
 
+P = ParamSpec("P")
+R = TypeVar("R")
 ModuleType = TypeVar("ModuleType", bound="Module")
 
 
 @overload
 def capture(function: ModuleType) -> ModuleType: ...  # type: ignore[overload-overlap]
 @overload
-def capture(function: Callable[..., Any]) -> Captured: ...
+def capture(function: Callable[P, R]) -> Captured[P, R]: ...
 
 
 def capture(function: Callable[..., Any]) -> Callable[..., Any]:

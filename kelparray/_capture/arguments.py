@@ -1,13 +1,15 @@
 """The key of a call: what its arguments must share with those of a recording."""
 
 import hashlib
+import itertools
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._array import RealArray, edge_of
-from .._core import state
+from .._core import state, tree
 from .python import LARGEST_COMPARED, is_plain
 
 # The arguments' nesting, the modes, and then a part for each leaf.
@@ -44,8 +46,9 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
                     leaf._offset * leaf.itemsize - arrays[first]._offset * arrays[first].itemsize
                 )
                 alias = first, distance, tuple(x is leaf for x in arrays)
+            origin = edge and bool(edge.node.parents)
             form = layout.shape, layout.dtype, layout.strides, layout.aligned
-            parts.append((RealArray, *form, buffer.bank, edge is not None, alias, type(leaf)))
+            parts.append((RealArray, *form, buffer.bank, origin, alias, type(leaf)))
             arrays.append(leaf)
         elif is_plain(leaf) or _is_plain_slice(leaf):
             parts.append((type(leaf), repr(leaf)))
@@ -53,6 +56,8 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
             # A large one is never replayed, so its contents need not tell calls apart.
             digest = leaf.nbytes > LARGEST_COMPARED or hashlib.sha1(leaf.tobytes()).digest()
             parts.append((np.ndarray, leaf.shape, leaf.dtype, digest))
+        elif type(leaf) is types.MethodType:  # Each lookup makes a new one.
+            parts.append((object, _Same(leaf.__func__), _Same(leaf.__self__)))
         else:
             parts.append((object, _Same(leaf)))
     return tuple(parts)
@@ -66,15 +71,26 @@ def difference(old: Key, new: Key, advice: Callable[[int], str]) -> str:
     """What differs between two keys, in words. `advice` is about the leaf at an index."""
     if old[0] != new[0]:
         return "the number or nesting of its arguments"
-    for number, (a, b) in enumerate(zip(old[2:], new[2:], strict=True), 1):
+    for index, (name, a, b) in enumerate(zip(_names(new[0]), old[2:], new[2:], strict=True)):
         if a == b:
             continue
         if a[0] is b[0] is RealArray:
             fact = next(i for i in range(len(a)) if a[i] != b[i])
-            return f"the {(*_ARRAY_FACTS, 'class')[fact]} of argument {number}"
-        if issubclass(b[0], (int, float, complex, np.number)):
-            return f"argument {number}, a number ({a[1]}, then {b[1]}){advice(number - 1)}"
+            return f"the {(*_ARRAY_FACTS, 'class')[fact]} of {name}"
         if b[0] is np.ndarray:
-            return f"the contents of argument {number}, a NumPy array"
-        return f"argument {number}. Only tuples, lists and dictionaries are looked into"
+            return f"the contents of {name}, a NumPy array"
+        if b[0] is object or a[0] in (object, RealArray, np.ndarray) or b[0] is RealArray:
+            return f"{name}, which is another object each time"
+        return f"{name} ({a[1]}, then {b[1]}){advice(index)}"
     return "the gradient mode or the default device"
+
+
+def _names(structure: tree.Structure) -> list[str]:
+    """What to call each leaf of a call."""
+    args, kwargs = tree.unflatten(structure, itertools.count())
+    names = []
+    for label, value in (*enumerate(args, 1), *kwargs.items()):
+        leaves: list[object] = []
+        tree.flatten(value, leaves)
+        names += [f"{'an item of ' * (type(value) is not int)}argument {label}"] * len(leaves)
+    return names

@@ -2,10 +2,14 @@
 
 import copy
 import functools
-from collections.abc import Callable
-from typing import Any, Self, SupportsIndex, TypeVar, cast
+import types
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, cast
 
 from .function import Captured
+
+if TYPE_CHECKING:
+    from ..nn import Module
 
 T = TypeVar("T")
 
@@ -14,72 +18,90 @@ class _Replayed:
     """What a captured module adds to its class. It shares the original's `__dict__`."""
 
     __slots__ = ()
-    _captured: Captured
+    _original: "Module"
+    _captured: Captured[..., object]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if _captured_of(self) is None:  # Its class made it, as a slice or a replica.
-            return super().__call__(*args, **kwargs)  # type: ignore[misc]
+    def __new__(cls, *args: object, **kwargs: object) -> Any:
+        return cls.__bases__[1](*args, **kwargs)  # `type(module)(...)` makes a plain one.
+
+    def __init_subclass__(cls) -> None:
+        """The module's class may keep a list of its subclasses, and this is none for that."""
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._captured(*args, **kwargs)
 
-    def explain(self, *args: Any, **kwargs: Any) -> Any:
+    def explain(self, *args: object, **kwargs: object) -> object:
         """Print, and return, the latest call's kernels. A module's own `explain` comes first."""
-        own = getattr(super(), "explain", None)
-        return (own or self._captured.explain)(*args, **kwargs)
+        return getattr(self._original, "explain", self._captured.explain)(*args, **kwargs)
 
-    def clear(self, *args: Any, **kwargs: Any) -> Any:
+    def clear(self, *args: object, **kwargs: object) -> object:
         """Forget every recording. A module's own `clear` is called instead, if it has one."""
-        own = getattr(super(), "clear", None)
-        return (own or self._captured.clear)(*args, **kwargs)
+        return getattr(self._original, "clear", self._captured.clear)(*args, **kwargs)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return captured_module, (_original(self),)
+    # Whoever goes through a model's layers meets the original, whatever they ask of it.
 
-    def __copy__(self) -> Self:
-        return captured_module(copy.copy(_original(self)))
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._original)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return captured_module(copy.deepcopy(_original(self), memo))
+    def _walk(self, prefix: str) -> Iterator[tuple[str, "Module"]]:
+        return self._original._walk(prefix)
+
+    def apply(self, fn: Callable[["Module"], object]) -> Self:
+        """Call `fn` on every module, children first."""
+        self._original.apply(fn)
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        return captured_module, (self._original,)
+
+    def __copy__(self) -> "Module":
+        return captured_module(copy.copy(self._original))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> object:
+        original = copy.deepcopy(self._original, memo)  # It may hold this very object.
+        return memo[id(self)] if id(self) in memo else captured_module(original)
 
 
-def _captured_of(module: object) -> Captured | None:
-    try:
-        captured: Captured = object.__getattribute__(module, "_captured")
-    except AttributeError:
-        return None
-    return captured
-
-
-def _original(module: T) -> T:
-    captured = _captured_of(module)
-    plain = _twin(module, type(module).__bases__[1]) if captured is None else captured._function
-    return cast(T, plain)
-
-
-def _twin(module: object, kind: type) -> Any:
-    twin: Any = object.__new__(kind)
-    object.__setattr__(twin, "__dict__", vars(module))
-    return twin
+def _slot_of_original(name: str) -> property:
+    return property(
+        lambda self: getattr(self._original, name),
+        lambda self, value: setattr(self._original, name, value),
+        lambda self: delattr(self._original, name),
+    )
 
 
 @functools.lru_cache(maxsize=256)
 def _replayed_class(kind: type) -> type:
-    members = {"__slots__": ("_captured",), "__module__": kind.__module__, "__doc__": kind.__doc__}
-    members["__qualname__"] = kind.__qualname__
+    class Alike(type(kind)):  # type: ignore[misc]
+        """The class stands in for `kind`, as in `type(layer) == nn.Linear`."""
 
-    # Not through the metaclass's or the class's own hooks, which may keep a list of subclasses.
-    class Quiet(_Replayed):
-        __slots__ = ()
+        def __eq__(cls, other: object) -> bool:
+            return other is cls or other is kind
 
-        def __init_subclass__(cls) -> None:
-            pass
+        def __hash__(cls) -> int:
+            return hash(kind)
 
-    return type.__new__(type(kind), kind.__name__, (Quiet, kind), members)
+        def __setattr__(cls, name: str, value: object) -> None:
+            setattr(kind, name, value)
+
+    members: dict[str, object] = {
+        name: _slot_of_original(name)
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+        if type(member) is types.MemberDescriptorType
+    }
+    members |= {"__slots__": ("_original", "_captured"), "__qualname__": kind.__qualname__}
+    members |= {"__module__": kind.__module__, "__doc__": kind.__doc__}
+    return type.__new__(Alike, kind.__name__, (_Replayed, kind), members)
 
 
 def captured_module(module: T) -> T:
     """An object of the module's class, with the very same attributes, whose calls are captured."""
-    module = _original(module) if isinstance(module, _Replayed) else module
-    kind: type = type(module)
-    twin: T = _twin(module, _replayed_class(kind))
-    object.__setattr__(twin, "_captured", Captured(cast(Callable[..., Any], module)))
+    original = cast("Module", module._original if isinstance(module, _Replayed) else module)
+    kind: type = type(original)
+    twin: T = object.__new__(_replayed_class(kind))
+    state = {"__dict__": vars(original), "_original": original, "_captured": Captured(original)}
+    for name, value in state.items():
+        object.__setattr__(twin, name, value)
     return twin

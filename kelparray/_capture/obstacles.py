@@ -3,7 +3,7 @@
 import gc
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,15 @@ from .recording import Recording
 
 
 def in_arguments(
-    structure: object, call: object, leaves: Sequence[Any], edges: Sequence[Edge | None]
+    structure: object,
+    call: object,
+    opens: Callable[[object], bool],
+    leaves: Sequence[Any],
+    edges: Sequence[Edge | None],
 ) -> str | None:
     """The obstacle in what the call did to its arguments, given how they were before it."""
     after: list[Any] = []
-    if tree.flatten(call, after) != structure or not all(map(operator.is_, after, leaves)):
+    if tree.flatten(call, after, opens) != structure or not all(map(operator.is_, after, leaves)):
         return "it changes a list or dictionary that it was given. Return the new values instead"
     arrays = [leaf for leaf in leaves if isinstance(leaf, RealArray)]
     if not all(map(operator.is_, map(edge_of, arrays), edges)):
@@ -30,22 +34,34 @@ def in_arguments(
     return None
 
 
-def in_result(result: object, recorder: Recorder) -> str | None:
-    """The obstacle in what the call returned."""
-    leaves: list[Any] = []
+def in_result(result: object, given: Iterable[object], recorder: Recorder) -> str | None:
+    """The obstacle in what the call returned. `given` are the containers among its arguments."""
+    leaves: list[object] = []
     tree.flatten(result, leaves)
-    named = recorder.named()
+    reads, seen = recorder.reads, set(map(id, given))
+    for container in filter(tree.can_rebuild, tree.walk(result)):
+        leaves += container if isinstance(container, Mapping) else ()
+        inner = [x for x in tree.members(container) or () if _is_mutable(x)]
+        if _is_mutable(container) and reads.is_outside(container):
+            return f"it returns {reads.label(container)} itself. Return a copy of it"
+        for item in [container, *inner] if container is result and _is_mutable(result) else inner:
+            if id(item) in seen:
+                return f"it returns one {type(item).__name__} that is also elsewhere. Return a copy"
+            seen.add(id(item))
     for leaf in leaves:
-        if not isinstance(leaf, RealArray) and not is_plain(leaf):
-            return f"it returns a {type(leaf).__name__}. Return arrays, in tuples, lists or dicts"
+        if is_plain(leaf) or reads.is_outside(leaf) or any(leaf is x for x in recorder.supplied):
+            continue
+        if type(leaf) is not RealArray and not (type(leaf) is tuple and all(map(is_plain, leaf))):
+            return (
+                f"it returns a {type(leaf).__name__}. Return arrays, in containers or dataclasses"
+            )
         if isinstance(leaf, RealArray) and leaf.requires_grad and leaf.is_leaf:
-            older = leaf._storage in named and not recorder.is_made_here(leaf)
-            if not older and not any(leaf is x for x in recorder.supplied):
-                return "it returns a new array that collects gradients. Return its grad instead"
-    for container in tree.branches(result):
-        if not isinstance(container, tuple) and recorder.reads.is_outside(container):
-            return f"it returns {recorder.reads.label(container)} itself. Return a copy of it"
+            return "it returns a new array that collects gradients. Return its grad instead"
     return None
+
+
+def _is_mutable(value: object) -> bool:
+    return tree.can_rebuild(value) and not isinstance(value, (tuple, frozenset))
 
 
 def in_state(recorder: Recorder) -> str | None:

@@ -8,9 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import RealArray, edge_of
-from .._core import CaptureError, Layout, layout_like, state, user_line
+from .._core import (
+    EAGER,
+    CaptureError,
+    HostFunction,
+    Layout,
+    Listener,
+    LiveNumber,
+    Touches,
+    layout_like,
+    state,
+    user_line,
+)
 from .._program import HostCall, Node, Ref, Slot
-from .._runtime import LiveNumber, Storage, Touches, View, copy, scratch, switched, transfer
+from .._runtime import Storage, View, copy, scratch, switched, transfer
 from ..banks import next_serial
 from .python import WHOLE, Change, Tracer
 
@@ -34,13 +45,19 @@ class Gradient(NamedTuple):
     read_first: bool
 
 
-class Recorder:
+class Recorder(Listener):
     """Builds the nodes, and notes all that a replay must check or do besides.
 
-    With `checking` it also keeps what comparing two recordings needs.
+    With `checking` it also keeps what comparing two recordings needs. A `lenient` one is for a
+    function that has been running eagerly, and so lets it read device arrays.
     """
 
-    def __init__(self, name: str, arguments: Sequence[RealArray], checking: bool) -> None:
+    recording = True
+
+    def __init__(
+        self, name: str, arguments: Sequence[RealArray], checking: bool, lenient: bool
+    ) -> None:
+        self._lenient = lenient
         self.name, self.tracer = name, Tracer()
         self.reads, self.guards = self.tracer.reads, self.tracer.reads.guards
         self.lines: list[str] | None = [] if checking else None  # One for each node.
@@ -57,7 +74,7 @@ class Recorder:
         self.made: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._touched: list[Touches] = []
         self._held_gradients: list[RealArray] = []
-        self._started, self._live_count = next_serial(), 0
+        self._started, self.live_count = next_serial(), 0
         self._slots: dict[int, tuple[Slot, int]] = {}  # By buffer serial: the slot and its origin.
         self._arguments = list(arguments)
         for index, x in enumerate(arguments):
@@ -113,13 +130,13 @@ class Recorder:
     def host_call(
         self,
         name: str,
-        function: Callable[..., None],
+        function: HostFunction,
         inputs: Sequence[View],
         outputs: Sequence[View],
     ) -> None:
         """Record Python work, and do it."""
         self.operation(HostCall(function), inputs, outputs, (), name)
-        with switched(recorder=None):
+        with switched(listener=EAGER):
             function(inputs, outputs)
 
     def live(
@@ -128,10 +145,10 @@ class Recorder:
         """Record a source of numbers."""
         if touches is not None:
             self._touch(touches)
-        with switched(recorder=None):
+        with switched(listener=EAGER):
             values = advance() or ()
         self.hooks.append(advance)
-        first, self._live_count = self._live_count, self._live_count + len(values)
+        first, self.live_count = self.live_count, self.live_count + len(values)
         return [LiveNumber(value, position) for position, value in enumerate(values, first)]
 
     def _touch(self, touches: Touches) -> None:
@@ -162,9 +179,9 @@ class Recorder:
         """Note that the running line does something that no replay would."""
         self.reads.refuse(reason)
 
-    def upload(self, target: View, source: Any) -> None:
+    def upload(self, target: View, source: np.ndarray) -> bool:
         """Keep uploaded values on the device, as a constant that replays copy from."""
-        with switched(recorder=None):
+        with switched(listener=EAGER):
             constant = scratch(
                 target._storage.buffer.bank, layout_like(target._layout, target._layout.dtype)
             )
@@ -175,9 +192,12 @@ class Recorder:
         if self.lines is not None:
             self.constants[slot] = hashlib.sha1(np.asarray(source).tobytes()).digest()
         copy(constant, target)
+        return True
 
     def host_read(self) -> None:
         """Refuse to bring device data to the host: later work would depend on its values."""
+        if self._lenient:
+            return self.refuse("reads a device array. Return it, and read it afterwards")
         raise CaptureError(
             f"{user_line()} needs a device array's values on the host, to read them or to find a "
             f"result's shape, but it is in the captured function {self.name}. Replays "
@@ -187,10 +207,6 @@ class Recorder:
     def host_use(self, view: View) -> None:
         """Note that Python saw, or set, the values of a host array."""
         self.refuse("uses the values of a host array. Keep it on the device, or use NumPy's own")
-
-    def moved(self) -> None:
-        """Note a move, which no replay repeats."""
-        self.refuse("moves an array. Move it before the call, or copy it with to_device()")
 
     def _gradient(self, x: RealArray, reading: bool) -> RealArray | None:
         """Note a use of `x.grad`. It returns `x` if this is the first."""
@@ -252,12 +268,17 @@ class Recorder:
                     "call. Use it outside the function"
                 )
         if self.gradients and not self.reads.obstacle:
-            for x in filter(_has_saved_values, self.reads.arrays):
+            computed = [x for x in self._arguments if not x.is_leaf]
+            for x in (*computed, *filter(_has_saved_values, self.reads.arrays)):
                 return (
                     f"gradients may flow through {self.reads.label(x)}, which was computed before "
                     "the call. Compute it inside, or detach() it beforehand"
                 )
         return self.reads.obstacle
+
+    def is_older(self, x: RealArray) -> bool:
+        """Whether this very array object is known to be from before the call."""
+        return self.reads.is_outside(x) or any(x is held for held in self._held_gradients)
 
     def is_made_here(self, x: RealArray) -> bool:
         """Whether the function itself created an array's memory."""

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._array import Edge, Form, Node, RealArray
-from .._core import CaptureError, tree
+from .._core import CaptureError, LiveNumber, Number, tree
 from .._program import HostCall, Program, Ref, Slot
-from .._runtime import LiveNumber, Storage, switched
+from .._runtime import Storage, switched
 from .recorder import Finder, Recorder
 
 _moves = operator.attrgetter("moves")
@@ -21,6 +21,15 @@ class _Result(NamedTuple):
     tracked: bool
     partial: bool
     view: bool
+
+
+class _Alias(NamedTuple):
+    """A new array over memory from before the call, such as `weight.detach()`."""
+
+    ref: Ref
+    base: RealArray | None
+    base_edge: Edge | None
+    partial: bool
 
 
 class _Passed(NamedTuple):
@@ -36,34 +45,41 @@ class Recording:
         self._recorder, self.name, self.guards = recorder, recorder.name, recorder.guards
         self.replayable, self.used, self.checkable = True, False, recorder.lines is not None
         self.obstacle: str | None = None
+        self.patience = self.calls_left = 0  # With an obstacle: eager calls until the next try.
         self._program: Program | None = None
         self._lock = threading.RLock()
         self._made: dict[Slot, Any] = {}
         leaves: list[Any] = []
         self._structure = tree.flatten(result, leaves)
-        self._results = [self._describe(leaf, arguments) for leaf in leaves]
+        self._results = [self._describe(leaf, arguments, True) for leaf in leaves]
         self._gradients: list[tuple[Finder, Any]] = []
         self._cleared: list[Finder] = []
         for key in recorder.written_gradients:
             owner, find, read_first = recorder.gradients[key]
             x = owner()
             if x is not None and not recorder.is_made_here(x):
-                self._gradients.append((find, self._describe(x._grad, arguments)))
+                self._gradients.append((find, self._describe(x._grad, arguments, False)))
                 self._cleared += [] if read_first else [find]
         # The work on an argument that is also reached by name belongs to that very array.
         self._by_name = recorder.named()
         self._pinned = self._named(arguments)
+        keys = recorder.reads.identified
+        self._keys = [(i, x) for i, x in enumerate(arguments) if keys is None or id(x) in keys]
         self._outside = list(recorder.outside.values())
         self._watched = list(recorder.watched)
         self._move_counts = list(recorder.watched.values())
         self._slots = [*(given.slot for given in recorder.given), *recorder.outside, *self._made]
         self._numbers = {slot: i for i, slot in enumerate(self._slots)}
 
-    def _named(self, arguments: Sequence[RealArray]) -> list[tuple[int, Storage, int]]:
-        named = self._by_name
-        return [(i, x._storage, x._offset) for i, x in enumerate(arguments) if x._storage in named]
+    def _named(self, arguments: Sequence[RealArray]) -> list[tuple[object, ...]]:
+        named, is_older = self._by_name, self._recorder.is_older
+        return [
+            (i, x._storage, x._offset, is_older(x) and id(x))
+            for i, x in enumerate(arguments)
+            if x._storage in named
+        ]
 
-    def _describe(self, value: Any, arguments: Sequence[RealArray]) -> Any:
+    def _describe(self, value: Any, arguments: Sequence[RealArray], returned: bool) -> Any:
         if not isinstance(value, RealArray):
             return value
         for number, argument in enumerate(arguments):
@@ -71,7 +87,10 @@ class Recording:
                 return _Passed(number)
         ref = self._recorder.ref(value)
         if ref.slot in self._recorder.outside:
-            return value
+            if not returned or self._recorder.is_older(value):
+                return value
+            base = value._base if value._base is not None and value.requires_grad else None
+            return _Alias(ref, base, None if base is not None else value._base_edge, value._partial)
         if ref.slot.temporary:
             ref.slot.kept, self._made[ref.slot] = True, value._storage.buffer
         return _Result(ref, value.requires_grad, value._partial, value._base is not None)
@@ -88,7 +107,7 @@ class Recording:
         self.replayable, self.obstacle = obstacle is None, obstacle
         if obstacle:
             self._recorder.nodes = []
-            self._by_name = set()
+            self._by_name, self._keys = set(), []
 
     def objection(self, arguments: Sequence[RealArray]) -> str | None:
         """What has changed since the recording, or None if it applies."""
@@ -101,6 +120,9 @@ class Recording:
             return self._describe_change()
         if self._named(arguments) != self._pinned:
             return "an argument that it also reaches by name"
+        for number, x in self._keys:
+            if arguments[number] is not x:
+                return "an array argument that it uses as a key"
         for find in recorder.absent_gradients:
             if find(arguments) is not None:
                 return "whether a gradient exists"
@@ -134,6 +156,8 @@ class Recording:
         names: dict[Slot, int] = {}
 
         def described(item: Any) -> Any:
+            if type(item) is _Alias:
+                return described(item.ref), described(item.base), item.partial
             if type(item) is _Result:
                 return described(item.ref), *item[1:]
             if type(item) is Ref:
@@ -178,7 +202,15 @@ class Recording:
                 if (owner := find(arguments)) is not None:
                     owner._grad = None
             fresh = program.allocate()
-            numbers = [number for advance in recorder.hooks for number in advance() or ()]
+            numbers: list[Number] = []
+            failure = None
+            try:
+                for advance in recorder.hooks:
+                    numbers += advance() or ()
+            except Exception as error:  # A schedule that is over, after the update has its numbers.
+                if len(numbers) < recorder.live_count:
+                    raise
+                failure = error
             if self.guards.late and (change := self.guards.broken(self.guards.late)):
                 self.conclude(f"{change.line} uses {change.label}, which a schedule changes")
                 raise CaptureError(
@@ -186,7 +218,10 @@ class Recording:
                     "the same call. Step the schedule outside the function."
                 )
             program.run(buffers + fresh, origins + [0] * (len(self._outside) + len(fresh)), numbers)
-        return self._hand_over(arguments, given, list(map(Storage, fresh[: len(self._made)])))
+        result = self._hand_over(arguments, given, list(map(Storage, fresh[: len(self._made)])))
+        if failure is not None:
+            raise failure
+        return result
 
     def _hand_over(
         self, arguments: Sequence[RealArray], given: Sequence[RealArray], made: list[Storage]
@@ -197,6 +232,8 @@ class Recording:
         def build(item: Any) -> Any:
             if type(item) is _Passed:
                 return arguments[item.number]
+            if type(item) is _Alias:
+                return built.setdefault(id(item), self._alias(item))
             if type(item) is not _Result:
                 return item
             if item not in built:
@@ -220,6 +257,12 @@ class Recording:
             if (owner := find(arguments)) is not None:
                 owner._set_grad(build(item))
         return tree.unflatten(self._structure, map(build, self._results))
+
+    def _alias(self, item: _Alias) -> RealArray:
+        slot, layout, start = item.ref
+        x = RealArray(self._recorder.outside[slot], layout, start // layout.dtype.itemsize)
+        x._base, x._base_edge, x._partial = item.base, item.base_edge, item.partial
+        return x
 
     def _dead_end(self) -> Node:
         name = self.name

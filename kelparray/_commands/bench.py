@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from .._array import asarray
 from .._core import format_bytes
 from .._interop import RawKernel
 from .._ops import asarray

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._array import asarray
 from .._core import DeviceError, format_bytes
 from .._ops import asarray
 from ..banks import Bank, all_banks, banks_of

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import asarray
 from .._ops import asarray
 
 

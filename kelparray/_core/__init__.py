@@ -30,6 +30,16 @@ from .dtypes import (
     DType as DType,
     as_dtype as as_dtype,
     computed_as as computed_as,
+    is_bool as is_bool,
+    is_complex as is_complex,
+    is_float as is_float,
+    is_inexact as is_inexact,
+    is_integer as is_integer,
+    is_numeric as is_numeric,
+    is_real as is_real,
+    is_whole as is_whole,
+    is_widened as is_widened,
+    kind_of as kind_of,
 )
 from .errors import (
     CaptureError as CaptureError,
@@ -74,6 +84,15 @@ from .layout import (
     layout_like as layout_like,
     make_layout as make_layout,
     reshaped as reshaped,
+)
+from .listener import (
+    EAGER as EAGER,
+    HostFunction as HostFunction,
+    Listener as Listener,
+    LiveNumber as LiveNumber,
+    Number as Number,
+    Scalar as Scalar,
+    Touches as Touches,
 )
 from .npy import (
     MAX_INFLATION as MAX_INFLATION,

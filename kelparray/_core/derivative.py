@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .dtypes import is_float
 from .expr import Expr, walk
 from .symbols import FUNCTIONS, Symbol, symbol, where
 
@@ -12,7 +13,7 @@ def gradients(outputs: Sequence[Expr], upstream: Sequence[Expr]) -> dict[Expr, E
     totals: dict[Expr, Symbol] = {}
 
     def add(node: Expr, grad: Any) -> None:
-        if grad is not None and node.dtype.kind == "f":
+        if grad is not None and is_float(node.dtype):
             grad = symbol(grad).astype(node.dtype)
             totals[node] = totals[node] + grad if node in totals else grad
 

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import NARROWED, DType
+from .dtypes import NARROWED, DType, is_complex, kind_of
 
 _LIVE: "weakref.WeakValueDictionary[tuple[Any, ...], Expr]" = weakref.WeakValueDictionary()
 _LOCK = threading.RLock()
@@ -80,7 +80,7 @@ def cast(node: Expr, dtype: DType) -> Expr:
     """`node` converted to `dtype`, as `astype` would."""
     if node.dtype == dtype:
         return node
-    if node.dtype.kind == "c" and dtype.kind not in "cb":
+    if is_complex(node.dtype) and kind_of(dtype) not in "cb":
         return cast(Expr("real", np.finfo(node.dtype).dtype, (node,)), dtype)
     return Expr("cast", dtype, (node,))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import special
-from .dtypes import COMPLEX64, DType
+from .dtypes import COMPLEX64, DType, is_complex
 from .symbols import Function, Symbol, checked, over, position, symbol, where
 
 __all__ = ["Symbol", "checked", "over", "position", "symbol", "where"]
@@ -29,7 +29,7 @@ def _wrapping(operator: str) -> str:
 
 
 def _keeps_dtype(dtype: DType) -> tuple[DType, DType]:
-    if dtype.kind == "c":
+    if is_complex(dtype):
         raise TypeError("it takes real numbers")
     return dtype, dtype
 

@@ -1,18 +1,25 @@
 """The modes that `with` blocks switch. Each thread has its own."""
 
 import threading
-from typing import Any
+from typing import TYPE_CHECKING
+
+from .listener import EAGER, Listener, Profiler
+
+if TYPE_CHECKING:
+    from .._array import BackwardPass
+    from .._runtime import Counts, LayerCache
+    from ..banks import Bank
 
 
 class _State(threading.local):
     grad_enabled: bool = True
     transfers_allowed: bool = True
-    default_bank: Any = None
-    layer_cache: Any = None
-    recorder: Any = None
-    profiler: Any = None
-    backward_pass: Any = None
-    trackers: tuple[Any, ...] = ()
+    default_bank: "Bank | None" = None
+    layer_cache: "LayerCache | None" = None
+    listener: Listener = EAGER
+    profiler: Profiler | None = None
+    backward_pass: "BackwardPass" = None  # type: ignore[assignment]  # Read only inside one.
+    trackers: tuple["Counts", ...] = ()
 
 
 state = _State()

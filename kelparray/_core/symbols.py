@@ -5,7 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, DType, as_dtype, computed_as
+from .dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    as_dtype,
+    computed_as,
+    is_complex,
+    is_inexact,
+    kind_of,
+)
 from .expr import Expr, cast, constant, result_of, rewrite
 from .operations import Term
 
@@ -43,7 +55,7 @@ class Symbol:
     def astype(self, dtype: Any) -> "Symbol":
         """The value converted to `dtype`."""
         dtype = as_dtype(dtype)
-        fits = self.weak is int or (self.weak is float and dtype.kind in "fc") or dtype.kind == "c"
+        fits = self.weak is int or (self.weak is float and is_inexact(dtype)) or is_complex(dtype)
         return symbol(self._build(dtype) if fits else cast(self.expr, dtype))
 
     def at(self, *coordinates: Any) -> "Symbol":
@@ -143,7 +155,7 @@ def where(condition: Any, chosen: Any, other: Any) -> Symbol:
 
     dtype = common_dtype(a, b)
     if a.weak and b.weak:
-        return Symbol(build, dtype, _WEAK_KINDS[dtype.kind])
+        return Symbol(build, dtype, _WEAK_KINDS[kind_of(dtype)])
     return symbol(build(dtype))
 
 
@@ -201,9 +213,9 @@ class Function:
 
         def build(dtype: DType) -> Expr:
             real = all(arg.weak is not complex for arg in args)
-            if real and exact.dtype.kind == dtype.kind == "f":
+            if real and kind_of(exact.dtype) == kind_of(dtype) == "f":
                 return cast(self(*(arg.astype(computed_as(dtype)) for arg in args)).expr, dtype)
             return cast(exact.expr, dtype)
 
-        weak = _WEAK_KINDS.get(exact.dtype.kind)
+        weak = _WEAK_KINDS.get(kind_of(exact.dtype))
         return Symbol(build, exact.dtype, weak) if weak else exact

@@ -1,43 +1,144 @@
-"""Arguments and results as leaves in nested tuples, lists and dictionaries."""
+"""The one walker over nested containers.
 
-from collections import OrderedDict
-from collections.abc import Iterator
-from typing import Any
+The containers are tuples, lists, deques, sets, dictionaries, their subclasses, and dataclasses.
+"""
 
-LEAF = "*"
+import copy
+import dataclasses
+from collections import OrderedDict, UserDict, UserList, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+_SEQUENCES = (tuple, list, deque, set, frozenset, UserList)
+_MAPPINGS = (dict, UserDict)
+_REBUILT = {*_SEQUENCES, *_MAPPINGS, OrderedDict, defaultdict}
+
+# A leaf, or a container's class, keys, setting and children.
+Structure = object
+_LEAF = "*"
 
 
-def _is_branch(value: Any) -> bool:
-    return type(value) in (tuple, list, dict, OrderedDict) or (
-        isinstance(value, tuple) and hasattr(value, "_make")
-    )
+def is_record(value: object) -> bool:
+    """Whether a value is an instance of a dataclass."""
+    return hasattr(type(value), "__dataclass_fields__")
 
 
-def flatten(value: Any, leaves: list[Any]) -> Any:
-    """Append the leaves, and return the hashable structure around them."""
+def _named(value: object) -> Mapping[Any, object] | None:
+    if isinstance(value, _MAPPINGS):
+        return value
+    if not is_record(value):
+        return None
+    fields = [x.name for x in dataclasses.fields(cast(Any, value)) if hasattr(value, x.name)]
+    return {name: getattr(value, name) for name in (*fields, *getattr(value, "__dict__", ()))}
+
+
+def members(value: object) -> Collection[object] | None:
+    """What a container holds, without its keys. None for anything else."""
+    if isinstance(value, _SEQUENCES):
+        return value
+    named = _named(value)
+    return None if named is None else named.values()
+
+
+def walk(
+    root: object,
+    inside: Callable[[object], Iterable[object] | None] = members,
+    most: int | None = None,
+) -> Iterator[object]:
+    """`root` and all that it holds, in order, each container once and `most` items of each."""
+    pending, opened = [root], {}
+    while pending:
+        value = pending.pop()
+        if id(value) not in opened:
+            yield value
+            if (items := inside(value)) is not None:
+                opened[id(value)] = value
+                pending += reversed(list(islice(items, most)))
+
+
+def found(kind: type[T], root: object) -> list[T]:
+    """The instances of a class in nested containers."""
+    return [value for value in walk(root) if isinstance(value, kind)]
+
+
+def mapped(function: Callable[[object], object], value: object) -> Any:
+    """New containers of the same classes, with `function(leaf)` in each leaf's place."""
+    items = members(value)
+    if items is None:
+        return function(value)
+    return _like(value, [mapped(function, item) for item in items])
+
+
+def _like(model: Any, items: list[object]) -> object:
+    if can_rebuild(model):
+        return _built(*_description(model), items)
+    if isinstance(model, (tuple, frozenset)):
+        return tuple(items) if isinstance(model, tuple) else frozenset(items)
+    twin = copy.copy(model)  # A subclass's constructor may take anything.
+    if isinstance(twin, set):
+        twin.clear()
+        twin.update(items)
+        return twin
+    for key, item in zip(
+        model if isinstance(model, _MAPPINGS) else range(len(items)), items, strict=True
+    ):
+        twin[key] = item
+    return twin
+
+
+def can_rebuild(value: object) -> bool:
+    """Whether a value is a container that its class and members describe completely."""
+    if isinstance(value, (*_SEQUENCES, *_MAPPINGS)):
+        known = type(value) in _REBUILT or (isinstance(value, tuple) and hasattr(value, "_make"))
+        return known and getattr(value, "__dict__", {}).keys() <= {"data"}  # As a UserDict has.
+    return is_record(value)
+
+
+def _keys(named: Mapping[Any, object]) -> tuple[tuple[object, ...], ...]:
+    """With their types, as 1, 1.0 and True are equal."""
+    return tuple(named), tuple(map(type, named))
+
+
+def _description(value: object) -> tuple[Any, tuple[Any, ...] | None, object]:
+    named = _named(value)
+    setting: object = value.maxlen if type(value) is deque else None
+    setting = value.default_factory if type(value) is defaultdict else setting
+    return type(value), None if named is None else _keys(named), setting
+
+
+def _built(kind: Any, keys: tuple[Any, ...] | None, setting: Any, items: list[object]) -> object:
+    if keys is None:
+        return deque(items, setting) if kind is deque else getattr(kind, "_make", kind)(items)
+    named = dict(zip(keys[0], items, strict=True))
+    if issubclass(kind, _MAPPINGS):
+        return defaultdict(setting, named) if kind is defaultdict else kind(named)
+    record = object.__new__(kind)  # Its fields are final: __post_init__ has had its turn.
+    for name, item in named.items():
+        object.__setattr__(record, name, item)
+    return record
+
+
+def flatten(
+    value: Any, leaves: list[Any], opens: Callable[[object], bool] = can_rebuild
+) -> Structure:
+    """Append the leaves, and return the structure around them. `opens` may narrow `can_rebuild`."""
     kind = type(value)
-    if kind in (dict, OrderedDict):
-        return kind, tuple(value), *[flatten(item, leaves) for item in value.values()]
-    if _is_branch(value):
-        return kind, None, *[flatten(item, leaves) for item in value]
+    if kind is tuple:  # As below, but quicker: every call of a captured function comes here.
+        return kind, None, None, *[flatten(item, leaves, opens) for item in value]
+    if kind is dict:
+        return kind, _keys(value), None, *[flatten(item, leaves, opens) for item in value.values()]
+    if opens(value):
+        return *_description(value), *[flatten(x, leaves, opens) for x in members(value) or ()]
     leaves.append(value)
-    return LEAF
+    return _LEAF
 
 
-def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
+def unflatten(structure: Structure, leaves: Iterator[object]) -> Any:
     """The inverse of `flatten`, in new containers."""
-    if structure is LEAF:
+    if structure is _LEAF:
         return next(leaves)
-    kind, keys, *parts = structure
-    items = [unflatten(part, leaves) for part in parts]
-    if keys is not None:
-        return kind(zip(keys, items, strict=True))
-    return kind(items) if kind in (tuple, list) else kind._make(items)
-
-
-def branches(value: Any) -> Iterator[Any]:
-    """The containers that `flatten` looks into."""
-    if _is_branch(value):
-        yield value
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from branches(item)
+    kind, keys, setting, *parts = cast(tuple[Any, ...], structure)
+    return _built(kind, keys, setting, [unflatten(part, leaves) for part in parts])

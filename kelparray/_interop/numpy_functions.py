@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray
-from .._core import as_shape, dense_layout
+from .._core import as_shape, dense_layout, is_complex
 from .._ops import deliver, operand
 from .numpy_protocol import Unsupported, leave_to_numpy
 
@@ -156,8 +156,8 @@ _ADAPTED: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: np.size(np.broadcast_to(False, a.shape), axis),
-    np.iscomplexobj: lambda a: a.dtype.kind == "c",
-    np.isrealobj: lambda a: a.dtype.kind != "c",
+    np.iscomplexobj: lambda a: is_complex(a.dtype),
+    np.isrealobj: lambda a: not is_complex(a.dtype),
     np.copyto: _copyto,
     **{
         getattr(np, name): _like(getattr(xp, name))

@@ -1,11 +1,12 @@
 """What NumPy's two override protocols share: the way out for a call that is not supported."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._array import RealArray, needs_grad
+from .._core import tree
 
 
 class Unsupported(Exception):
@@ -17,29 +18,17 @@ def plain(value: Any) -> Any:
     return value[()] if type(value) is np.ndarray and not value.ndim else value
 
 
-def arrays_in(value: Any) -> Iterator[RealArray]:
-    """The RealArrays in nested lists and tuples."""
-    if isinstance(value, RealArray):
-        yield value
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from arrays_in(item)
-
-
-def _viewed(value: Any) -> Any:
-    if isinstance(value, RealArray):
-        return value.data
-    if isinstance(value, (list, tuple)) and next(arrays_in(value), None) is not None:
-        items = [_viewed(item) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return value
+def _viewed(value: object) -> object:
+    if not tree.found(RealArray, value):
+        return value
+    return tree.mapped(lambda leaf: leaf.data if isinstance(leaf, RealArray) else leaf, value)
 
 
 def leave_to_numpy(
     name: str, problem: Unsupported, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
     """NumPy's own result if it can simply view every array; TypeError otherwise."""
-    arrays = list(arrays_in([args, list(kwargs.values())]))
+    arrays = tree.found(RealArray, (args, kwargs))
     call = f"{name} {problem}".strip()
     for x in arrays:
         if x.is_gpu:
@@ -51,8 +40,8 @@ def leave_to_numpy(
         raise TypeError(f"{call} is not supported for kelparray arrays in this form.")
     if needs_grad(*arrays):
         raise TypeError(f"{call} has no gradient in kelparray. Call it on x.detach() instead.")
-    result = function(*_viewed(args), **{key: _viewed(value) for key, value in kwargs.items()})
+    result = function(*map(_viewed, args), **{key: _viewed(value) for key, value in kwargs.items()})
     out = kwargs.get("out")
-    if out is None or next(arrays_in(out), None) is None:
+    if not tree.found(RealArray, out):
         return result
     return out[0] if isinstance(out, tuple) and len(out) == 1 else out

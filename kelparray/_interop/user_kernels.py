@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from .._array import Fused, RealArray, needs_grad
-from .._core import DType, Expr, ResidencyError, Source, Symbol, as_shape, dense_layout, symbol
+from .._core import (
+    DType,
+    Expr,
+    ResidencyError,
+    Source,
+    Symbol,
+    as_shape,
+    dense_layout,
+    kind_of,
+    symbol,
+)
 from .._runtime import View, check_dtype, check_writable, copy, dispatch, host_call, scratch
 
 __all__ = ["ElementwiseKernel", "RawKernel"]
@@ -175,7 +185,7 @@ class RawKernel:
         if dtype is None:
             return arg
         own = arg.dtype if isinstance(arg, RealArray) else np.result_type(arg, dtype)
-        if own != dtype if isinstance(arg, RealArray) else own.kind == "f" != dtype.kind:
+        if own != dtype if isinstance(arg, RealArray) else kind_of(own) == "f" != kind_of(dtype):
             raise TypeError(
                 f"{self.name}: {variable} is declared as {dtype}, but its value is {own}."
             )

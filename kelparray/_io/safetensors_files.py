@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._array import RealArray
-from .._core import FLOAT32, START_BYTES, DType, Malformed, describe, require_members
+from .._core import FLOAT32, START_BYTES, DType, Malformed, describe, is_complex, require_members
 from ..banks import Bank
 from . import streaming as _streaming
 
@@ -141,7 +141,7 @@ def _write(
     file: IO[bytes], arrays: Mapping[str, RealArray], metadata: dict[str, str] | None
 ) -> None:
     small = sum(x.nbytes for x in arrays.values()) <= _streaming.CHUNK_BYTES
-    if small and arrays and all(x.dtype.kind != "c" for x in arrays.values()):
+    if small and arrays and all(not is_complex(x.dtype) for x in arrays.values()):
         import safetensors.numpy
 
         values = {name: _streaming.little_endian(x) for name, x in arrays.items()}

@@ -14,15 +14,18 @@ from .._core import (
     MAX_RANK,
     NARROWED,
     DType,
+    LiveNumber,
     as_dtype,
     as_shape,
     broadcast_shape,
     common_dtype,
     dense_layout,
     functions as fn,
+    is_bool,
+    is_integer,
     layout_like,
 )
-from .._runtime import LiveNumber, Storage, transfer
+from .._runtime import Storage, transfer
 from ..banks import Bank, find_bank, known_banks
 
 __all__ = [
@@ -325,7 +328,7 @@ def arange(
         return full(length, start if length else 0, dtype, device=bank.device)
     # As in NumPy, the step is the difference between the first two values once converted.
     ends = dtype.type(start), dtype.type(start + step)
-    if dtype.kind == "b":
+    if is_bool(dtype):
         if length > 2:
             raise TypeError(f"arange: a bool range has at most two values, not {length}.")
         return _arange(*map(np.int8, ends), shape=(length,), bank=bank).astype(dtype)
@@ -342,7 +345,7 @@ def _linspace(start: Any, stop: Any, steps: Any, last: Any, *, dtype: DType | No
     between = index.astype(FLOAT64) * ((stop - start) / steps) + start
     value = fn.where(index == 0, start, fn.where(index == last, stop, between))
     dtype = natural if dtype is None else dtype
-    return (fn.floor(value) if dtype.kind in "iu" else value).astype(dtype)
+    return (fn.floor(value) if is_integer(dtype) else value).astype(dtype)
 
 
 def linspace(

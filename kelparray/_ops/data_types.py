@@ -24,7 +24,7 @@ from numpy import (
     uint64,
 )
 
-from .._array import RealArray, fused
+from .._array import Fused, RealArray, identity
 from .._core import DType, as_dtype
 from .creation import asarray, dtype_on, operand
 
@@ -55,9 +55,7 @@ __all__ = [
 ]
 
 
-@fused
-def _astype(x: Any, *, dtype: DType) -> Any:
-    return x.astype(dtype)
+_astype = Fused(identity, "astype")
 
 
 def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> RealArray:

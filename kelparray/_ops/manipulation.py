@@ -4,7 +4,7 @@ import math
 import operator
 from typing import Any
 
-from .._array import RealArray, accepts_dim, fused
+from .._array import Fused, RealArray, accepts_dim, fused, identity
 from .._core import (
     Shape,
     as_axes,
@@ -45,9 +45,7 @@ __all__ = [
 ]
 
 
-@fused
-def _copy(x: Any) -> Any:
-    return x
+_copy = Fused(identity, "copy")
 
 
 def copy(x: Any, /, order: str = "K") -> RealArray:

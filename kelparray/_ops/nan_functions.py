@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._array import FusedReduce, RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
-from .._core import FLOAT64, INT64, DType, Shape, as_axes, computed_as, functions as fn
+from .._core import (
+    FLOAT64,
+    INT64,
+    DType,
+    Shape,
+    as_axes,
+    computed_as,
+    functions as fn,
+    is_complex,
+    is_inexact,
+)
 from . import statistical
 from .creation import dtype_on, operand
 from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, sum_of_squares
@@ -14,7 +24,7 @@ __all__ = ["nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar
 
 
 def _without_nan(x: Any, stand_in: Any) -> Any:
-    return fn.where(fn.isnan(x), stand_in, x) if x.dtype.kind in "fc" else x
+    return fn.where(fn.isnan(x), stand_in, x) if is_inexact(x.dtype) else x
 
 
 def _count_numbers(x: Any, dtype: DType) -> Any:
@@ -69,8 +79,8 @@ def nanmean(
     """The mean of the elements that are not NaN, or NaN if there are none."""
     x = operand(x)
     axes = as_axes(axis, x.ndim)
-    dtype = dtype_on(x._bank, dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
-    if dtype.kind not in "fc":
+    dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
+    if not is_inexact(dtype):
         raise TypeError(f"nanmean: the dtype must be a floating one, not {dtype}.")
     result, count = _mean_and_count.raw(x, dtype=dtype, axes=axes, keepdims=True)
     if needs_grad(x):
@@ -140,11 +150,11 @@ def nanstd(
 
 
 def _extreme_of_numbers(x: Any, kind: str) -> Any:
-    if x.dtype.kind not in "fc":
+    if not is_inexact(x.dtype):
         return fn.over(kind, x)
     loser = -np.inf if kind == "max" else np.inf
     extreme = fn.over(
-        kind, _without_nan(x, complex(loser, loser) if x.dtype.kind == "c" else loser)
+        kind, _without_nan(x, complex(loser, loser) if is_complex(x.dtype) else loser)
     )
     return fn.where(fn.over("min", fn.isnan(x)), np.nan, extreme)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray, accepts_dim, needs_grad, new_array, no_grad, record
-from .._core import INT64, Shape, as_axis, as_ints, as_shape, axis_order, dense_layout
+from .._core import INT64, Shape, as_axis, as_ints, as_shape, axis_order, dense_layout, is_whole
 from .._runtime import copy as copy_into, transfer
 from .creation import arange, asarray, operand
 from .cumulative import cumulative_sum
@@ -48,7 +48,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> RealArray:
     length = x.shape[axis]
     # Numbers stay with NumPy, so that `capture` sees no array's values being read.
     counts = repeats if isinstance(repeats, RealArray) else np.asarray(repeats)
-    if counts.dtype.kind not in "biu" and counts.size:
+    if not is_whole(counts.dtype) and counts.size:
         raise TypeError(f"repeat: the counts must be integers, not {counts.dtype}.")
     if counts.ndim > 1 or counts.size not in (1, length):
         raise ValueError(

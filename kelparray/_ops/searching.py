@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._array import NUMBER_TYPES, Fused, RealArray, accepts_dim, fused, fused_reduce
-from .._core import BOOL, INT64, as_axes, as_dtype, common_dtype, functions as fn
+from .._core import BOOL, INT64, as_axes, as_dtype, common_dtype, functions as fn, is_float, kind_of
 from .creation import empty, operand
 from .indexing import compact, count_true, take, unravel
 
@@ -83,8 +83,8 @@ def argwhere(x: Any, /) -> RealArray:
 def _sorts_before(a: Any, b: Any) -> Any:
     """The order that `sort` gives, for Symbols."""
     dtype = common_dtype(a, b)
-    if "c" not in (a.dtype.kind, b.dtype.kind):
-        return (a < b) | (fn.isnan(b) & ~fn.isnan(a)) if dtype.kind == "f" else a < b
+    if "c" not in (kind_of(a.dtype), kind_of(b.dtype)):
+        return (a < b) | (fn.isnan(b) & ~fn.isnan(a)) if is_float(dtype) else a < b
     # Complex numbers go by which of their parts are NaN, then by real part, then by imaginary.
     keys = []
     for value in (a.astype(dtype), b.astype(dtype)):

@@ -5,7 +5,7 @@ import operator
 from typing import Any, NamedTuple
 
 from .._array import RealArray, accepts_dim, fused, fused_reduce, needs_grad
-from .._core import INT64, Sort, as_axis, functions as fn
+from .._core import INT64, Sort, as_axis, functions as fn, is_complex, is_whole
 from .creation import arange, dtype_on, empty, full, operand, zeros
 from .cumulative import cumsum
 from .indexing import Picking, compact, gather, scatter, size_from
@@ -181,7 +181,7 @@ def _last_bin(x: Any) -> Any:
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> RealArray:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
     untyped, x, bins = isinstance(x, (list, tuple)), operand(x), operator.index(minlength)
-    if x.dtype.kind not in "biu" and (x.size or not untyped):
+    if not is_whole(x.dtype) and (x.size or not untyped):
         raise TypeError(f"bincount counts integers, not {x.dtype}. Convert with astype() first.")
     if x.ndim != 1:
         raise ValueError(f"bincount counts a vector, but the shape is {x.shape}.")
@@ -193,7 +193,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> RealArray:
         weights = operand(weights)
         if weights.shape != x.shape:
             raise ValueError(f"bincount: the weights have shape {weights.shape}, not {x.shape}.")
-        if weights.dtype.kind == "c":
+        if is_complex(weights.dtype):
             raise TypeError(f"bincount: the weights must be real, not {weights.dtype}.")
         weights = weights.astype(dtype_on(x._bank, None), copy=False)
     if x.size:

@@ -16,6 +16,10 @@ from .._core import (
     computed_as,
     dense_layout,
     functions as fn,
+    is_bool,
+    is_complex,
+    is_float,
+    is_inexact,
 )
 from .._runtime import dispatch
 from .creation import dtype_on, full, operand
@@ -109,7 +113,7 @@ def median(
     """The middle value, or the mean of the middle two; NaN if there is one. `x` never changes."""
     x = operand(x)
     ordered, shape = _sorted_over(x, axis, keepdims)
-    dtype, n = dtype_on(x._bank, None, x.dtype if x.dtype.kind in "fc" else FLOAT64), len(ordered)
+    dtype, n = dtype_on(x._bank, None, x.dtype if is_inexact(x.dtype) else FLOAT64), len(ordered)
     if not n:
         return deliver(full(shape, math.nan, dtype, device=x.device), out, "median")
     parts = (ordered[i, ...] for i in ((n - 1) // 2, n // 2, -1))
@@ -164,12 +168,12 @@ def _quantile(
 ) -> RealArray:
     if method not in _METHODS:
         raise ValueError(f"{name}: the method is one of {', '.join(_METHODS)}, not {method!r}.")
-    if x.dtype.kind == "c" or (x.dtype.kind == "b" and method not in _PICKING_METHODS):
+    if is_complex(x.dtype) or (is_bool(x.dtype) and method not in _PICKING_METHODS):
         raise TypeError(f"{name} needs real numbers, not {x.dtype}.")
     on: Any = ops if isinstance(q, RealArray) else np
     weak = type(q) in (int, float)
     q = on.asarray(q)
-    dtype = np.result_type(x.dtype, 1.0 if weak else (q.dtype if q.dtype.kind == "f" else FLOAT64))
+    dtype = np.result_type(x.dtype, 1.0 if weak else (q.dtype if is_float(q.dtype) else FLOAT64))
     dtype, wide = dtype_on(x._bank, None, dtype), dtype_on(x._bank, None)
     inside = on.all((q >= 0) & (q <= whole))
     if not (inside if on is np else size_from(inside)):

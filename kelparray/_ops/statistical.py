@@ -6,7 +6,19 @@ from typing import Any
 import numpy as np
 
 from .._array import FusedReduce, RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
-from .._core import FLOAT64, INT64, UINT64, DType, Shape, as_axes, computed_as, functions as fn
+from .._core import (
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    Shape,
+    as_axes,
+    computed_as,
+    functions as fn,
+    is_complex,
+    is_inexact,
+    kind_of,
+)
 from .creation import dtype_on, full_like, operand
 
 __all__ = [
@@ -26,7 +38,7 @@ __all__ = [
 
 def accumulation_dtype(x: RealArray, dtype: Any) -> DType:
     """The dtype of a sum or product: small integers widen, as in NumPy."""
-    widened = {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype)
+    widened = {"b": INT64, "i": INT64, "u": UINT64}.get(kind_of(x.dtype), x.dtype)
     return dtype_on(x._bank, dtype, widened)
 
 
@@ -57,7 +69,7 @@ def mean(
     """The arithmetic mean over the given axes, or over all."""
     x = operand(x)
     axes = as_axes(axis, x.ndim)
-    dtype = dtype_on(x._bank, dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
+    dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
     count = float(math.prod(x.shape[a] for a in axes))
     return _mean(x, count, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
 
@@ -175,7 +187,7 @@ def prod(
 
 
 def _squared_size(x: Any) -> Any:
-    return fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if x.dtype.kind == "c" else x * x
+    return fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if is_complex(x.dtype) else x * x
 
 
 def sum_of_squares(deviation: Any, count: Any) -> Any:
@@ -208,10 +220,10 @@ def degrees_removed(name: str, ddof: Any, correction: Any) -> float:
 
 def spread_dtypes(name: str, x: RealArray, dtype: Any) -> tuple[DType, DType]:
     """The dtypes that a variance is computed in and returned as."""
-    dtype = dtype_on(x._bank, dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
-    if dtype.kind not in "fc":
+    dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
+    if not is_inexact(dtype):
         raise TypeError(f"{name}: the dtype must be a floating one, not {dtype}.")
-    working = np.result_type(dtype, np.complex64) if x.dtype.kind == "c" else computed_as(dtype)
+    working = np.result_type(dtype, np.complex64) if is_complex(x.dtype) else computed_as(dtype)
     return working, np.finfo(dtype).dtype
 
 
@@ -304,7 +316,7 @@ def average(
             )
         weights = weights.transpose(np.argsort(axes).tolist())
         weights = weights.reshape([n if a in axes else 1 for a, n in enumerate(x.shape)])
-    dtype = np.result_type(x.dtype, weights.dtype, x.dtype if x.dtype.kind in "fc" else FLOAT64)
+    dtype = np.result_type(x.dtype, weights.dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
     dtype = dtype_on(x._bank, None, dtype)
     total, scale = _weighted(x, weights, dtype=dtype, axes=axes, keepdims=keepdims)
     result = (total / scale).astype(dtype, copy=False)

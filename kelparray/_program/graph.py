@@ -1,10 +1,21 @@
 """A recording as data: slots of memory, and the nodes that read and write them."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._core import Convolution, Expr, Layout, Map, Matmul, Reduce, Rowwise, Scan, expr
+from .._core import (
+    Convolution,
+    Expr,
+    HostFunction,
+    Layout,
+    Map,
+    Matmul,
+    Reduce,
+    Rowwise,
+    Scan,
+    expr,
+)
 from ..banks import Bank
 
 
@@ -53,7 +64,7 @@ class Ref(NamedTuple):
 class HostCall(NamedTuple):
     """The operation of a node that Python runs."""
 
-    function: Callable[..., None]
+    function: HostFunction
 
 
 @dataclasses.dataclass(eq=False)

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._core import DeviceError, OutOfMemoryError, count, format_bytes, state
-from .._runtime import LiveNumber, Storage, View, find_plan, spoil
+from .._core import DeviceError, LiveNumber, OutOfMemoryError, count, format_bytes, state
+from .._runtime import Storage, View, find_plan, spoil
 from ..banks import Arguments, Bank, BlockCache, Buffer, Composite, Plan, Replayer
 from .batch import merge_runs
 from .fuse import fuse

@@ -2,6 +2,7 @@
 
 from . import transfer as transfer
 from .control import (
+    Counts as Counts,
     default_device as default_device,
     devices as devices,
     empty_cache as empty_cache,
@@ -29,8 +30,6 @@ from .layer_cache import (
 )
 from .live import (
     SELF_GUARDING as SELF_GUARDING,
-    LiveNumber as LiveNumber,
-    Touches as Touches,
     guard as guard,
     host_call as host_call,
     live as live,

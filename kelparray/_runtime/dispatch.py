@@ -64,8 +64,7 @@ def dispatch(
     for layout in plan.workspace:
         buffers.append(allocate(bank, layout.nbytes))
         offsets.append(0)
-    if state.recorder is not None:
-        scalars = state.recorder.operation(op, inputs, outputs, scalars, name)
+    scalars = state.listener.operation(op, inputs, outputs, scalars, name)
     if state.profiler is not None:
         state.profiler.begin(name, state.layer_cache)
     try:

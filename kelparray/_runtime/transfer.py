@@ -72,11 +72,6 @@ def _note(direction: str, nbytes: int) -> None:
     count(f"{direction}_bytes", nbytes)
 
 
-def _refuse_in_capture() -> None:
-    if state.recorder is not None:
-        state.recorder.host_read()
-
-
 def read(view: View, *, size_word: bool = False) -> np.ndarray:
     """A view's elements as a new NumPy array.
 
@@ -85,10 +80,9 @@ def read(view: View, *, size_word: bool = False) -> np.ndarray:
     buffer, layout = view._storage.buffer, view._layout
     bank = buffer.bank
     if bank.is_host:
-        if state.recorder is not None:
-            state.recorder.host_use(view)
+        state.listener.host_use(view)
         return host_view(view).copy("K")
-    _refuse_in_capture()
+    state.listener.host_read()
     check_sound(buffer, "read")
     if not layout.size:
         return np.empty(layout.shape, layout.dtype)
@@ -117,8 +111,7 @@ def write(target: View, source: Any) -> None:
     buffer, layout = target._storage.buffer, target._layout
     check_writable([target], "upload")
     if buffer.bank.is_host:
-        if state.recorder is not None:
-            state.recorder.host_use(target)
+        state.listener.host_use(target)
         host_view(target)[...] = source
         buffer.version += 1
     elif not layout.dense:
@@ -126,8 +119,8 @@ def write(target: View, source: Any) -> None:
         write(staged, source)
         copy(staged, target)
     elif layout.size:
-        if state.recorder is not None:
-            return state.recorder.upload(target, source)
+        if state.listener.upload(target, source):
+            return
         _permit("upload", buffer.bank, layout.nbytes)
         order = sorted(range(layout.ndim), key=lambda axis: -layout.strides[axis])
         ordered = np.broadcast_to(source, layout.shape).transpose(order)
@@ -176,7 +169,7 @@ def transfer(source: View, target: View) -> None:
     origin, bank = source._storage.buffer.bank, target._storage.buffer.bank
     if origin is bank:
         return copy(source, target)
-    if state.recorder is not None:
+    if state.listener.recording:
         return host_call("transfer", lambda a, b: transfer(a[0], b[0]), [source], [target])
     layout = target._layout
     if not layout.dense:

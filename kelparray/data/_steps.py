@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Symbol, functions as fn
+from .._core import Symbol, functions as fn, is_float
 from ._sources import Field
 
 At = tuple[Symbol, ...]
@@ -169,7 +169,7 @@ def resize(read: Read, at: At, draw: Draw, *numbers: Symbol, dtype: np.dtype) ->
         place = fn.maximum(at[axis - 2] * spacing + first, 0)
         neighbours.append([fn.minimum((place >> _FRACTION_BITS) + k, last) for k in range(2)])
         fractions.append(place & (2**_FRACTION_BITS - 1))
-    floating = dtype.kind == "f"
+    floating = is_float(dtype)
     wide = working_dtype(dtype) if floating else np.dtype(np.int64)
 
     def blend(a: Symbol, b: Symbol, fraction: Symbol) -> Symbol:

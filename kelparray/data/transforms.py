@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._array import RealArray
-from .._core import as_dtype, warn
+from .._core import as_dtype, is_complex, is_float, is_integer, is_whole, warn
 from .._ops import operand
 from ..random import default_stream
 from . import _steps
@@ -168,9 +168,9 @@ class Convert(_Transform):
 
     def _steps(self, field: Field) -> list[Step]:
         scale = self._scale
-        if field.dtype.kind == "c" and (scale is not None or self._dtype.kind != "c"):
+        if is_complex(field.dtype) and (scale is not None or not is_complex(self._dtype)):
             raise TypeError(f"{self!r} takes real samples, not {field.dtype}.")
-        if scale is None and self._dtype.kind == "f" and field.dtype in _FULL_SCALE:
+        if scale is None and is_float(self._dtype) and field.dtype in _FULL_SCALE:
             scale = 1 / _FULL_SCALE[field.dtype]
         result = Field(field.shape, self._dtype)
         return [Step(_steps.convert, result, _steps.CELLS, (scale,), (("dtype", self._dtype),))]
@@ -207,7 +207,7 @@ class Normalize(_Transform):
                 f"{self!r} scales {field.dtype} to between 0 and 1 first, and this mean is above "
                 "that. To keep the values as they are, put Convert(scale=1) before it."
             )
-        steps = [] if field.dtype.kind == "f" else Convert()._steps(field)
+        steps = [] if is_float(field.dtype) else Convert()._steps(field)
         result = steps[0].result if steps else field
         table = self._table.astype(_steps.working_dtype(result.dtype))
         as_table = channels > _CHANNELS_AS_ARGUMENTS
@@ -265,7 +265,7 @@ class RandomCrop(_Geometric):
     def _fill_as(self, dtype: np.dtype) -> Any:
         with np.errstate(invalid="ignore"):
             fill = np.float64(self._fill).astype(dtype)
-        if dtype.kind in "biu" and fill != self._fill:
+        if is_whole(dtype) and fill != self._fill:
             raise ValueError(f"{self!r}: the samples are {dtype}, which cannot hold the fill.")
         return fill
 
@@ -344,7 +344,7 @@ class Resize(_Geometric):
     def _blends(self, field: Field) -> bool:
         if self._interpolation is not None:
             return self._interpolation == "bilinear"
-        if not self._field_number or field.dtype.kind not in "biu":
+        if not self._field_number or not is_whole(field.dtype):
             return True
         if field.dtype not in _FULL_SCALE or field.shape[-3:-2] != (3,):
             return False
@@ -365,7 +365,7 @@ class Resize(_Geometric):
         if not self._blends(field):
             rows, columns = map(_steps.nearest_numbers, old, new)
             return [Step(_steps.nearest, result, _steps.IMAGE, (*rows, *columns))]
-        if field.dtype.kind != "f" and (field.dtype.kind not in "iu" or field.dtype.itemsize > 2):
+        if not is_float(field.dtype) and (not is_integer(field.dtype) or field.dtype.itemsize > 2):
             raise TypeError(
                 f"{self!r} blends floats and integers of up to 16 bits, not {field.dtype}. "
                 'Put Convert() before it, or for a mask pass interpolation="nearest".'

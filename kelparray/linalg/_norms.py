@@ -7,17 +7,26 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
-from .._core import FLOAT64, DType, Shape, as_axes, computed_as, functions as fn
+from .._core import (
+    FLOAT64,
+    DType,
+    Shape,
+    as_axes,
+    computed_as,
+    functions as fn,
+    is_complex,
+    is_inexact,
+)
 from .._interop import through_host
 from .._ops import operand
 
 
 def _norm_dtype(dtype: DType) -> DType:
-    return np.finfo(dtype).dtype if dtype.kind in "fc" else FLOAT64
+    return np.finfo(dtype).dtype if is_inexact(dtype) else FLOAT64
 
 
 def _widened(x: Any) -> Any:
-    return x if x.dtype.kind == "c" else x.astype(computed_as(_norm_dtype(x.dtype)))
+    return x if is_complex(x.dtype) else x.astype(computed_as(_norm_dtype(x.dtype)))
 
 
 @fused
@@ -42,7 +51,7 @@ def _norm(x: Any, p: Any) -> Any:
     dtype, x = _norm_dtype(x.dtype), _widened(x)
     if p is not None:
         return (fn.over("sum", abs(x) ** p) ** (1 / p)).astype(dtype)
-    square = fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if x.dtype.kind == "c" else x * x
+    square = fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if is_complex(x.dtype) else x * x
     return fn.sqrt(fn.over("sum", square)).astype(dtype)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray
+from .._core import is_complex
 from .._ops import operand
 from ._factorisations import eig, eigvals, pinv
 from ._products import cross
@@ -12,7 +13,7 @@ from ._products import cross
 
 def _real_if_possible(x: Any, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
     """NumPy gives real eigenvalues where it can, and the standard never does."""
-    if operand(x).dtype.kind == "c" or bool((parts[0].imag != 0).any()):
+    if is_complex(operand(x).dtype) or bool((parts[0].imag != 0).any()):
         return parts
     return tuple(part.real.copy() for part in parts)
 

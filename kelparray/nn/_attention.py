@@ -18,6 +18,7 @@ from .._core import (
     broadcast_shape,
     dense_layout,
     functions as fn,
+    kind_of,
     layout_like,
 )
 from .._ops import broadcast_to
@@ -131,7 +132,7 @@ def attend(
 
 def check_mask(name: str, label: str, mask: RealArray | None) -> None:
     """Raise unless the mask is None, bool or float."""
-    if mask is not None and mask.dtype.kind not in "bf":
+    if mask is not None and kind_of(mask.dtype) not in "bf":
         raise TypeError(
             f"{name}: {label} must be bool or float, not {mask.dtype}. "
             "Convert it with .astype(ka.bool)."

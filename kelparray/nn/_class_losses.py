@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .._array import RealArray, fused, fused_reduce, fused_rows, needs_grad, record
-from .._core import INT64, ResidencyError, functions as fn
+from .._core import INT64, ResidencyError, functions as fn, is_float, is_integer
 from .._ops import operand
 from ._losses import Loss, check_reduction
 from ._shared import (
@@ -109,7 +109,7 @@ def _from_labels(
 ) -> RealArray:
     axis, dtype = _class_axis(name, x, target, weight), x.dtype
     classes, places = x.shape[axis], x.shape[:axis] + x.shape[axis + 1 :]
-    if target.dtype.kind not in "iu":
+    if not is_integer(target.dtype):
         raise TypeError(
             f"{name}: class labels must be integers, but the target is {target.dtype} with shape "
             f"{target.shape}. Convert it with .astype(ka.int64)."
@@ -173,7 +173,7 @@ def cross_entropy(
     x, target, weight = float_input(name, input), operand(target), optional(weight)
     check_reduction(name, reduction)
     smoothing = probability(name, "label_smoothing", label_smoothing)
-    if target.dtype.kind != "f" or target.shape != x.shape:
+    if not is_float(target.dtype) or target.shape != x.shape:
         return _from_labels(name, x, target, weight, int(ignore_index), reduction, smoothing)
     axis = _class_axis(name, x, target, weight)
     if ignore_index >= 0:

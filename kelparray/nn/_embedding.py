@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from .._array import RealArray, fused, needs_grad, record
-from .._core import INT64, ResidencyError, Scatter, functions as fn
+from .._core import INT64, ResidencyError, Scatter, functions as fn, is_integer
 from .._ops import asarray, operand, zeros
 from .._runtime import dispatch
 from . import init
@@ -36,7 +36,7 @@ def _one_hot(label: Any, classes: Any) -> Any:
 
 def _indices(name: str, input: Any) -> RealArray:
     index = operand(input)
-    if index.dtype.kind not in "iu":
+    if not is_integer(index.dtype):
         raise TypeError(
             f"{name}: indices must be integers, not {index.dtype}. "
             "Convert them with .astype(ka.int64)."

@@ -1,18 +1,15 @@
 """Parameter and Module. A module's parameters, buffers and children are its plain attributes."""
 
-from collections import UserDict, UserList, deque
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from .._array import RealArray, _residency
-from .._core import FLOAT32, state, warn
+from .._core import FLOAT32, is_float, state, tree, warn
 from .._ops import asarray, dtype_on, empty
 from .._runtime import CacheStats, LayerCache, cache_stats, self_guarding
 from ..banks import HOST, Device, find_bank
 from ._loading import IncompatibleKeys, load
 
-_CONTAINERS = (tuple, list, dict, set, frozenset, deque, UserDict, UserList)
 _ITEMS_SEARCHED = 32  # For stray layers, so that a vocabulary does not slow parameters() down.
 
 
@@ -226,7 +223,8 @@ class Module:
     def _arrays(self) -> list[RealArray]:
         """Every array that an attribute holds, however deep in modules and containers."""
         self._warn_of_strays()
-        return [x for x in _contents(self, (Module, *_CONTAINERS)) if isinstance(x, RealArray)]
+        found = tree.walk(self, _members_of)
+        return list({id(x): x for x in found if isinstance(x, RealArray)}.values())
 
     @self_guarding  # What it reads decides no result.
     def _warn_of_strays(self) -> None:
@@ -234,7 +232,11 @@ class Module:
         modules = [module for _, module in self._walk("")]
         for module in modules:
             for name, value in vars(module).items():
-                if isinstance(value, _CONTAINERS) and value and _has_strays(value, modules):
+                if (
+                    not isinstance(value, Module)
+                    and tree.members(value)
+                    and _has_strays(value, modules)
+                ):
                     warn(
                         f"{type(module).__name__}.{name} holds layers or parameters in a plain "
                         f"{type(value).__name__}, so they are neither trained nor saved. Put "
@@ -265,8 +267,8 @@ class Module:
 
     def astype(self, dtype: Any) -> Self:
         """Convert the float parameters and buffers, in place. Make the optimizer afterwards."""
-        arrays = [x for x in (*self.parameters(), *self.buffers()) if x.dtype.kind == "f"]
-        if any(dtype_on(x._bank, dtype).kind != "f" for x in arrays):
+        arrays = [x for x in (*self.parameters(), *self.buffers()) if is_float(x.dtype)]
+        if any(not is_float(dtype_on(x._bank, dtype)) for x in arrays):
             raise TypeError(f"astype: a module's parameters are floats, not {dtype!r}.")
         converted = [
             (x, x.detach().astype(dtype), None if x.grad is None else x.grad.astype(dtype))
@@ -333,29 +335,20 @@ class Module:
         return f"{type(self).__name__}(\n  {body}\n)"
 
 
-def _contents(root: object, opened: tuple[type, ...], most: int | None = None) -> list[Any]:
-    """The arrays and modules inside objects of the `opened` kinds, among `most` items of each."""
-    found, seen = [], set()
-    pending: list[Any] = [root]
-    for value in pending:
-        if isinstance(value, (RealArray, Module, *opened)) and id(value) not in seen:
-            seen.add(id(value))
-            if isinstance(value, (RealArray, Module)):
-                found.append(value)
-            if isinstance(value, opened):
-                members: Any = vars(value) if isinstance(value, Module) else value
-                pending += islice(members.values() if hasattr(members, "values") else members, most)
-    return found
+def _members_of(value: object) -> Iterable[object] | None:
+    return vars(value).values() if isinstance(value, Module) else tree.members(value)
 
 
 def _has_strays(container: object, modules: list[Module]) -> bool:
     """Whether a container has a parameter that none of these modules has."""
     held: list[object] = []
-    for x in _contents(container, _CONTAINERS, _ITEMS_SEARCHED):
-        members = x._members(_parameters_of, "", True) if isinstance(x, Module) else [("", x)]
-        held += [member for _, member in members]
+    for x in tree.walk(container, most=_ITEMS_SEARCHED):
+        if isinstance(x, Module):
+            held += [member for _, member in x._members(_parameters_of, "", True)]
+        elif isinstance(x, Parameter):
+            held.append(x)
     known = {id(p) for module in modules for _, p in module._own(Parameter)} if held else set()
-    return any(isinstance(x, Parameter) and id(x) not in known for x in held)
+    return any(id(x) not in known for x in held)
 
 
 def _parameters_of(module: Module) -> list[tuple[str, Any]]:

@@ -13,6 +13,7 @@ from .._core import (
     axis_order,
     computed_as,
     functions as fn,
+    is_float,
     reshaped,
 )
 from .._ops import operand
@@ -24,7 +25,7 @@ _SPATIAL_AXES = {1: "length", 2: "height, width"}
 def float_input(name: str, x: Any) -> RealArray:
     """`x` as an array, which must hold floats."""
     x = operand(x)
-    if x._layout.dtype.kind != "f":
+    if not is_float(x._layout.dtype):
         raise TypeError(
             f"{name}: the input is {x.dtype}, but floats are needed. "
             "Convert it with .astype(ka.float32)."

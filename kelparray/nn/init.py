@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray, fused
-from .._core import DType, functions as fn
+from .._core import DType, functions as fn, is_float
 from .._ops import asarray
 from ..random import _stream
+from ..special import inverse_erf
 
 __all__ = [
     "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",
@@ -35,7 +36,7 @@ def _writable(tensor: RealArray) -> RealArray:
 
 def _floats(tensor: RealArray) -> RealArray:
     target = _writable(tensor)
-    if target.dtype.kind != "f":
+    if not is_float(target.dtype):
         raise TypeError(f"nn.init draws floats, but the array is {target.dtype}.")
     return target
 
@@ -53,23 +54,12 @@ def _normal(mean: Any, std: Any, *keys: Any) -> Any:
     return mean + std * radius * fn.cos(2 * math.pi * _stream.uniform(*second))
 
 
-def _inverse_erf(value: Any) -> Any:
-    """Winitzki's approximation, refined by Newton's method."""
-    logarithm = fn.log((1 - value) * (1 + value))
-    middle = 2 / (math.pi * 0.147) + logarithm / 2
-    square = fn.sqrt(middle * middle - logarithm / 0.147) - middle
-    x = fn.copysign(fn.sqrt(fn.relu(square)), value)
-    for _ in range(2):
-        x = x - (fn.erf(x) - value) * fn.exp(x * x) * (math.sqrt(math.pi) / 2)
-    return x
-
-
 @fused
 def _truncated(*args: Any) -> Any:
     mean, scale, low, span, least, most, *key = args
     inside = 1 - 2.0**-24
     share = fn.minimum(fn.maximum(low + span * _stream.uniform(*key), -inside), inside)
-    return fn.minimum(fn.maximum(mean + scale * _inverse_erf(share), least), most)
+    return fn.minimum(fn.maximum(mean + scale * inverse_erf(share), least), most)
 
 
 @fused

@@ -9,8 +9,8 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import Fused, RealArray, _residency, enable_grad
-from .._core import computed_as, state as modes
-from .._runtime import Touches, guard, live, self_guarding, watch
+from .._core import Touches, computed_as, state as modes
+from .._runtime import guard, live, self_guarding, watch
 from ._optimizer import Group, Optimizer
 
 
@@ -63,7 +63,7 @@ class FusedOptimizer(Optimizer):
     @self_guarding
     def _update(self) -> None:
         touches = None
-        if modes.recorder is not None:
+        if modes.listener.recording:
             # Before any state is made: a recording that fills new state must never be replayed.
             self._guard()
             touches = Touches(self, [*self.param_groups, *self.state.values()], ("step",))

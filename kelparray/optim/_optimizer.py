@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray
+from .._core import is_float
 from .._runtime import transfer
 from ._state import State
 
@@ -65,7 +66,7 @@ class Optimizer:
         seen = {id(p) for other in self.param_groups for p in other["params"]}
         for index, parameter in enumerate(params):
             which = f"{self._name}: parameter {index} of group {len(self.param_groups)}"
-            if not isinstance(parameter, RealArray) or parameter.dtype.kind != "f":
+            if not isinstance(parameter, RealArray) or not is_float(parameter.dtype):
                 kind = getattr(parameter, "dtype", "")
                 raise TypeError(
                     f"{which} must be a float RealArray, not {type(parameter).__name__} {kind}."
@@ -159,7 +160,7 @@ class Optimizer:
         return []
 
     def _state_dtype(self, parameter: RealArray, saved: Any) -> Any:
-        return parameter.dtype if saved.dtype.kind == "f" else saved.dtype
+        return parameter.dtype if is_float(saved.dtype) else saved.dtype
 
     def _load(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a state that fits. All memory is taken before the first write."""

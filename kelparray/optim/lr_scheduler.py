@@ -9,7 +9,8 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._runtime import Touches, live, self_guarding
+from .._core import Touches
+from .._runtime import live, self_guarding
 from ._optimizer import Optimizer
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "LinearLR", "OneCycleLR", "StepLR"]

@@ -1,11 +1,11 @@
 """Flat buckets, so that many arrays cross between devices in one transfer."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._array import RealArray, fused, new_array
+from .._array import Fused, RealArray, identity, new_array
 from .._core import ALIGNMENT, DType, Layout, computed_as, dense_layout, layout_like
 from .._runtime import View, copy, transfer
 from ..banks import Bank
@@ -82,9 +82,7 @@ def gradient_buckets(arrays: Sequence[RealArray], limit: int) -> list[Bucket]:
     return fill_buckets(arrays, reversed(numbers), limit, summed=True)
 
 
-@fused
-def _convert(x: Any) -> Any:
-    return x
+_convert = Fused(identity, "convert")
 
 
 def assign(source: RealArray, target: RealArray) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray
+from .._core import is_complex, is_float, is_numeric
 from ._world import refuse_in_capture, world
 
 
@@ -20,7 +21,7 @@ def total(values: Any) -> Any:
     refuse_in_capture("total")
     items = [x if isinstance(x, int) else _on_host("total", x) for x in _listed(values)]
     shapes = list(dict.fromkeys(np.shape(x) if isinstance(x, np.ndarray) else () for x in items))
-    if any(isinstance(x, np.ndarray) and x.dtype.kind == "c" for x in items):
+    if any(isinstance(x, np.ndarray) and is_complex(x.dtype) for x in items):
         raise TypeError("total adds real numbers. Pass the real and imaginary parts separately.")
     numbers = [] if any(shapes) else [x if isinstance(x, int) else x.item() for x in items]
     everyone = world().gather("adding up a total", [shapes, numbers])
@@ -51,7 +52,7 @@ def _listed(values: Any) -> list[Any]:
 def _on_host(caller: str, value: Any) -> np.ndarray:
     if isinstance(value, (RealArray, np.ndarray, np.generic, int, float, complex)):
         array = value.numpy() if isinstance(value, RealArray) else np.asarray(value)
-        if array.dtype.kind in "biufc":
+        if is_numeric(array.dtype):
             return array
     raise TypeError(
         f"{caller} takes a number, an array of numbers or a list of these, "
@@ -69,7 +70,7 @@ def _exact_sum(numbers: list[Any]) -> int | float:
 
 
 def _wide_sum(arrays: list[Any]) -> np.ndarray:
-    whole = all(array.dtype.kind != "f" for array in arrays)
+    whole = all(not is_float(array.dtype) for array in arrays)
     result = np.zeros(arrays[0].shape, np.int64 if whole else np.float64)
     for array in arrays:
         result += array.astype(result.dtype)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from .._array import RealArray
-from .._core import CaptureError, ResidencyError, state
+from .._core import CaptureError, ResidencyError, is_float, state
 from .._runtime import View, guard, host_call
 from ..banks import Bank
 from ..nn import Module, _BatchNorm
@@ -183,12 +183,12 @@ class Reducer:
 
     def _statistics(self) -> list[RealArray]:
         layers = [layer for layer in self._module.modules() if isinstance(layer, _BatchNorm)]
-        return [x for layer in layers for x in layer.buffers() if x.dtype.kind == "f"]
+        return [x for layer in layers for x in layer.buffers() if is_float(x.dtype)]
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """The body of `no_sync`. A block inside a captured function is part of its recording."""
-        where = "outside" if state.recorder is None else "recorded"
+        where = "recorded" if state.listener.recording else "outside"
         self._pauses[where] += 1
         try:
             yield

@@ -7,22 +7,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._array import RealArray, _rebuild, new_array
-from .._core import ResidencyError, layout_like, state
+from .._core import ResidencyError, layout_like, state, tree
 from .._runtime import View, check_dtype, host_call
 from ..banks import Bank
 from ..nn import Module, Parameter
 from ._buckets import Bucket, Staging, assign, download, fill_buckets, upload
 
-_CONTAINERS = (list, tuple, dict)
 
-
-def _contents(value: Any) -> list[Any]:
-    """A value, and all that containers in it hold."""
-    found = [value]
-    if isinstance(value, _CONTAINERS):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            found += _contents(item)
-    return found
+def _contents(value: object) -> list[object]:
+    """A value, and all that containers in it hold, with their keys."""
+    found = list(tree.walk(value))
+    return found + [key for table in found if isinstance(table, dict) for key in table]
 
 
 def _identical(a: Sequence[Any], b: Sequence[Any]) -> bool:
@@ -78,7 +73,9 @@ class Replicas:
         self._seen: dict[int, dict[str, list[Any]]] = {}  # Each module's attributes, as mirrored.
         self._twins: dict[int, Twins] = {}
         self._buckets: list[Bucket] = []
-        self._recorder: Callable[[], Any] | None = None  # The capture that saw the last sending.
+        self._recorder: Callable[[], object] | None = (
+            None  # The listener that saw the last sending.
+        )
         self._staging = Staging()
         self._outdated = False
         self.arrays: list[Twins] = []
@@ -121,7 +118,7 @@ class Replicas:
         for name, value in attributes.items():
             before = seen.get(name)
             same = before is not None and before[0] is value
-            if same and isinstance(value, _CONTAINERS):
+            if same and tree.members(value) is not None:
                 same = _identical(seen[name], _contents(value))
             if not same:
                 names.append(name)
@@ -157,13 +154,20 @@ class Replicas:
 
     def _copies_of(self, original: Module) -> list[Module]:
         if id(original) not in self._modules:
-            copies = [Module.__new__(type(original)) for _ in self._banks]
+            copies = [Module.__new__(original.__class__) for _ in self._banks]
             self._modules[id(original)] = original, copies
             self._mirror(original, copies)
         return self._modules[id(original)][1]
 
     def _translated(self, value: Any, number: int) -> Any:
         """What replica `number` has in place of one of the original's values."""
+        if tree.is_record(value) and not any(
+            isinstance(x, (Module, RealArray)) for x in tree.walk(value)
+        ):
+            return self._counterpart(value, number)  # Settings are shared.
+        return tree.mapped(lambda leaf: self._counterpart(leaf, number), value)
+
+    def _counterpart(self, value: object, number: int) -> object:
         if isinstance(value, Module):
             return self._copies_of(value)[number]
         if isinstance(value, RealArray):
@@ -172,14 +176,6 @@ class Replicas:
             return self._twins[id(value)].copies[number]
         if isinstance(value, types.MethodType) and isinstance(value.__self__, Module):
             return types.MethodType(value.__func__, self._copies_of(value.__self__)[number])
-        if isinstance(value, dict):
-            twin = value.copy()
-            for key, item in value.items():
-                twin[key] = self._translated(item, number)
-            return twin
-        if type(value) in _CONTAINERS or (isinstance(value, tuple) and hasattr(value, "_make")):
-            items = [self._translated(item, number) for item in value]
-            return getattr(value, "_make", type(value))(items)
         return value
 
     def _forget_unused(self) -> None:
@@ -196,10 +192,10 @@ class Replicas:
 
     def send_values(self) -> None:
         """Copy what has been written since the last call. Replays of a capture copy everything."""
-        recorder, before = state.recorder, self._recorder
+        recorder, before = state.listener, self._recorder
         # A recording may rely only on what it has sent itself.
-        trusted = recorder is None or (before is not None and before() is recorder)
-        self._recorder = None if recorder is None else weakref.ref(recorder)
+        trusted = not recorder.recording or (before is not None and before() is recorder)
+        self._recorder = weakref.ref(recorder)
         for bucket in self._buckets:
             stale, unchanged = [], []
             for slot in bucket.slots:

@@ -300,8 +300,8 @@ def barrier() -> None:
 
 def refuse_in_capture(name: str) -> None:
     """Raise inside a captured function, whose replays would leave a collective out."""
-    if state.recorder is not None:
+    if state.listener.recording:
         raise CaptureError(
-            f"{name} cannot run inside the captured function {state.recorder.name}, because "
+            f"{name} cannot run inside the captured function {state.listener.name}, because "
             "replays would leave it out. Call it afterwards."
         )

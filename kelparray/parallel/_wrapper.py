@@ -43,7 +43,7 @@ class Wrapper(Module):
 
     def _watch(self) -> None:
         """`capture` does not follow this package, so it is told of all that the model has."""
-        if state.recorder is not None:
+        if state.listener.recording:
             watch(self, *self.module.modules())
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -124,7 +124,7 @@ class Wrapper(Module):
                 "with split=True and the same devices."
             )
         for number, (part, bank) in enumerate(zip(parts, banks, strict=True)):
-            arrays = arrays_in(part)
+            arrays = tree.found(RealArray, part)
             if not any(x.ndim for x in arrays):
                 raise TypeError(
                     f"{name}: part {number} of the batch has no kelparray array with a first axis "
@@ -138,16 +138,9 @@ class Wrapper(Module):
         return [tuple(part) if isinstance(part, (tuple, list)) else (part,) for part in parts]
 
 
-def arrays_in(value: Any) -> list[RealArray]:
-    """The arrays in nested tuples, lists and dictionaries."""
-    leaves: list[Any] = []
-    tree.flatten(value, leaves)
-    return [leaf for leaf in leaves if isinstance(leaf, RealArray)]
-
-
 def samples_in(value: Any) -> int | None:
     """The length of the first array that has one."""
-    return next((len(x) for x in arrays_in(value) if x.ndim), None)
+    return next((len(x) for x in tree.found(RealArray, value) if x.ndim), None)
 
 
 def checked_loss(loss: Any) -> RealArray:

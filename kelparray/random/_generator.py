@@ -19,6 +19,11 @@ from .._core import (
     as_shape,
     broadcast_shape,
     computed_as,
+    is_bool,
+    is_float,
+    is_integer,
+    is_real,
+    is_whole,
     state,
 )
 from .._ops import dtype_on, searchsorted
@@ -151,13 +156,13 @@ class Generator:
     ) -> RealArray:
         """Integers from `low` up to `high`, which `endpoint` includes; or from 0 up to `low`."""
         bank, dtype = self._bank("integers", low, high), as_dtype(dtype)
-        if dtype.kind not in "biu":
+        if not is_whole(dtype):
             raise TypeError(f"integers: dtype must be an integer or bool, not {dtype}.")
         given = (0, low) if high is None else (low, high)
         low, high = _together([_whole(bound) for bound in given], bank)
         if size is not None and not math.prod(as_shape(size)):
             return xp.empty(size, dtype, device=bank.device)
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        least, most = (0, 1) if is_bool(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not (_within(low, least, most) and _within(high, least, most + (not endpoint))):
             raise ValueError(f"integers: a bound is out of range for {dtype}{_of(low, high)}.")
         bounds = [np.uint64(v % 2**64) if isinstance(v, int) else v for v in (low, high)]
@@ -274,7 +279,7 @@ def default_rng(seed: Any = None, device: Any = None) -> Generator:
 
 def _float_dtype(name: str, bank: Bank, dtype: Any) -> DType:
     dtype = dtype_on(bank, dtype)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise TypeError(f"{name}: dtype must be float16, float32 or float64, not {dtype}.")
     return dtype
 
@@ -282,10 +287,10 @@ def _float_dtype(name: str, bank: Bank, dtype: Any) -> DType:
 def _real(name: str, value: Any, bank: Bank) -> Any:
     """A parameter as a Python float, a float NumPy array that `bank` can hold, or a RealArray."""
     array = value if isinstance(value, RealArray) else np.asarray(value)
-    if array.dtype.kind not in "biuf" and not isinstance(value, int):
+    if not is_real(array.dtype) and not isinstance(value, int):
         raise TypeError(f"{name}: the parameters must be real numbers, not {array.dtype}.")
     if isinstance(array, RealArray):
-        return array if array.dtype.kind == "f" else array.astype(dtype_on(bank, None))
+        return array if is_float(array.dtype) else array.astype(dtype_on(bank, None))
     return array.astype(dtype_on(bank, None)) if array.ndim else float(value)
 
 
@@ -295,7 +300,7 @@ def _whole(bound: Any) -> Any:
         if np.ndim(bound) == 0:
             return int(bound)
         bound = np.asarray(bound)
-    return bound if bound.dtype.kind in "iu" else bound.astype(INT64)
+    return bound if is_integer(bound.dtype) else bound.astype(INT64)
 
 
 def _placed(value: Any, bank: Bank) -> Any:
@@ -314,7 +319,7 @@ def _holds(condition: Any) -> bool:
     """Whether a check passes everywhere. On a device that is a wait, which `capture` leaves out."""
     if not isinstance(condition, RealArray):
         return bool(np.all(condition))
-    return state.recorder is not None or bool(transfer.read(condition.all(), size_word=True))
+    return state.listener.recording or bool(transfer.read(condition.all(), size_word=True))
 
 
 def _within(value: Any, least: int, most: int) -> bool:
@@ -337,11 +342,11 @@ def _of(*values: Any) -> str:
 def _weights(p: Any, length: int, needed: int, bank: Bank) -> RealArray:
     """Checked probabilities as integers on `bank`. Those given on the host are converted there."""
     values: Any = p.detach() if isinstance(p, RealArray) else np.asarray(p)
-    if values.dtype.kind not in "biuf":
+    if not is_real(values.dtype):
         raise TypeError(f"choice: p must be real numbers, not {values.dtype}.")
     if values.shape != (length,):
         raise ValueError(f"choice: p has shape {values.shape}, but a has {length} entries.")
-    slack = math.sqrt(np.finfo(values.dtype if values.dtype.kind == "f" else float).eps)
+    slack = math.sqrt(np.finfo(values.dtype if is_float(values.dtype) else float).eps)
     if not _holds(values >= 0):
         raise ValueError("choice: p has an entry that is negative or NaN.")
     if not _holds(abs(values.sum() - 1) <= slack):

@@ -10,7 +10,7 @@ from ._distributions import chdtr, chdtrc, fdtr, fdtrc, stdtr
 from ._elementary import entr, expit, logit, xlog1py
 from ._gamma import gammaln, multigammaln, polygamma, psi, zeta
 from ._incomplete import betainc, betaincc, gammainc, gammaincc
-from ._normal import erfc, erfinv, log_ndtr, ndtr, ndtri
+from ._normal import erfc, erfinv, inverse_erf as inverse_erf, log_ndtr, ndtr, ndtri
 
 __all__ = [
     "betainc",

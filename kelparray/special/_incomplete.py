@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray, fused, fused_reduce
-from .._core import functions as fn
+from .._core import functions as fn, is_complex, is_float
 from .._ops import dtype_on, operands
 from .._runtime import transfer
 from ._gamma import stirling_error
@@ -62,10 +62,10 @@ def widened(name: str, *values: Any) -> tuple[Any, list[RealArray]]:
     """The result's dtype, and the arguments as arrays of the device's widest float."""
     arrays = operands(*values)
     dtype = np.result_type(*(getattr(value, "dtype", value) for value in values))
-    if dtype.kind == "c":
+    if is_complex(dtype):
         raise TypeError(f"{name} takes real numbers, not {dtype}.")
     wide = dtype_on(arrays[0]._bank, None)
-    dtype = dtype_on(arrays[0]._bank, None, dtype) if dtype.kind == "f" else wide
+    dtype = dtype_on(arrays[0]._bank, None, dtype) if is_float(dtype) else wide
     return dtype, [x.astype(wide, copy=False) for x in arrays]
 
 

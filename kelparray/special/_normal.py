@@ -56,9 +56,14 @@ def erfc(x: Any, /) -> RealArray:
     return evaluate("erfc", _erfc, (x,), lambda y, x: xp.exp(-x * x) * (-2 / _ROOT_PI))
 
 
+def inverse_erf(y: Any) -> Any:
+    """The expression for `erfinv`, in the precision of `y`."""
+    return fn.copysign(_inverse(abs(y), 1 - abs(y)), y)
+
+
 @in_double
 def _erfinv(y: Any) -> Any:
-    return fn.copysign(_inverse(abs(y), 1 - abs(y)), y)
+    return inverse_erf(y)
 
 
 def erfinv(y: Any, /) -> RealArray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._array import NUMBER_TYPES, Fused, RealArray, needs_grad, record
-from .._core import FLOAT64, common_dtype
+from .._core import FLOAT64, common_dtype, is_complex, is_float
 from .._ops import operand
 
 
@@ -17,10 +17,10 @@ def in_double(body: Callable[..., Any]) -> Fused:
     @functools.wraps(body)
     def widened(*args: Any, **options: Any) -> Any:
         dtype = common_dtype(*args)
-        if dtype.kind == "c":
+        if is_complex(dtype):
             raise TypeError(f"{body.__name__.lstrip('_')} takes real numbers, not {dtype}.")
         result = body(*(arg.astype(FLOAT64) for arg in args), **options)
-        return result.astype(dtype if dtype.kind == "f" else FLOAT64)
+        return result.astype(dtype if is_float(dtype) else FLOAT64)
 
     return Fused(widened)
 

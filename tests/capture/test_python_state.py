@@ -144,7 +144,7 @@ def values_behind_super_and_special_methods(capture):
     yield from around(lambda: setattr(settings, "scale", 3.0), capture(lambda: layer(x)))
 
 
-@falls_back("What changes is deque.-1.")
+@program
 def a_deque_argument(capture):
     frames, step = collections.deque([array(0)], 2), capture(lambda frames: frames[-1] * 2)
     for value in range(4):

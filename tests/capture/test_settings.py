@@ -168,7 +168,7 @@ ATTRIBUTE_READS = [
     lambda s: [x.k for x in (s, s)][1],
     lambda s: sum(x.k for x in [s]),
     lambda s: next(map(identity, [s])).k,
-    lambda s: max([s], key=id).k,
+    lambda s: max([s], key=callable).k,
     lambda s: (lambda *a, **b: b["s"].k)(s=s),
     lambda s: (lambda *a: a[0].k)(*[s]),
     lambda s: functools.partial(identity, s)().k,

@@ -8,7 +8,7 @@ from capture_helpers import array, counted
 
 import kelparray as ka
 from kelparray import nn
-from kelparray._capture.function import RECORDINGS_KEPT
+from kelparray._capture.recordings import RECORDINGS_KEPT
 
 
 def warning_of(function, values):
@@ -70,7 +70,7 @@ def test_useless_recordings_become_rare_and_replay_comes_back(monkeypatch):
     with pytest.warns(RuntimeWarning, match="settings.k.*0-d array"):
         for settings.k in range(2000):
             assert step(array(1)).item() == settings.k
-    assert len(recorded) < 40 and sum(map(len, step._recordings.values())) <= RECORDINGS_KEPT
+    assert len(recorded) < 40 and sum(map(len, step._recordings.kept.values())) <= RECORDINGS_KEPT
     for _ in range(600):
         step(array(1))
     assert len(runs) < 2300

@@ -5,7 +5,8 @@
 the call into one of `guards`, and `kinds` says which objects and code can be watched at all.
 """
 
+from .calls import Calls as Calls
 from .guards import Change as Change
-from .kinds import is_plain as is_plain
+from .kinds import is_our_class as is_our_class, is_plain as is_plain
 from .reads import LARGEST_COMPARED as LARGEST_COMPARED, WHOLE as WHOLE
 from .tracer import Tracer as Tracer

@@ -18,7 +18,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._array import RealArray
-from .kinds import Holds, holds, is_a, is_plain, makes_generator, native_base, objection_to_state
+from ..._core import is_numeric
+from .kinds import (
+    Holds,
+    holds,
+    is_a,
+    is_our_class,
+    is_plain,
+    makes_generator,
+    native_base,
+    objection_to_state,
+)
 from .reads import MISSING, Reads
 
 
@@ -62,9 +72,9 @@ class Calls:
 
     def __init__(self, reads: Reads) -> None:
         self._reads = reads
-        blind = (isinstance, issubclass, callable, id)
         self._builtins: dict[int, Callable[..., object]] = {
-            **dict.fromkeys(map(id, blind), lambda *arguments: UNKNOWN),
+            **dict.fromkeys(map(id, (isinstance, issubclass, callable)), self._classified),
+            id(id): self._identity,
             **dict.fromkeys(map(id, (iter, reversed, list, tuple)), self._copied),
             **dict.fromkeys(map(id, (enumerate, zip)), self._paired),
             id(getattr): self._get_named,
@@ -95,6 +105,20 @@ class Calls:
                 return function(*operands)
         return UNKNOWN
 
+    def _classified(self, value: Any = UNKNOWN, *kinds: Any) -> Partial:
+        reads = self._reads
+        if is_plain(value):
+            self.escape(value)
+        reads.class_of(value)
+        protocols = any(is_a(kind, type) and getattr(kind, "_is_protocol", 0) for kind in kinds)
+        if protocols and reads.is_outside(value):
+            reads.names(value)
+        return UNKNOWN
+
+    def _identity(self, value: object = UNKNOWN) -> Partial:
+        self._reads.identify(None if type(value) is Partial else value)
+        return UNKNOWN
+
     def _thread(self) -> object:
         return self._reads.read(threading, "thread", threading.get_ident, "the calling thread")
 
@@ -109,8 +133,10 @@ class Calls:
             return UNKNOWN
         if type(owner) is super:
             return self._inherited(owner, name)
-        if is_a(owner, RealArray) and type(owner).__module__.startswith("kelparray"):
+        if is_a(owner, RealArray) and is_our_class(type(owner)):
             return UNKNOWN
+        if name in ("__globals__", "__closure__"):
+            reads.attribute_of_any(name)
         if holds(owner) is Holds.SECRETS:
             if name == "seed":
                 reads.refuse(objection_to_state(owner, f"{reads.label(owner)}.seed"))
@@ -161,17 +187,15 @@ class Calls:
             return self._type(owner)
         if name == "__dict__" and (own := reads.attributes(owner)) is not None:
             return own
-        if name in _NAMES or (name in _ARRAY_FACTS and is_a(owner, np.ndarray)):
-            get = partial(member.__get__, owner)
-            if not reads.is_outside(owner):
-                return get()
-            return reads.read(owner, ("computed", name), get, f"{reads.label(owner)}.{name}")
-        if holds(owner) is Holds.CODE:
+        get, outside = partial(member.__get__, owner), reads.is_outside(owner)
+        is_array = is_a(owner, np.ndarray)
+        if name in _NAMES or (is_array and name in _ARRAY_FACTS):
+            label = f"{reads.label(owner)}.{name}"
+            return reads.read(owner, ("computed", name), get, label) if outside else get()
+        if name == "__dict__":
             reads.expose(owner)
-            reads.attribute_of_any(name)
-            value = member.__get__(owner)
-            reads.reach(value, name)
-            return self.escape(value)
+        elif outside and (holds(owner) is Holds.CODE or name == "base"):
+            self.escape(reads.read(owner, ("computed", name), get, f"{reads.label(owner)}.{name}"))
         return self.escape(owner)
 
     def _super(self, *arguments: Any) -> object:
@@ -338,7 +362,7 @@ class Calls:
     def _element(self, array: np.ndarray, key: Any) -> object:
         """Part of a NumPy array. Only that part is guarded, however large the whole."""
         indices = key if type(key) is tuple else (key,)
-        if array.dtype.kind not in "biufc" or len(indices) != array.ndim:
+        if not is_numeric(array.dtype) or len(indices) != array.ndim:
             return MISSING
         if not all(
             type(i) is int and -n <= i < n for i, n in zip(indices, array.shape, strict=True)

@@ -88,6 +88,10 @@ class Guards:
             self._values[number] = now  # An equal number: `hold` is quick again.
         return None
 
+    def first_value(self, key: Key, default: object) -> object:
+        """What a guard read when it was made, if there is such a guard."""
+        return self._notes[self.numbers[key]].value if key in self.numbers else default
+
     def note(self, number: int) -> Change:
         """What one guard is about."""
         return self._notes[number]

@@ -38,6 +38,16 @@ def is_plain(value: object) -> bool:
     )
 
 
+def is_our_class(kind: type) -> bool:
+    """Whether a class is this library's own."""
+    return _family(kind.__module__) == "kelparray"
+
+
+def is_numpy_class(kind: type) -> bool:
+    """Whether a class is one of NumPy's that are written in Python, which is not followed."""
+    return not is_native(kind) and _family(kind.__module__) == "numpy"
+
+
 def is_native(kind: type) -> bool:
     """Whether a class is written in C, and so may have state that is no attribute."""
     heap, immutable, uncallable = 1 << 9, 1 << 8, 1 << 7
@@ -90,7 +100,7 @@ _HOLDS: dict[Holds, tuple[type, ...]] = {
     ),
 }
 # Classes that would be slow to import just to name them.
-_CONSTANTS = {"Decimal", "_tuplegetter", "Scanner"}
+_CONSTANTS = {"_lru_list_elem", "_tuplegetter", "Scanner"}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -108,7 +118,7 @@ def holds(value: object) -> Holds:
 # Compiled modules whose functions depend on their arguments alone, without leading underscores.
 _PURE_MODULES = {
     *("abc", "array", "ast", "binascii", "bisect", "builtins", "cmath", "codecs", "collections"),
-    *("contextvars", "decimal", "functools", "heapq", "itertools", "json", "math", "numpy"),
+    *("contextvars", "functools", "heapq", "itertools", "json", "math", "numpy"),
     *("operator", "re", "sre", "statistics", "string", "struct", "types", "typing"),
     *("unicodedata", "warnings", "weakref", "zlib"),
 }
@@ -136,6 +146,10 @@ _BY_MODULE = {
     **dict.fromkeys(("time", "datetime"), _CLOCK),
     **dict.fromkeys(("io", "posix", "nt", "mmap"), _FILES),
 }
+_BY_NAME = {
+    "urandom": _HOST_RANDOM,
+    "_getframe": "logs, or looks at the call stack ({}). Do that outside the function",
+}
 _UNKNOWN = "uses {}, whose state cannot be watched. Use it outside, and pass in what it gives"
 
 
@@ -152,7 +166,7 @@ def objection_to_code(module: object, name: str) -> str | None:
         return _FILES.format(f"numpy.{name}")
     if name in _PURE_FUNCTIONS or (family in _PURE_MODULES and name not in _IMPURE_BUILTINS):
         return None
-    reason = _HOST_RANDOM if name == "urandom" else _BY_MODULE.get(family, _UNKNOWN)
+    reason = _BY_NAME.get(name) or _BY_MODULE.get(family, _UNKNOWN)
     return reason.format(f"{family}.{name}")
 
 
@@ -173,7 +187,8 @@ def objection_to_state(value: object, label: str) -> str:
     # Cython's functions are instances of a class of its own.
     module = getattr(value, "__module__", "") if "cython" in kind.__name__ else kind.__module__
     reason = _BY_MODULE.get(_family(module))
-    return (reason or (ITERATOR if hasattr(kind, "__next__") else _UNKNOWN)).format(label)
+    iterates = hasattr(kind, "__next__") and kind not in weakref.ProxyTypes
+    return (reason or (ITERATOR if iterates else _UNKNOWN)).format(label)
 
 
 class Role(enum.Enum):
@@ -192,14 +207,22 @@ _OUR_ROLES = {
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 _SEALED_MODULES = {
-    *("abc", "random", "warnings", "_py_warnings", "_frozen_importlib", "importlib._bootstrap")
+    *(
+        "abc",
+        "random",
+        "typing",
+        "warnings",
+        "_py_warnings",
+        "_frozen_importlib",
+        "importlib._bootstrap",
+    )
 }
 
 
 def role_of(code: types.CodeType, scope: Mapping[str, object]) -> Role:
     """The role of some code, given its globals."""
     file, module = code.co_filename, str(scope.get("__name__"))
-    if code in SELF_GUARDING or code.co_name == "__del__":  # That one runs on top of any frame.
+    if code in SELF_GUARDING:
         return Role.SEALED
     if is_ours(file) or (file == "<string>" and module.startswith("kelparray.")):
         area = module.partition(".")[2].partition(".")[0]

@@ -9,6 +9,7 @@ it is then guarded, and from there on it is *loose*: it may be behind any unknow
 import collections
 import contextvars
 import gc
+import operator
 import sys
 import threading
 import types
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from ..._array import RealArray, edge_of
+from ..._core import tree
 from .guards import Guards, all_same
 from .kinds import (
     ATTRIBUTE_READERS,
@@ -28,6 +30,8 @@ from .kinds import (
     holds,
     is_a,
     is_native,
+    is_numpy_class,
+    is_our_class,
     is_plain,
     native_base,
     objection_to_code,
@@ -48,6 +52,7 @@ class Reads:
         self.obstacle: str | None = None
         self.arrays: list[RealArray] = []  # Those that the call reached by name.
         self.python_numbers: set[int] = set()  # Ids of numbers that an array could not replace.
+        self.identified: set[int] | None = set()  # Ids of arrays that served as keys. None is any.
         self.known_code: dict[int, types.CodeType] = {}  # What followed code may call, by id.
         self._outside: dict[int, tuple[object, str]] = {}  # Held, so that their ids stay theirs.
         self._functions: dict[int, list[types.FunctionType]] = collections.defaultdict(list)
@@ -63,6 +68,13 @@ class Reads:
     def refuse(self, reason: str) -> None:
         """Note that the running line does something that no replay would."""
         self.obstacle = self.obstacle or f"{self.line()} {reason}"
+
+    def identify(self, value: object) -> None:
+        """Which object `value` is matters, and not only what it holds. None stands for any."""
+        if value is None:
+            self.identified = None
+        elif self.identified is not None:
+            self.identified.add(id(value))
 
     # Objects from before the call
 
@@ -105,6 +117,12 @@ class Reads:
         """Python calls some methods without any instruction naming them."""
         for base in kind.__mro__[1:]:
             self.reach(base, "")
+        if not is_native(kind) and not is_our_class(kind):
+            order, members, label = kind.__mro__, vars(kind), f"the class {self.label(kind)}"
+            count = len(members)  # A special method that is added would be called unseen.
+            self.guards.require(
+                (id(kind), "shape"), lambda: kind.__mro__ is order and len(members) == count, label
+            )
         for name, member in {} if is_native(kind) else dict(vars(kind)).items():
             parts = gc.get_referents(member) if holds(member) is Holds.PARTS else [member]
             for part in parts:
@@ -113,11 +131,11 @@ class Reads:
                     self._method_names[id(part.__code__)].add(name)
 
     def _reach_array(self, x: RealArray, label: str) -> None:
-        storage, edge, moves = x._storage, edge_of(x), x._storage.moves
+        storage, origin, moves = x._storage, _origin(x), x._storage.moves
         self.arrays.append(x)
         self.guards.require(
             (id(x), "array"),
-            lambda: x._storage is storage and storage.moves == moves and edge_of(x) is edge,
+            lambda: x._storage is storage and storage.moves == moves and _origin(x) is origin,
             f"the device, dtype or requires_grad of {label}",
         )
 
@@ -131,7 +149,10 @@ class Reads:
     def entry(self, table: Mapping[Any, object], key: Hashable, label: str) -> Any:
         """One item of an outside dictionary, or MISSING."""
         get = partial(dict.get, table) if isinstance(table, dict) else table.get
-        part = id(key) if is_a(key, RealArray) else key  # Comparing arrays gives an array.
+        part = key
+        if is_a(key, RealArray):
+            self.identify(key)
+            part = RealArray, id(key)  # Comparing arrays gives an array.
         return self.read(table, ("item", part), partial(get, key, MISSING), label)
 
     # Attributes
@@ -155,16 +176,34 @@ class Reads:
         """An object's own `__dict__`, if it has one."""
         own = own_attributes(owner)
         if own is not None and self.is_outside(owner):
-            label = f"{self.label(owner)}.__dict__"
+            label = f"an attribute of {self.label(owner)}"
             self.read(owner, "dict", partial(_getter(owner), owner, "__dict__"), label)
         return own
+
+    def class_of(self, owner: object) -> None:
+        """An object's class is looked at."""
+        kind = type(owner)
+        if self.is_outside(owner) and not is_native(kind) and not is_a(owner, RealArray):
+            self.read(owner, "class", partial(type, owner), f"the class of {self.label(owner)}")
+
+    def names(self, owner: Any) -> list[Mapping[str, object]]:
+        """Guard which attributes an outside object has, and give the tables that hold them."""
+        own = self.attributes(owner)
+        classes = {*type(owner).__mro__, *(owner.__mro__ if is_a(owner, type) else ())}
+        spaces: list[tuple[object, Mapping[str, object]]] = [] if own is None else [(own, own)]
+        spaces += [(kind, vars(kind)) for kind in classes if not is_native(kind)]
+        for holder, space in spaces:
+            if (id(holder), "names") not in self.guards.numbers:
+                same_names = partial(operator.eq, space.keys(), set(space))
+                label = f"the attributes of {self.label(owner)}"
+                self.guards.require((id(holder), "names"), same_names, label)
+        return [space for _, space in spaces]
 
     def attribute(self, owner: Any, name: str) -> tuple[Any, bool]:
         """An attribute as it is stored, or MISSING, and whether it is a member of the class."""
         kind, outside = type(owner), self.is_outside(owner)
         label = f"{self.label(owner)}.{name}"
-        if outside and not is_native(kind) and not is_a(owner, RealArray):
-            self.read(owner, "class", partial(type, owner), f"the class of {self.label(owner)}")
+        self.class_of(owner)
         member = self.of_class(kind, name)
         if type(member) is types.MemberDescriptorType:  # A slot.
             get = partial(_slot, member, owner)
@@ -188,16 +227,8 @@ class Reads:
         while self._searched[name] < len(self._loose):
             owner = self._loose[self._searched[name]]
             self._searched[name] += 1
-            own = self.attributes(owner)
-            spaces: list[tuple[object, Mapping[str, object]]] = [] if own is None else [(own, own)]
-            classes = {*type(owner).__mro__, *(owner.__mro__ if is_a(owner, type) else ())}
-            spaces += [(kind, vars(kind)) for kind in classes if not is_native(kind)]
-            if any(name in space for _, space in spaces):
+            if any(name in space for space in self.names(owner)):
                 self.escape(self.attribute(owner, name)[0])
-            else:  # One guard for all the names that it lacks.
-                for holder, space in spaces:
-                    label = f"the attributes of {self.label(owner)}"
-                    self.read(holder, "length", space.__len__, label)
 
     def expose(self, owner: Any) -> None:
         """Any attribute of `owner` may be read."""
@@ -229,22 +260,28 @@ class Reads:
         items = _items(container)
         if self.is_outside(container):
             label, key = self.label(container), (id(container), WHOLE)
+            first = items if key in self.guards.numbers else self._as_at_first(container, items)
             if key not in self.guards.numbers:
-                for item in items:
-                    self.reach(item, f"an item of {label}")
+                for item in first:
+                    self.reach(item, label if label.startswith("an ") else f"an item of {label}")
             if not is_a(container, (tuple, frozenset, slice)):
-                self.guards.require(key, lambda: all_same(_items(container), items), label)
+                self.guards.require(key, lambda: all_same(_items(container), first), label)
         return items
 
+    def _as_at_first(self, container: object, items: list[object]) -> list[object]:
+        """A dictionary's items before the call set some of them, as it may put those back."""
+        if not is_a(container, dict):
+            return items
+        keys, values = items[: len(items) // 2], items[len(items) // 2 :]
+        parts = [(id(container), ("item", key if type(key) is str else MISSING)) for key in keys]
+        return [*keys, *map(self.guards.first_value, parts, values)]
+
     def watch(self, owner: object) -> None:
-        """Guard an object's own attributes, and what lists, tuples and dictionaries there hold."""
+        """Guard an object's own attributes, and what the containers among them hold."""
         self.reach(owner, type(owner).__name__)
-        pending: list[object] = [self.attributes(owner)]
-        seen = set()
-        for value in pending:
-            if is_a(value, (list, tuple, dict)) and id(value) not in seen:
-                seen.add(id(value))
-                pending += self.items(value)
+        for value in tree.walk(self.attributes(owner)):
+            if tree.members(value) is not None:
+                self.items(value if holds(value) is Holds.ITEMS else self.attributes(value) or ())
 
     def _bytes(self, value: Any) -> None:
         label = self.label(value)
@@ -283,14 +320,13 @@ class Reads:
         if not is_native(value if is_a(value, type) else kind) or own_attributes(value) is not None:
             self._loose.append(value)
         # NumPy's classes are not followed, and a SimpleNamespace's methods are compiled.
-        unseen = not is_native(kind) and kind.__module__.startswith("numpy.")
-        if self._expose_all or unseen or is_a(value, types.SimpleNamespace):
+        if self._expose_all or is_numpy_class(kind) or is_a(value, types.SimpleNamespace):
             self.expose(value)
 
     def _release(self, value: Any) -> Iterable[object]:
         """Guard what compiled code can read of one value, and give what it can reach from there."""
         kind, outside, what = type(value), self.is_outside(value), holds(value)
-        if is_a(value, RealArray) and kind.__module__.startswith("kelparray"):
+        if is_a(value, RealArray) and is_our_class(kind):
             return ()
         if outside:
             self._escaped.add(id(value))
@@ -312,6 +348,12 @@ class Reads:
             is_variable = is_a(value, contextvars.ContextVar)
             get = partial(_variable if is_variable else weakref.ref.__call__, value)
             return [self.read(value, "target", get, self.label(value))]
+        if is_a(value, BaseException):
+            return [self.read(value, "args", partial(getattr, value, "args"), self.label(value))]
+        if is_a(value, np.ufunc):  # One from frompyfunc holds a function.
+            called = [x for x in gc.get_referents(value) if callable(x)]
+            self._reach_all(called, value)
+            return called
         if what is Holds.BYTES:
             self._bytes(value)
         elif what is Holds.SECRETS and value is not sys.stdout and value is not sys.stderr:
@@ -323,13 +365,18 @@ class Reads:
             self.reach(part, self.label(owner))
 
     def _parts(self, value: Any) -> list[object]:
+        is_cache = hasattr(type(value), "cache_info")
+
         def parts() -> list[object]:
             own = own_attributes(value)  # Read by name, as any attribute is.
-            return [x for x in gc.get_referents(value) if x is not own and x is not type(value)]
+            found = [x for x in gc.get_referents(value) if x is not own and x is not type(value)]
+            if is_cache:  # Others may add to its table.
+                return [y for x in found for y in (x.values() if type(x) is dict else [x])]
+            return found
 
         first = parts()
         self._reach_all(first, value)
-        if hasattr(type(value), "cache_info"):  # A cache changes its order as it is used.
+        if is_cache:
             held = set(map(id, first))
             self.guards.require(
                 (id(value), WHOLE),
@@ -357,6 +404,8 @@ class Reads:
                 module = native_base(owner).__module__
         if name in ATTRIBUTE_READERS:
             self.expose_all()
+        if name in ("id", "hash", "ReferenceType", "ref", "__hash__"):
+            self.identify(None)
         if reason := objection_to_code(module, name):
             self.refuse(reason)
         return () if is_a(owner, types.ModuleType) else (owner,)
@@ -412,6 +461,12 @@ class Reads:
             cell = (function.__closure__ or ())[index]
             if contents_of(cell) is value:
                 self.read(cell, "contents", partial(contents_of, cell), name)
+
+
+def _origin(x: RealArray) -> object:
+    """Where an array's gradient goes. A leaf that was frozen and thawed is as it was."""
+    edge = edge_of(x)
+    return edge and (not edge.node.parents or edge)
 
 
 def contents_of(cell: types.CellType) -> object:

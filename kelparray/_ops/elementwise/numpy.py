@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._array import RealArray, fused
-from ..._core import FLOAT16, common_dtype, functions as fn
+from ..._core import FLOAT16, common_dtype, functions as fn, is_complex, is_float
 from . import standard as elementwise
 from .primitives import KERNELS
 
@@ -39,14 +39,14 @@ def _as_real_float(name: str, *values: Any) -> list[Any]:
     """Symbols in the smallest float dtype that holds them all, as NumPy's float functions take."""
     floats = [v if v.weak else v.astype(np.result_type(v.dtype, FLOAT16)) for v in values]
     dtype = np.result_type(common_dtype(*floats), FLOAT16)
-    if dtype.kind == "c":
+    if is_complex(dtype):
         raise TypeError(f"{name} is not defined for {dtype}: it takes real numbers.")
     return [value.astype(dtype) for value in values]
 
 
 @fused
 def _angle(z: Any, *, deg: bool) -> Any:
-    radians = fn.atan2(fn.imag(z), fn.real(z)) if z.dtype.kind == "c" else fn.atan2(0, z)
+    radians = fn.atan2(fn.imag(z), fn.real(z)) if is_complex(z.dtype) else fn.atan2(0, z)
     return radians * (180 / math.pi) if deg else radians
 
 
@@ -131,7 +131,7 @@ def fmin(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
 @fused
 def _fmod(x1: Any, x2: Any) -> Any:
     rest = x1 % x2
-    if rest.dtype.kind == "f":
+    if is_float(rest.dtype):
         return fn.fmod(x1, x2)
     return fn.where((rest != 0) & ((rest < 0) != (x1 < 0)), rest - x2, rest)
 
@@ -181,9 +181,9 @@ def _nan_to_num(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
         bounded = fn.where(part == math.inf, high, fn.where(part == -math.inf, low, part))
         return fn.where(fn.isnan(part), nan.astype(part.dtype), bounded)
 
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return fn.make_complex(finite(fn.real(x)), finite(fn.imag(x)))
-    return finite(x) if x.dtype.kind == "f" else x
+    return finite(x) if is_float(x.dtype) else x
 
 
 def nan_to_num(

@@ -15,6 +15,9 @@ from ..._core import (
     Symbol,
     common_dtype,
     functions as fn,
+    is_complex,
+    is_integer,
+    kind_of,
     make_layout,
 )
 from ..creation import operand, zeros
@@ -30,7 +33,7 @@ def _square(x: Symbol) -> Symbol:
 
 
 def _conj(x: Symbol) -> Symbol:
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return fn.make_complex(fn.real(x), -fn.imag(x))
     return x.astype(np.int8) if x.dtype == BOOL else x
 
@@ -50,7 +53,7 @@ _BODIES: dict[str, Callable[..., Symbol]] = {
     "bitwise_left_shift": fn.left_shift,
     "bitwise_right_shift": fn.right_shift,
     "conj": _conj,
-    "expm1": lambda x: fn.complex_expm1(x) if x.dtype.kind == "c" else fn.expm1(x),
+    "expm1": lambda x: fn.complex_expm1(x) if is_complex(x.dtype) else fn.expm1(x),
     "greater": lambda a, b: a > b,
     "greater_equal": lambda a, b: a >= b,
     "logical_and": _logical(fn.bitwise_and),
@@ -74,7 +77,7 @@ _SIMPLE_POWERS: dict[float, Fused] = {
 
 def power(x1: Any, x2: Any, out: Any) -> RealArray:
     """`x1 ** x2`."""
-    kind = x1.dtype.kind if hasattr(x1, "dtype") else None
+    kind = kind_of(x1.dtype) if hasattr(x1, "dtype") else None
     if kind == "f" and type(x2) in (int, float) and x2 in _SIMPLE_POWERS:
         return _SIMPLE_POWERS[x2](x1, out=out)
     if kind in ("b", "i", "u") and isinstance(x2, (int, np.integer)) and x2 < 0:
@@ -91,7 +94,7 @@ def compare(name: str, x1: Any, x2: Any, out: Any) -> RealArray:
 
 
 def _comparable(value: Any, other: Any) -> Any:
-    if type(value) is int and isinstance(other, RealArray) and other.dtype.kind in "iu":
+    if type(value) is int and isinstance(other, RealArray) and is_integer(other.dtype):
         limits = np.iinfo(other.dtype)
         if not limits.min <= value <= limits.max:
             return np.float32(np.inf if value > 0 else -np.inf)
@@ -108,7 +111,7 @@ def _clip(x: Any, low: Any, high: Any) -> Any:
 def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:
     """`x` between two bounds. As in NumPy, a Python integer need not fit the array's dtype."""
     dtype = getattr(x, "dtype", None)
-    if dtype is not None and dtype.kind in "iu":
+    if dtype is not None and is_integer(dtype):
         limits = np.iinfo(dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
@@ -122,11 +125,11 @@ def _round(x: Any, scale: Any, *, coarse: bool) -> Any:
             return fn.rint(value)
         return fn.rint(value / scale) * scale if coarse else fn.rint(value * scale) / scale
 
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return fn.make_complex(part(fn.real(x)), part(fn.imag(x)))
     if x.dtype == BOOL and scale is not None:
         raise TypeError("round: bool has no decimals. Convert with astype() first.")
-    if x.dtype.kind in "iu":
+    if is_integer(x.dtype):
         return part(x.astype(FLOAT64)).astype(x.dtype) if coarse else x
     return part(x)
 
@@ -141,7 +144,7 @@ def rounded(x: Any, decimals: int, out: Any) -> RealArray:
 def complex_part(x: Any, index: int) -> RealArray:
     """A view of the real (0) or imaginary (1) parts."""
     x = operand(x)
-    if x.dtype.kind != "c":
+    if not is_complex(x.dtype):
         if not index:
             return x
         zero = zeros((), x.dtype, device=x.device)

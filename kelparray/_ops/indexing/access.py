@@ -4,9 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, RealArray, _graph, accepts_dim, fused
-from ..._core import INT64, DType, Shape, as_axis, broadcast_shape, functions as fn
-from ..._runtime import LiveNumber, check_writable, mixed_places
+from ..._array import NUMBER_TYPES, Fused, RealArray, _graph, accepts_dim, fused, identity
+from ..._core import (
+    INT64,
+    DType,
+    LiveNumber,
+    Shape,
+    as_axis,
+    broadcast_shape,
+    functions as fn,
+    is_bool,
+    is_whole,
+    kind_of,
+)
+from ..._runtime import check_writable, mixed_places
 from ...banks import Stray
 from ..creation import operand
 from ..manipulation import broadcast_to
@@ -37,9 +48,7 @@ _ELEMENT = Stray(
 )
 
 
-@fused
-def _assign(value: Any, *, dtype: DType) -> Any:
-    return value.astype(dtype)
+_assign = Fused(identity, "assign")
 
 
 def assignable(value: Any, dtype: DType) -> Any:
@@ -95,7 +104,7 @@ def get_item(x: RealArray, key: Any) -> RealArray:
 def _is_basic_in_numpy(entry: Any) -> bool:
     """Where we have a 0-d array, as from argmax(), NumPy has an integer."""
     if isinstance(entry, RealArray):
-        return not entry.ndim and entry.dtype.kind != "b"
+        return not entry.ndim and not is_bool(entry.dtype)
     return is_basic(entry)
 
 
@@ -186,7 +195,7 @@ def add_at(x: Any, key: Any, values: Any, /) -> None:
         values = operand(values)
     own = np.result_type(getattr(values, "dtype", getattr(values, "value", values)))
     ranks = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-    if ranks[own.kind] > ranks[x.dtype.kind]:
+    if ranks[kind_of(own)] > ranks[kind_of(x.dtype)]:
         raise TypeError(
             f"add_at: cannot add {own} values to a {x.dtype} array. Convert with astype() first."
         )
@@ -202,9 +211,9 @@ def _integers(indices: Any, name: str) -> Any:
     if not isinstance(indices, (RealArray, np.ndarray)):
         indices = np.asarray(indices)
         indices = indices if indices.size else indices.astype(INT64)
-    if indices.dtype.kind not in "biu":
+    if not is_whole(indices.dtype):
         raise TypeError(f"{name}: the indices must be integers, not {indices.dtype}.")
-    return indices.astype(INT64) if indices.dtype.kind == "b" else indices
+    return indices.astype(INT64) if is_bool(indices.dtype) else indices
 
 
 @fused
@@ -234,7 +243,7 @@ def take(
 
 def _along_axis(x: Any, indices: Any, axis: int | None, name: str) -> tuple[RealArray, Any, int]:
     x, indices = operand(x), as_entry(indices)
-    if is_basic(indices) or indices.dtype.kind == "b":
+    if is_basic(indices) or is_bool(indices.dtype):
         raise IndexError(f"{name}: the indices must be an array of integers.")
     if axis is None:
         x, axis = x.reshape(-1), 0

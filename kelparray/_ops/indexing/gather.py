@@ -14,7 +14,17 @@ from ..._array import (
     record,
     record_write,
 )
-from ..._core import INT64, Compact, DType, Scatter, Shape, dense_layout, functions as fn, reshaped
+from ..._core import (
+    INT64,
+    Compact,
+    DType,
+    Scatter,
+    Shape,
+    dense_layout,
+    functions as fn,
+    is_float,
+    reshaped,
+)
 from ..._runtime import dispatch, transfer
 from ..creation import arange, empty, zeros
 from ..manipulation import broadcast_to, permute_dims
@@ -162,7 +172,7 @@ def scatter(
     rank = len(indices)
     lengths = x.shape[:rank]
     flat = flat_index(indices, lengths, how)
-    if x.dtype.kind != "f" or not (needs := needs_grad(x, values)):
+    if not is_float(x.dtype) or not (needs := needs_grad(x, values)):
         return _scatter(x, flat, rank, values, how, mode, name)
     check_not_leaf(x, name)
     trusted = how._replace(check=None)

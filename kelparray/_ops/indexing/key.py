@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._array import RealArray
-from ..._core import INT64, ResidencyError, broadcast_shape, reshaped
+from ..._core import INT64, ResidencyError, broadcast_shape, is_bool, is_whole, reshaped
 from ..creation import asarray, full
 from .gather import Picking, compact, unravel
 
@@ -73,7 +73,7 @@ def as_entry(item: Any) -> Any:
             return operator.index(item)
         array = np.asarray(item)
         array = array if array.size else array.astype(INT64)
-    if array.dtype.kind not in "biu":
+    if not is_whole(array.dtype):
         kind = f"an array of {array.dtype}" if array.ndim or array is item else repr(item)
         raise IndexError(
             "An index is made of integers, slices, None, '...' and integer or bool arrays, "
@@ -120,14 +120,14 @@ class Key(NamedTuple):
     def mask(self) -> Any:
         """The only array, if it is a mask of the full shape of its axes."""
         array = self.arrays[0]
-        whole = array.dtype.kind == "b" and array.shape == self.view.shape[: array.ndim]
+        whole = is_bool(array.dtype) and array.shape == self.view.shape[: array.ndim]
         return array if whole and len(self.arrays) == 1 else None
 
 
 def _axes_taken(entry: Any) -> int:
     if entry is None or entry is Ellipsis:
         return 0
-    return entry.ndim if not is_basic(entry) and entry.dtype.kind == "b" else 1
+    return entry.ndim if not is_basic(entry) and is_bool(entry.dtype) else 1
 
 
 def split_key(x: RealArray, entries: tuple[Any, ...]) -> Key:
@@ -151,7 +151,7 @@ def split_key(x: RealArray, entries: tuple[Any, ...]) -> Key:
             if is_basic(entry):
                 basic.append(entry)
             else:
-                if entry.dtype.kind == "b":
+                if is_bool(entry.dtype):
                     _check_mask(entry.shape, x.shape, axis)
                 # A single bool is a mask for a new axis of length one.
                 arrays.append(entry if width else entry.reshape(1))
@@ -184,7 +184,7 @@ def integer_indices(key: Key, name: str) -> tuple[RealArray, list[RealArray], Pi
     to_check = []
     for array, axis in zip(key.arrays, key.axes, strict=True):
         at = len(indices)
-        if array.dtype.kind != "b":
+        if not is_bool(array.dtype):
             to_check.append((array, axis, view.shape[at]))
             check = name if isinstance(array, RealArray) else check
             indices.append(array)

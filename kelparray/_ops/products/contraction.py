@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._array import NUMBER_TYPES, RealArray, fused, fused_reduce
-from ..._core import BOOL, INT64, DType, as_dtype, computed_as, functions as fn
+from ..._core import BOOL, INT64, DType, as_dtype, computed_as, functions as fn, is_complex
 from ...banks import find_bank
 from ..creation import dtype_on, full, operand
 from .matrix import matmul
@@ -57,7 +57,7 @@ def common_dtype(*arrays: RealArray) -> DType:
 
 def conjugate(x: Any) -> Any:
     """The complex conjugate of a Symbol."""
-    return fn.make_complex(fn.real(x), -fn.imag(x)) if x.dtype.kind == "c" else x
+    return fn.make_complex(fn.real(x), -fn.imag(x)) if is_complex(x.dtype) else x
 
 
 def _product(a: Any, b: Any, dtype: DType) -> Any:

@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from ..._core import START_BYTES, Header, describe
+from ..._core import START_BYTES, Header, describe, is_integer
 from .._errors import DataError, Malformed, PathLike, opened
 from .._sources import ArrayRows, InFile, Stored, inflate, real_paths
 
@@ -35,7 +35,7 @@ class Idx(ArrayRows):
                     "Are they from the same split?",
                     path=os.fspath(labels),
                 )
-            dtypes.append(np.dtype(np.int64) if targets.dtype.kind in "iu" else targets.dtype)
+            dtypes.append(np.dtype(np.int64) if is_integer(targets.dtype) else targets.dtype)
         super().__init__(stored, dtypes)
         self._file_names = real_paths(path for path in (images, labels) if path is not None)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._core import START_BYTES, describe, stand_in
+from ..._core import START_BYTES, describe, is_float, kind_of, stand_in
 from .._errors import DataError, Malformed, PathLike, bad_file
 from .._sources import Sample, Source, real_paths
 from .framing import MAGIC, SharedFile, find_records, read_record, record_end, split_record
@@ -58,7 +58,7 @@ class RecordIO(Source):
             raise ValueError("RecordIO: size= needs images, but raw records are not decoded.")
         if not header and (labels is not None or label_dtype is not None):
             raise ValueError("RecordIO: records with header=False have no id and no label.")
-        if label_dtype is not None and np.dtype(label_dtype).kind not in "iuf":
+        if label_dtype is not None and kind_of(np.dtype(label_dtype)) not in "iuf":
             raise ValueError(f"RecordIO: label_dtype must be integer or float, not {label_dtype}.")
         self._path = os.fspath(path)
         self._has_header = header
@@ -137,7 +137,7 @@ class RecordIO(Source):
             labels = self._list.find(identifier)
         elif self._identities and labels.ndim:
             labels = labels[0, ...]
-        if self._label_dtype.kind == "f":
+        if is_float(self._label_dtype):
             return labels.astype(self._label_dtype)[()]
         with np.errstate(invalid="ignore"):
             whole = labels.astype(self._label_dtype)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._core import replacing, require
+from ..._core import is_integer, is_real, replacing, require
 from .._errors import PathLike
 from .framing import HEADER, frame
 
@@ -141,11 +141,11 @@ def _as_bytes(payload: Any) -> bytes:
 
 def _as_labels(label: Any) -> np.ndarray:
     given = np.asarray(label)
-    if given.dtype.kind not in "biuf" or given.ndim > 1 or given.size == 0:
+    if not is_real(given.dtype) or given.ndim > 1 or given.size == 0:
         raise ValueError(f"A label is a number or a non-empty vector of numbers, not {label!r}.")
     with np.errstate(over="ignore"):
         stored = given.astype("<f4")
-    rounded = given.dtype.kind in "iu" and stored.tolist() != given.tolist()
+    rounded = is_integer(given.dtype) and stored.tolist() != given.tolist()
     if rounded or (np.isinf(stored) & np.isfinite(given)).any():
         raise ValueError(
             f"RecordIO stores labels as float32, which cannot hold {label!r}. "

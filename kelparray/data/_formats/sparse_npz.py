@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._core import Header, Npz
+from ..._core import Header, Npz, is_integer
 from .._errors import Malformed, PathLike, opened
 from .._sources import (
     Failures,
@@ -110,7 +110,7 @@ class SparseNpz(Source):
 
 def _read_shape(archive: Npz) -> tuple[int, ...]:
     with archive.open("shape") as (stream, header):
-        if header.dtype.kind not in "iu" or len(header.shape) != 1 or not 0 < header.shape[0] < 32:
+        if not is_integer(header.dtype) or len(header.shape) != 1 or not 0 < header.shape[0] < 32:
             raise Malformed(f"expected a few integers, not {header.dtype} {header.shape}.")
         data = stream.read(header.nbytes)
         header.check_size(len(data))

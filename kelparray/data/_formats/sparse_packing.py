@@ -14,7 +14,7 @@ from typing import IO
 
 import numpy as np
 
-from ..._core import Header
+from ..._core import Header, is_integer
 from .._errors import Malformed
 
 _CHUNK_CELLS = 2**17
@@ -29,7 +29,7 @@ class Packer:
         self, stream: IO[bytes], header: Header, shape: tuple[int, ...], row_bytes: int
     ) -> None:
         rank = len(shape)
-        integers = header.dtype.kind in "iu" or header.nbytes == 0
+        integers = is_integer(header.dtype) or header.nbytes == 0
         if not integers or len(header.shape) != 2 or rank not in header.shape:
             raise Malformed(
                 f"expected integer coordinates of shape ({rank}, count) for shape {shape}, "

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 
+from ..._core import is_integer
 from .._errors import DataError, PathLike
 from .turns import turn
 
@@ -237,7 +238,7 @@ class Source:
         chosen, count = np.asarray(indices), len(self)
         if chosen.shape == (0,):
             return np.empty(0, np.int64)
-        if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
+        if chosen.ndim != 1 or not is_integer(chosen.dtype):
             raise IndexError(
                 f"Samples are chosen by a list of integers or a mask of length {count}, "
                 f"not by {chosen.dtype} values of shape {chosen.shape}."

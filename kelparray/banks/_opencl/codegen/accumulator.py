@@ -5,8 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core import INT64, DType, Expr, Symbol, constant, functions as fn, result_of, symbol, walk
+from ...._core import (
+    INT64,
+    DType,
+    Expr,
+    Symbol,
+    constant,
+    functions as fn,
+    is_bool,
+    is_complex,
+    is_inexact,
+    is_integer,
+    result_of,
+    symbol,
+    walk,
+)
 from . import ctext
+from .emitter import Emitter
 
 _COMBINE = {"sum": fn.add, "prod": fn.multiply, "max": fn.maximum, "min": fn.minimum}
 
@@ -23,13 +38,13 @@ def identity(kind: str, dtype: DType) -> Expr:
     value: Any = {"sum": 0, "prod": 1}.get(kind)
     if value is None:
         lowest = kind.endswith("max")
-        if dtype.kind in "iu":
+        if is_integer(dtype):
             value = np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
-        elif dtype.kind == "b":
+        elif is_bool(dtype):
             value = not lowest
         else:
             value = -np.inf if lowest else np.inf
-            value = complex(value, value) if dtype.kind == "c" else value
+            value = complex(value, value) if is_complex(dtype) else value
     return constant(value, dtype)
 
 
@@ -38,7 +53,7 @@ def _combined(kind: str, a: Sequence[Symbol], b: Sequence[Symbol]) -> list[Symbo
         return [_COMBINE[kind](a[0], b[0])]
     beats = b[0] > a[0] if kind == "argmax" else b[0] < a[0]
     ties = b[0] == a[0]
-    if a[0].dtype.kind in "fc":
+    if is_inexact(a[0].dtype):
         beats = beats | (fn.isnan(b[0]) & ~fn.isnan(a[0]))
         ties = ties | (fn.isnan(b[0]) & fn.isnan(a[0]))
     wins = beats | (ties & (b[1] < a[1]))
@@ -102,18 +117,16 @@ class Accumulator:
         ]
 
     def _combine_body(self, kind: str, width: int) -> str:
-        names: dict[Expr, str] = {}
-        lines: list[str] = []
-        for node in walk(self.combined):
-            if node.op == "result":
-                side, field = divmod(node.attr, len(self.fields))
-                names[node] = f"{'ab'[side]}.f{field}"
-                continue
-            text = ctext.apply(node, [names[arg] for arg in node.args], width)
-            names[node] = f"v{len(lines)}"
-            lines.append(f"const {ctext.register_type(node.dtype, width)} {names[node]} = {text};")
-        values = ", ".join(names[root] for root in self.combined)
-        return "\n".join([*lines, f"return ({kind}){{{values}}};"])
+        def field_of(node: Expr, args: Sequence[str], width: int) -> str | None:
+            if node.op != "result":
+                return None
+            side, field = divmod(node.attr, len(self.fields))
+            return f"{'ab'[side]}.f{field}"
+
+        emitter = Emitter(field_of)
+        code = emitter.define(walk(self.combined), lambda node: width)
+        values = ", ".join(emitter.names[root] for root in self.combined)
+        return f"{code}return ({kind}){{{values}}};"
 
     def value(self, fields: Sequence[str], width: int, masked: bool) -> str:
         """Code that declares `value`. If `masked`, lanes past the row's end change nothing."""

@@ -19,6 +19,10 @@ from ...._core import (
     DType,
     Expr,
     functions,  # noqa: F401 (fills FUNCTIONS)
+    is_complex,
+    is_float,
+    is_integer,
+    kind_of,
 )
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
@@ -36,10 +40,10 @@ _MIXING_LANES = {"float": ("sin", "cos", "tan"), "double": ("pow", "fmod")}
 
 def register_type(dtype: DType, width: int = 1) -> str:
     """The C type that values of `dtype` are computed in."""
-    if dtype.kind in "iu":
-        name = "u" * (dtype.kind == "u") + _INTEGERS[dtype.itemsize]
+    if is_integer(dtype):
+        name = "u" * (kind_of(dtype) == "u") + _INTEGERS[dtype.itemsize]
     else:
-        name = _OTHERS[f"{dtype.kind}{dtype.itemsize}"]
+        name = _OTHERS[f"{kind_of(dtype)}{dtype.itemsize}"]
     return name if width == 1 else f"{name}{width}"
 
 
@@ -91,10 +95,10 @@ def first_lane(text: str, dtype: DType, width: int) -> str:
 def literal(value: Any, dtype: DType) -> str:
     """A constant, exactly."""
     name = register_type(dtype)
-    if dtype.kind == "c":
+    if is_complex(dtype):
         part = np.finfo(dtype).dtype
         return f"({name})({literal(value.real, part)}, {literal(value.imag, part)})"
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return (
             f"({name})({int(value) % 2**64}UL)" if not 0 <= value < 128 else f"({name}){int(value)}"
         )
@@ -106,7 +110,7 @@ def literal(value: Any, dtype: DType) -> str:
 
 
 def _template(node: Expr) -> str:
-    kind = node.args[0].dtype.kind
+    kind = kind_of(node.args[0].dtype)
     code = FUNCTIONS[node.op].code
     if kind in code:
         return code[kind]
@@ -117,7 +121,7 @@ def _template(node: Expr) -> str:
 
 def takes_vectors(node: Expr) -> bool:
     """Whether the node's own code works on vectors."""
-    if node.op == "source" or any(n.dtype.kind == "c" for n in (node, *node.args)):
+    if node.op == "source" or any(is_complex(n.dtype) for n in (node, *node.args)):
         return False
     return node.op not in FUNCTIONS or "_{S}" not in _template(node)
 
@@ -156,18 +160,18 @@ def apply(node: Expr, args: Sequence[str], width: int) -> str:
 
 def _cast(text: str, source: DType, target: DType, width: int) -> str:
     element, suffix = register_type(target), "" if width == 1 else width
-    if source.kind == "c":
+    if is_complex(source):
         if target == BOOL:
             return f"{text}.x != 0 || {text}.y != 0"
         return f"convert_{element[1:]}2({text})"
-    if target.kind == "c":
+    if is_complex(target):
         return f"({element})({_cast(text, source, np.finfo(target).dtype, 1)}, 0)"
     zero = f"({register_type(source, width)})0"
     if target == BOOL:
         return converted(f"{text} != {zero}", "int", width)
     if source == BOOL and width > 1:
         text = f"-{text}"
-    if source.kind == "f" and target.kind in "iu":
+    if is_float(source) and is_integer(target):
         # Out of range, C is undefined. Saturate in a wide type, and wrap from there as x86 does.
         wide = "int" if target.itemsize < 4 or element == "int" else "long"
         whole = f"convert_{wide}{suffix}_sat({text} != {text} ? {zero} : {text})"
@@ -211,16 +215,16 @@ def prelude(nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: 
     dtypes = {*stored, *(node.dtype for node in nodes)}
     parts = ['#include "half.cl"'] if FLOAT16 in dtypes else []
     calls = [n for n in nodes if n.op in FUNCTIONS and "_{S}" in _template(n)]
-    for dtype in {node.args[0].dtype for node in calls if node.args[0].dtype.kind != "c"}:
-        file = "real.cl" if dtype.kind == "f" else "integer.cl"
+    for dtype in {node.args[0].dtype for node in calls if not is_complex(node.args[0].dtype)}:
+        file = "real.cl" if is_float(dtype) else "integer.cl"
         parts.append(_instance(file, register_type(dtype), register_bytes(dtype)))
     if width > 1:
-        vectors = [d for d in stored if d.kind != "c"]
+        vectors = [d for d in stored if not is_complex(d)]
         parts += [_instance(f"{family}/vector.cl", stored_type(d), d.itemsize) for d in vectors]
         parts += ['#include "lanes.cl"'] * any(map(_mixes_lanes, nodes))
     parts = sorted(set(parts))
     for size, part in ((8, "float"), (16, "double")):
-        if any(dtype.kind == "c" and dtype.itemsize == size for dtype in dtypes):
+        if any(is_complex(dtype) and dtype.itemsize == size for dtype in dtypes):
             parts.append(f"typedef {part}2 c{part};")
             if any(np.dtype(f"c{size}") in (n.dtype, n.args[0].dtype) for n in calls):
                 parts.append(_instance("complex.cl", part, size // 2))

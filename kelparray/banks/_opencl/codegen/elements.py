@@ -1,5 +1,7 @@
 """The C types and functions that scans, scatters and sorts handle their elements with."""
 
+from collections.abc import Sequence
+
 from ...._core import (
     FUNCTIONS,
     DType,
@@ -7,6 +9,8 @@ from ...._core import (
     constant,
     functions as fn,
     input_of,
+    is_float,
+    is_inexact,
     result_of,
     symbol,
     walk,
@@ -15,6 +19,7 @@ from ..._plan import Operand
 from ..driver import Builder
 from . import ctext
 from .accumulator import identity
+from .emitter import Emitter
 
 _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "ulong2"}
 _COMBINE = {"sum": fn.add, "prod": fn.multiply, "max": fn.maximum, "min": fn.minimum}
@@ -41,21 +46,16 @@ def is_plain(value: Expr) -> bool:
 
 def _function(head: str, root: Expr, result: DType | None = None) -> str:
     """C that computes `root` from a stored `input` named a, or from `result` 0 and 1, a and b."""
-    names: dict[Expr, str] = {}
-    lines = [f"INLINE {head} {{"]
-    for node in walk([root]):
+
+    def argument(node: Expr, args: Sequence[str], width: int) -> str | None:
         if node.op == "input":
-            text = ctext.from_stored("a", node.dtype, 1)
-        elif node.op == "result":
-            text = "ab"[node.attr]
-        elif node.op == "constant":
-            text = ctext.literal(node.value, node.dtype)
-        else:
-            text = ctext.apply(node, [names[arg] for arg in node.args], 1)
-        names[node] = f"v{len(names)}"
-        lines.append(f"const {ctext.register_type(node.dtype)} {names[node]} = {text};")
-    value = names[root] if result is None else ctext.to_stored(names[root], result, 1)
-    return "\n".join([*lines, f"return {value}; }}"])
+            return ctext.from_stored("a", node.dtype, 1)
+        return "ab"[node.attr] if node.op == "result" else None
+
+    emitter = Emitter(argument)
+    code, value = emitter.define(walk([root])), emitter.names[root]
+    value = value if result is None else ctext.to_stored(value, result, 1)
+    return f"INLINE {head} {{\n{code}return {value}; }}"
 
 
 def arithmetic(kind: str, value: Expr, source: DType, result: DType) -> str:
@@ -67,8 +67,8 @@ def arithmetic(kind: str, value: Expr, source: DType, result: DType) -> str:
     a, b = (symbol(result_of(i, dtype)) for i in range(2))
     combined, converted = _COMBINE[kind](a, b).expr, a.astype(result).expr
     nothing = identity(kind, dtype)
-    if kind == "sum" and dtype.kind in "fc":  # Adding +0 would change -0.
-        nothing = constant(-0.0 if dtype.kind == "f" else complex(-0.0, -0.0), dtype)
+    if kind == "sum" and is_inexact(dtype):  # Adding +0 would change -0.
+        nothing = constant(-0.0 if is_float(dtype) else complex(-0.0, -0.0), dtype)
     nodes = walk([input_of(0, source), value, combined, converted])
     parts = [
         ctext.prelude(nodes, [source, result], "", 1),

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import DType, Expr, inputs_read, walk
+from ...._core import DType, Expr, inputs_read, is_complex, walk
 from ..._plan import Operand
 from ..driver import Builder
 from . import ctext
+from .emitter import Emitter
 from .space import Axis, Space
 
 START, PLANE, ROW, COLUMN = range(4)
@@ -54,7 +55,7 @@ class Generator:
         self._scalars = {
             n: f"x{i}" for i, n in enumerate(n for n in self.nodes if n.op == "scalar")
         }
-        self._names: dict[Expr, str] = {}
+        self._emitter = Emitter(self._special, self._variable)
         self._levels: dict[Expr, int] = {}
         for node in self.nodes:
             self._levels[node] = self._level(node)
@@ -84,7 +85,7 @@ class Generator:
                 varying = [arg for arg in node.args if self._levels[arg] == COLUMN]
                 if node.op == "load" and (len(varying) > 1 or not self._counts_up(varying[0])):
                     return False
-        return all(x.layout.dtype.kind != "c" for x in self.arrays.values())
+        return all(not is_complex(x.layout.dtype) for x in self.arrays.values())
 
     def _choose_width(self) -> int:
         planes, rows, cols = self.space.counts
@@ -174,48 +175,30 @@ class Generator:
 
     def hoisted(self, roots: Sequence[Expr], level: int) -> str:
         """Code for the scalars under `roots`, up to `level`, that have no variable yet."""
-        lines = []
-        for node in walk(roots):
-            if self._levels[node] <= level and node not in self._names:
-                lines.append(self._define(node, self._names, 1))
-        return "\n".join(lines) + "\n"
+        return self._emitter.define(node for node in walk(roots) if self._levels[node] <= level)
 
     def per_column(self, roots: Sequence[Expr]) -> tuple[str, list[str]]:
         """Code for the values under `roots` that have no variable, and the roots as vectors."""
-        names = dict(self._names)
-        lines = [
-            self._define(node, names, self.width if self._levels[node] == COLUMN else 1)
-            for node in walk(roots)
-            if node not in names
-        ]
-        return "\n".join(lines) + "\n", [self._value(root, names, self.width) for root in roots]
+        inner = self._emitter.scope()
+        code = inner.define(walk(roots), lambda n: self.width if self._levels[n] == COLUMN else 1)
+        return code, [inner.value(root, self.width) for root in roots]
 
-    def _value(self, node: Expr, names: dict[Expr, str], width: int) -> str:
-        if self._levels[node] == COLUMN:
-            return names[node]
-        return f"({ctext.spread(names[node], node.dtype, width)})" if width > 1 else names[node]
+    def _variable(self, node: Expr) -> str:
+        return f"v{self.nodes.index(node)}"
 
-    def _define(self, node: Expr, names: dict[Expr, str], width: int) -> str:
-        names[node] = name = f"v{self.nodes.index(node)}"
-        args = [self._value(arg, names, width) for arg in node.args]
-        after = ""
-        if node.op == "constant":
-            text = ctext.literal(node.value, node.dtype)
-        elif node.op == "scalar":
-            text = self._scalars[node]
-        elif node.op == "result":
-            text = self._results[node][0]
-        elif node.op == "position":
-            text = self._position(node, width)
-        elif node.op == "input":
-            text = ctext.from_stored(self._element(node, width), node.dtype, width)
-        elif node.op == "load":
-            text = ctext.from_stored(self._gather(node, names, width), node.dtype, width)
-        elif node.op == "checked":
-            text, after = args[0], self._report(node.attr, args[1], width)
-        else:
-            text = ctext.apply(node, args, width)
-        return f"const {ctext.register_type(node.dtype, width)} {name} = {text};{after}"
+    def _special(self, node: Expr, args: Sequence[str], width: int) -> str | None:
+        if node.op == "scalar":
+            return self._scalars[node]
+        if node.op == "result":
+            return self._results[node][0]
+        if node.op == "position":
+            return self._position(node, width)
+        if node.op in ("input", "load"):
+            stored = (self._element if node.op == "input" else self._gather)(node, width)
+            return ctext.from_stored(stored, node.dtype, width)
+        if node.op == "checked":  # A second statement follows the value's.
+            return f"{args[0]};\n{self._report(node.attr, args[1], width)}"
+        return None
 
     def _position(self, node: Expr, width: int) -> str:
         name, level = ("position", node.attr), self._levels[node]
@@ -238,14 +221,14 @@ class Generator:
         kind = ctext.stored_type(node.dtype)
         return f"load_{kind}(p{i} + b{i} + col * {stride}, {stride}, 0, lanes)"
 
-    def _gather(self, node: Expr, names: dict[Expr, str], width: int) -> str:
+    def _gather(self, node: Expr, width: int) -> str:
         i, layout = self._ids["input", node.attr], self.inputs[node.attr].layout
         if len(node.args) != layout.ndim:
             raise IndexError(f"{len(node.args)} coordinates for an array of shape {layout.shape}.")
         inside, offset, along = ["true"], ["0"], None
         for axis, arg in enumerate(node.args):
             length = self.argument(f"n{i}_{axis}", layout.shape[axis])
-            stride, at = "1", names[arg]
+            stride, at = "1", self._variable(arg)
             if width == 1 or self._levels[arg] != COLUMN or layout.strides[axis] != 1:
                 stride = self.argument(f"t{i}_{axis}", layout.strides[axis])
             if width > 1 and self._levels[arg] == COLUMN:
@@ -268,7 +251,7 @@ class Generator:
         self._fixed["status"] = bank.status
         number = self.argument(f"message{len(self._fixed)}", bank.message_number(message))
         failed = f"!{valid}" if width == 1 else f"any(~{valid} & (LANES < lanes))"
-        return f"\nif ({failed}) atomic_cmpxchg(status, 0, (int){number});"
+        return f"if ({failed}) atomic_cmpxchg(status, 0, (int){number})"
 
     def store(self, index: int, value: str, base: str = "b", shift: str = "") -> str:
         """Code that writes `value` to the current columns of an output."""
@@ -283,8 +266,8 @@ class Generator:
 
     def store_scalars(self, roots: Mapping[int, Expr], base: str, shift: str = "") -> str:
         """Code that writes outputs which do not vary along a row."""
-        names = dict(self._names)
-        lines = [self._define(n, names, 1) for n in walk(roots.values()) if n not in names]
+        inner = self._emitter.scope()
+        lines, names = [inner.define(walk(roots.values()))], inner.names
         for index, root in roots.items():
             i = self._ids["output", index]
             lines.append(f"p{i}[{base}{i}{shift}] = {ctext.to_stored(names[root], root.dtype, 1)};")

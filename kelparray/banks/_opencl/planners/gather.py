@@ -1,6 +1,6 @@
 """Planning the cpu family's own kernel for many scattered reads from a large vector."""
 
-from ...._core import Map, inputs_read, walk
+from ...._core import Map, inputs_read, is_complex, walk
 from ..codegen import Generator, ctext, make_space, merged, strides_of
 from ..driver import Builder, ceil_div, round_up
 from .map import task_count
@@ -18,7 +18,7 @@ def plan_large_gather(plan: Builder, op: Map) -> bool:
     if source.nbytes < _SMALLEST_SOURCE_BYTES or out.size < _FEWEST_READS or not out.contiguous:
         return False
     # Places that come from no index array follow a pattern, which an ordinary map is good at.
-    if not inputs_read(root.args) or inputs_read(root.args, ("load",)) or root.dtype.kind == "c":
+    if not inputs_read(root.args) or inputs_read(root.args, ("load",)) or is_complex(root.dtype):
         return False
     strides = strides_of(op.outputs, plan.inputs, out.shape)
     strides["output", 0] = out.strides

@@ -15,6 +15,7 @@ from ...._core import (
     dense_layout,
     input_of,
     inputs_read,
+    is_complex,
     result_of,
     substitute,
 )
@@ -120,7 +121,7 @@ def _reduce(
         space, columns = _space(shape, axes, fields, inputs, targets)
         results = {node: (f"total.f{node.attr}", COLUMN if columns else PLANE) for node in raw}
         generator = Generator(plan, space, [*fields, *exprs], inputs, targets, results)
-        if any(field.dtype.kind == "c" for field in fields):
+        if any(is_complex(field.dtype) for field in fields):
             generator.width = 1
         return generator, columns
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import INT64, Expr, Rowwise, result_of
+from ...._core import INT64, Expr, Rowwise, is_complex, result_of
 from ..codegen import PLANE, ROW, START, Accumulator, Generator, make_space, merged, strides_of
 from ..driver import Builder, ceil_div, expand, power_of_two
 from .map import cost_of, element_spans, grid_groups, task_count
@@ -18,7 +18,7 @@ _COALESCED_ITEMS = 8
 def plan_rowwise(plan: Builder, op: Rowwise) -> Any:
     """One kernel in which each row stays with one task or team."""
     shape, last = op.shape, len(op.shape) - 1
-    if not 1 < shape[-1] <= _LONGEST_ROW or any(t.value.dtype.kind == "c" for t in op.terms):
+    if not 1 < shape[-1] <= _LONGEST_ROW or any(is_complex(t.value.dtype) for t in op.terms):
         return NotImplemented
     along = Expr("position", INT64, (), last)
     stages = [Accumulator([running(term, along)], str(i)) for i, term in enumerate(op.terms)]

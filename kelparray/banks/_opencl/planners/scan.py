@@ -21,6 +21,8 @@ from ...._core import (
     collapse,
     functions as fn,
     input_of,
+    is_float,
+    is_inexact,
     result_of,
     symbol,
 )
@@ -74,7 +76,7 @@ def _carries(plan: Builder, x: Operand, term: Term, segment: int) -> Operand:
     whole = x.view((count, *lanes, segment), (segment * step, *strides, step))
     axes = (len(lanes) + 1,)
     reduce = Reduce(whole.layout.shape, axes, (term,), (result_of(0, term.dtype),))
-    if term.kind == "sum" and term.dtype.kind == "f":
+    if term.kind == "sum" and is_float(term.dtype):
         # A reduction starts from +0, but negative zeros alone must add up to -0.
         total = symbol(reduce.outputs[0])
         any_positive = Term("max", (~fn.signbit(symbol(term.value))).expr)
@@ -144,7 +146,7 @@ def plan_scan(plan: Builder, op: Scan) -> None:
     lanes, (_, beside, along) = outer * inner, out.layout.strides
     across = inner > 1 and abs(beside) < abs(along)
     # Regrouped, a product could overflow where it should not, and then turn a zero into NaN.
-    in_order = term.kind == "prod" and term.dtype.kind in "fc"
+    in_order = term.kind == "prod" and is_inexact(term.dtype)
     if plan.family == "cpu":
         work = _cpu_work(plan, lanes, length, across, not in_order)
     elif across or in_order or length <= _GPU_SHORT_LANE:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core import INT64, DType, Sort
+from ...._core import INT64, DType, Sort, is_complex, is_float, kind_of
 from ..._plan import Operand
 from ..codegen import bits_type, contiguous
 from ..driver import Builder, ceil_div, power_of_two
@@ -36,14 +36,14 @@ class _Method(NamedTuple):
 
 def _order(dtype: DType) -> tuple[str, dict[str, Any]]:
     """The types and definitions that kernels/order.cl asks for."""
-    part = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
-    infinite = part.type(np.inf).view(f"u{part.itemsize}") if part.kind == "f" else 0
+    part = np.finfo(dtype).dtype if is_complex(dtype) else dtype
+    infinite = part.type(np.inf).view(f"u{part.itemsize}") if is_float(part) else 0
     key = bits_type(part.itemsize)
-    types = f"typedef {key} Key;\ntypedef {key}{'2' * (dtype.kind == 'c')} Element;"
+    types = f"typedef {key} Key;\ntypedef {key}{'2' * is_complex(dtype)} Element;"
     return types, {
         "KEY_BITS": part.itemsize * 8,
-        "IS_SIGNED": dtype.kind == "i",
-        "IS_COMPLEX": dtype.kind == "c",
+        "IS_SIGNED": kind_of(dtype) == "i",
+        "IS_COMPLEX": is_complex(dtype),
         "INFINITE": f"{int(infinite)}UL",
     }
 
@@ -70,7 +70,7 @@ def _cpu_merge(plan: Builder, dtype: DType, rows: int, length: int) -> _Method:
         share = ceil_div(pieces, tasks)
         return _Pass(name, [*fixed, pieces // rows, pieces, share], [ceil_div(pieces, share)])
 
-    first = _CPU_COMPLEX_RUN if dtype.kind == "c" else _CPU_RUN
+    first = _CPU_COMPLEX_RUN if is_complex(dtype) else _CPU_RUN
     passes = [in_pieces("sort_runs", [], first)]
     for run in _merged_runs(first, length):
         size = min(2 * run, _CPU_MERGE_PIECE)
@@ -95,7 +95,7 @@ def plan_sort(plan: Builder, op: Sort) -> None:
     source = contiguous(plan, plan.inputs[0])
     dtype, shape = source.layout.dtype, source.layout.shape
     length, rows = shape[-1], source.layout.size // shape[-1]
-    radix = dtype.kind != "c" and length > _RADIX_LENGTH_PER_BYTE * dtype.itemsize
+    radix = not is_complex(dtype) and length > _RADIX_LENGTH_PER_BYTE * dtype.itemsize
     choose = _gpu_merge if plan.family == "gpu" else _cpu_radix if radix else _cpu_merge
     method = choose(plan, dtype, rows, length)
 

@@ -16,6 +16,7 @@ from ...._core import (
     collapse,
     computed_as,
     input_of,
+    is_float,
     result_of,
     substitute,
     symbol,
@@ -71,7 +72,7 @@ def plan_contraction(plan: Builder, work: Contraction) -> None:
     if not math.prod(work.shape):
         return
     # With one row or column nothing is reused, so the bandwidth of a reduction is all there is.
-    if dtype.kind != "f" or min(rows, cols) == 1 or depth == 0:
+    if not is_float(dtype) or min(rows, cols) == 1 or depth == 0:
         return _as_reduction(plan, work)
     if dtype == FLOAT32:
         kind = "matmul" if work.rows == 1 else "convolution"

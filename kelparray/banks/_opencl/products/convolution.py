@@ -15,6 +15,7 @@ from ...._core import (
     axis_order,
     cast,
     input_of,
+    is_float,
     position,
     result_of,
     scalar,
@@ -61,7 +62,7 @@ def _contract(
 ) -> None:
     extras = len(plan.inputs) - 2
     batch, direct = 1, plan.family == "cpu" and _is_depthwise(plan, op) and b.layout.size > 0
-    direct = direct and a.layout.dtype.kind == "f" and math.prod(a.layout.shape[1:4]) > 1
+    direct = direct and is_float(a.layout.dtype) and math.prod(a.layout.shape[1:4]) > 1
     if direct:  # The groups become the columns, and each has its own column of A.
         a, batch = a.view(a.layout.shape[1:], a.layout.strides[1:]), 0
         b, *results = (
