@@ -27,6 +27,7 @@ from ._graph import (
     record as record,
     record_write as record_write,
 )
+from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
 from ._late import bind as bind, ops as ops
 from ._modes import enable_grad as enable_grad, no_grad as no_grad
 from ._realarray import _rebuild as _rebuild, array_over as array_over, new_array as new_array

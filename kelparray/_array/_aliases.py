@@ -8,7 +8,10 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def accepts_dim(function: _F) -> _F:
-    """Let a function take `dim=` for `axis=` and `keepdim=` for `keepdims=`."""
+    """Let a function take `dim=` for `axis=` and `keepdim=` for `keepdims=`.
+
+    The function declares them too, for editors and type checkers, but never receives them.
+    """
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -68,6 +68,15 @@ from .files import (
     reading as reading,
     replacing as replacing,
 )
+from .hints import (
+    AxisLike as AxisLike,
+    DTypeLike as DTypeLike,
+    Number as Number,
+    Order as Order,
+    PathLike as PathLike,
+    RealNumber as RealNumber,
+    ShapeLike as ShapeLike,
+)
 from .layout import (
     ALIGNMENT as ALIGNMENT,
     MAX_RANK as MAX_RANK,
@@ -90,7 +99,6 @@ from .listener import (
     HostFunction as HostFunction,
     Listener as Listener,
     LiveNumber as LiveNumber,
-    Number as Number,
     Scalar as Scalar,
     Touches as Touches,
 )
@@ -124,6 +132,7 @@ from .stand_ins import START_BYTES as START_BYTES, describe as describe, stand_i
 from .state import count as count, state as state
 from .symbols import (
     FUNCTIONS as FUNCTIONS,
+    Element as Element,
     Symbol as Symbol,
     common_dtype as common_dtype,
     position as position,

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+
+from .hints import DTypeLike
 
 DType = np.dtype[Any]
 

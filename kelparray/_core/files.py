@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from .hints import PathLike
 from .npy import Malformed
 
 OVERWRITTEN = (
@@ -22,7 +23,7 @@ def overwritten(before: os.stat_result, after: os.stat_result) -> bool:
 
 
 @contextlib.contextmanager
-def reading(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def reading(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, and raise `Malformed` after the block if it was written meanwhile.
 
     The block must learn everything from the open file: the path may lead to a newer one.
@@ -40,7 +41,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[Path]:
+def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
     """Give a temporary path to write, which replaces `path` if the block succeeds."""
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():

@@ -4,12 +4,13 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import SupportsIndex, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .dtypes import DType
+from .hints import AxisLike, ShapeLike
 
 Shape = tuple[int, ...]
 
@@ -183,14 +184,14 @@ def broadcast_shape(shapes: Sequence[Shape], name: str) -> Shape:
     return tuple(result)
 
 
-def as_ints(values: Any) -> Shape:
+def as_ints(values: ShapeLike) -> Shape:
     """One integer or several, as a tuple of Python integers."""
-    if isinstance(values, (tuple, list)) or np.ndim(values):
-        return tuple(map(operator.index, values))
-    return (operator.index(values),)
+    if isinstance(values, (tuple, list)) or np.ndim(cast(int, values)):
+        return tuple(map(operator.index, cast(Sequence[int], values)))
+    return (operator.index(cast(int, values)),)
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: ShapeLike) -> Shape:
     """A user's shape argument, checked."""
     lengths = as_ints(shape)
     if lengths and min(lengths) < 0:
@@ -198,11 +199,11 @@ def as_shape(shape: Any) -> Shape:
     return lengths
 
 
-def as_axis(axis: Any, ndim: int) -> int:
+def as_axis(axis: SupportsIndex, ndim: int) -> int:
     """A user's axis argument, counted from the front."""
     return normalize_axis_index(operator.index(axis), ndim)
 
 
-def as_axes(axes: Any, ndim: int) -> Shape:
+def as_axes(axes: AxisLike, ndim: int) -> Shape:
     """A user's axis or axes, counted from the front; None means all."""
-    return tuple(range(ndim)) if axes is None else tuple(normalize_axis_tuple(axes, ndim))
+    return tuple(range(ndim) if axes is None else normalize_axis_tuple(cast(Shape, axes), ndim))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
+from .hints import Number
 from .operations import Operation
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 # Python work on arrays, which is given its inputs and its outputs.
 HostFunction = Callable[[Sequence["View"], Sequence["View"]], object]
-Number = bool | int | float | complex | np.generic
 
 
 class LiveNumber:

@@ -19,6 +19,7 @@ from .dtypes import (
     kind_of,
 )
 from .expr import Expr, cast, constant, result_of, rewrite
+from .hints import DTypeLike, Number
 from .operations import Term
 
 _DEFAULTS: dict[type, DType] = {int: INT64, float: FLOAT64, complex: COMPLEX128}
@@ -28,7 +29,7 @@ FUNCTIONS: dict[str, "Function"] = {}
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Symbol"]:
-    def apply(*args: Any) -> "Symbol":
+    def apply(*args: "Element") -> "Symbol":
         return FUNCTIONS[name](*(args[::-1] if reflected else args))
 
     return apply
@@ -52,13 +53,13 @@ class Symbol:
         """The expression, in the symbol's own dtype."""
         return self._build(self.dtype)
 
-    def astype(self, dtype: Any) -> "Symbol":
+    def astype(self, dtype: DTypeLike) -> "Symbol":
         """The value converted to `dtype`."""
         dtype = as_dtype(dtype)
         fits = self.weak is int or (self.weak is float and is_inexact(dtype)) or is_complex(dtype)
         return symbol(self._build(dtype) if fits else cast(self.expr, dtype))
 
-    def at(self, *coordinates: Any) -> "Symbol":
+    def at(self, *coordinates: "Element") -> "Symbol":
         """An input's element at other coordinates, one per axis; zero if they are out of range."""
         if self.expr.op != "input":
             raise TypeError("Only an array argument can be read at other coordinates.")
@@ -82,12 +83,15 @@ class Symbol:
     __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
     __lt__, __gt__ = _operator("less"), _operator("less", True)
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
-    __eq__: Any = _operator("equal")
-    __ne__: Any = _operator("not_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _operator("negative"), _operator("abs"), _operator("invert")
 
 
-def symbol(value: Any) -> Symbol:
+Element = Symbol | Number
+
+
+def symbol(value: Element | Expr) -> Symbol:
     """A Symbol for an expression, or for a number that becomes part of the kernel."""
     if isinstance(value, Symbol):
         return value
@@ -110,13 +114,13 @@ def position(axis: int | None = None) -> Symbol:
     return symbol(Expr("position", INT64, (), axis))
 
 
-def checked(value: Any, valid: Symbol, message: str) -> Symbol:
+def checked(value: Element, valid: Symbol, message: str) -> Symbol:
     """`value`; if `valid` is false anywhere, IndexError(message) is raised by the next read."""
     node = symbol(value).expr
     return symbol(Expr("checked", node.dtype, (node, valid.expr), message))
 
 
-def over(kind: str, value: Any) -> Symbol:
+def over(kind: str, value: Element) -> Symbol:
     """The "sum", "prod", "max", "min", "argmax" or "argmin" of `value` over the reduced axes.
 
     It marks a place in an expression; `split_terms` turns such places into an operation's terms.
@@ -146,7 +150,7 @@ def common_dtype(*values: Symbol) -> DType:
     return np.result_type(*(v.weak(0) if v.weak else v.dtype for v in values))
 
 
-def where(condition: Any, chosen: Any, other: Any) -> Symbol:
+def where(condition: Element, chosen: Element, other: Element) -> Symbol:
     """`chosen` where the condition holds, else `other`. Two Python numbers give a weak result."""
     test, a, b = symbol(condition).astype(BOOL).expr, symbol(chosen), symbol(other)
 
@@ -195,7 +199,7 @@ class Function:
             names = " and ".join(getattr(kind, "__name__", None) or kind.name for kind in kinds)
             raise TypeError(f"{self.name} is not defined for {names}: {error}") from None
 
-    def __call__(self, *values: Any) -> Symbol:
+    def __call__(self, *values: Element) -> Symbol:
         args = [symbol(value) for value in values]
         if all(arg.weak for arg in args):
             return self._of_numbers(args)

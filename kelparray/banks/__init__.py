@@ -20,6 +20,7 @@ from ._plan import Arguments as Arguments, Composite as Composite, Plan, Replaye
 from ._pool import BlockCache as BlockCache, MemoryStats as MemoryStats
 from ._registry import (
     HOST as HOST,
+    DeviceLike as DeviceLike,
     all_banks as all_banks,
     banks_of as banks_of,
     find_bank as find_bank,

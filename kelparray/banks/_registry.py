@@ -5,11 +5,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from .._core import DeviceError, state
 from ._bank import Bank, Device
 from ._numpy import NumpyBank
+
+DeviceLike = str | Device | None  # None is the default device.
 
 HOST = NumpyBank()
 HOST.name, HOST.is_host = "cpu", True
@@ -59,7 +60,7 @@ def known_banks() -> list[Bank]:
     return [HOST, *(bank for banks in list(_found.values()) for bank in banks)]
 
 
-def find_bank(device: Any) -> Bank:
+def find_bank(device: DeviceLike) -> Bank:
     """The bank for a Device or a name; None means the default for new arrays."""
     if device is None:
         return state.default_bank or find_bank(os.environ.get("KELPARRAY_DEVICE") or "cpu")
@@ -70,7 +71,7 @@ def find_bank(device: Any) -> Bank:
     return _selected.get(device) or _select(device)
 
 
-def find_device(device: Any) -> Device:
+def find_device(device: DeviceLike) -> Device:
     """The Device for a name."""
     return find_bank(device).device
 
