@@ -1,12 +1,16 @@
 """Running sums and products."""
 
-from typing import Any
+from __future__ import annotations
 
-from .._array import RealArray, accepts_dim, fused, needs_grad, new_array, record
+from typing import SupportsIndex
+
+from .._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, new_array, record
 from .._core import (
     INT32,
     DType,
+    DTypeLike,
     Scan,
+    Symbol,
     Term,
     as_axis,
     cast,
@@ -43,22 +47,22 @@ def _sum_from_end(x: RealArray, axis: int) -> RealArray:
     return result
 
 
-def _is_first_zero(x: Any, zeros: Any) -> Any:
+def _is_first_zero(x: Symbol, zeros: Symbol) -> Symbol:
     return (x == 0) & (zeros == 1)
 
 
 @fused
-def _without_first_zero(x: Any, zeros: Any) -> Any:
+def _without_first_zero(x: Symbol, zeros: Symbol) -> Symbol:
     return fn.where(_is_first_zero(x, zeros), 1, x)
 
 
 @fused
-def _split_at_zero(grad: Any, product: Any, zeros: Any) -> Any:
+def _split_at_zero(grad: Symbol, product: Symbol, zeros: Symbol) -> tuple[Symbol, Symbol]:
     return fn.where(zeros == 0, grad * product, 0), fn.where(zeros == 0, 0, grad * product)
 
 
 @fused
-def _product_gradient(x: Any, zeros: Any, before: Any, after: Any) -> Any:
+def _product_gradient(x: Symbol, zeros: Symbol, before: Symbol, after: Symbol) -> Symbol:
     return fn.where(zeros == 0, before / x, fn.where(_is_first_zero(x, zeros), after, 0))
 
 
@@ -71,7 +75,9 @@ def _product_backward(grad: RealArray, x: RealArray, axis: int) -> RealArray:
     return _product_gradient(x, zeros, before, after)
 
 
-def _cumulative(kind: str, x: Any, axis: Any, dtype: Any, out: Any, initial: bool) -> RealArray:
+def _cumulative(
+    kind: str, x: ArrayLike, axis: SupportsIndex | None, dtype: DTypeLike, out: Out, initial: bool
+) -> RealArray:
     name, x = f"cumulative_{kind}", operand(x)
     x = x if x.ndim else x.reshape(1)
     if axis is None and x.ndim > 1:
@@ -99,13 +105,14 @@ def _cumulative(kind: str, x: Any, axis: Any, dtype: Any, out: Any, initial: boo
 
 @accepts_dim
 def cumulative_sum(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
-    axis: int | None = None,
-    dtype: Any = None,
-    out: Any = None,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
     include_initial: bool = False,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The running sum along `axis`, which a vector may leave out. It may start with a zero."""
     return _cumulative("sum", x, axis, dtype, out, include_initial)
@@ -113,27 +120,44 @@ def cumulative_sum(
 
 @accepts_dim
 def cumulative_prod(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
-    axis: int | None = None,
-    dtype: Any = None,
-    out: Any = None,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
     include_initial: bool = False,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The running product along `axis`, which a vector may leave out. It may start with a one."""
     return _cumulative("prod", x, axis, dtype, out, include_initial)
 
 
 @accepts_dim
-def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None, out: Any = None) -> RealArray:
+def cumsum(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
     """The running sum along `axis`, or of the flattened array."""
     x = operand(x).reshape(-1) if axis is None else x
     return _cumulative("sum", x, axis, dtype, out, False)
 
 
 @accepts_dim
-def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None, out: Any = None) -> RealArray:
+def cumprod(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
     """The running product along `axis`, or of the flattened array."""
     x = operand(x).reshape(-1) if axis is None else x
     return _cumulative("prod", x, axis, dtype, out, False)

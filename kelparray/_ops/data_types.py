@@ -1,7 +1,9 @@
 """Dtypes, and converting between them."""
 
+from __future__ import annotations
+
 import builtins
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy import (
@@ -24,8 +26,9 @@ from numpy import (
     uint64,
 )
 
-from .._array import Fused, RealArray, identity
-from .._core import DType, as_dtype
+from .._array import ArrayLike, Fused, RealArray, identity
+from .._core import DType, DTypeLike, Number, as_dtype
+from ..banks import DeviceLike
 from .creation import asarray, dtype_on, operand
 
 __all__ = [
@@ -54,11 +57,21 @@ __all__ = [
     "uint8",
 ]
 
+ArrayOrDType: TypeAlias = RealArray | np.ndarray | np.generic | DTypeLike
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+DTypeKind: TypeAlias = (
+    Literal["bool", "signed integer", "unsigned integer", "integral"]
+    | Literal["real floating", "complex floating", "numeric"]
+    | DType
+    | type[np.generic]
+)
 
 _astype = Fused(identity, "astype")
 
 
-def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> RealArray:
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: builtins.bool = True, device: DeviceLike = None
+) -> RealArray:
     """`x` converted to `dtype`. With `copy=False` it is `x` itself if nothing has to change."""
     x = operand(x)
     if device is not None:
@@ -67,23 +80,25 @@ def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Re
     return x if dtype == x.dtype and not copy else _astype(x, dtype=dtype)
 
 
-def _dtype_of(value: Any) -> DType:
+def _dtype_of(value: ArrayOrDType) -> DType:
     return as_dtype(
         value.dtype if isinstance(value, (RealArray, np.ndarray, np.generic)) else value
     )
 
 
-def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> builtins.bool:
+def can_cast(from_: ArrayOrDType, to: DTypeLike, /, casting: Casting = "safe") -> builtins.bool:
     """Whether a dtype, or an array's, converts to `to` under NumPy's rule `casting`."""
     return builtins.bool(np.can_cast(_dtype_of(from_), as_dtype(to), casting))
 
 
-def isdtype(dtype: Any, kind: Any) -> builtins.bool:
+def isdtype(
+    dtype: DType | type[np.generic], kind: DTypeKind | tuple[DTypeKind, ...]
+) -> builtins.bool:
     """Whether `dtype` is of a kind, such as "integral" or "real floating", or of one of several."""
     return np.isdtype(dtype, kind)
 
 
-def result_type(*arrays_and_dtypes: Any) -> DType:
+def result_type(*arrays_and_dtypes: ArrayOrDType | Number) -> DType:
     """The dtype that an operation on these arrays, dtypes and Python numbers gives.
 
     If an array's device has no float64, the answer is narrowed as the operation's result is.
@@ -108,13 +123,13 @@ class FloatInfo(NamedTuple):
     dtype: DType
 
 
-def finfo(type: Any, /) -> FloatInfo:
+def finfo(type: ArrayOrDType, /) -> FloatInfo:
     """The limits of a floating dtype, or an array's; for a complex one, those of its parts."""
     limits = np.finfo(_dtype_of(type))
     sizes = {name: float(getattr(limits, name)) for name in FloatInfo._fields[1:-2]}
     return FloatInfo(bits=limits.bits, precision=limits.precision, dtype=limits.dtype, **sizes)
 
 
-def iinfo(type: Any, /) -> np.iinfo:
+def iinfo(type: ArrayOrDType, /) -> np.iinfo:
     """The limits of an integer dtype, or an array's."""
     return np.iinfo(_dtype_of(type))

@@ -1,12 +1,15 @@
 """What the namespace supports, in the form that the array API standard asks for."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
 from .._core import COMPLEX128, FLOAT16, FLOAT64, INT64, MAX_RANK, NARROWED, SUPPORTED, DType
-from ..banks import Device, all_banks, find_bank
+from ..banks import Device, DeviceLike, all_banks, find_bank
 from .creation import dtype_on
+from .data_types import DTypeKind
 
 __all__ = ["__array_api_version__", "__array_namespace_info__"]
 
@@ -30,7 +33,7 @@ class __array_namespace_info__:
         """Every device, the host first."""
         return tuple(bank.device for bank in all_banks())
 
-    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
         """The dtype that each kind of Python number becomes on a device."""
         bank = find_bank(device)
         return {
@@ -40,7 +43,9 @@ class __array_namespace_info__:
             "indexing": INT64,
         }
 
-    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
+    def dtypes(
+        self, *, device: DeviceLike = None, kind: DTypeKind | tuple[DTypeKind, ...] | None = None
+    ) -> dict[str, DType]:
         """The standard's dtypes that a device can hold, by name. float16 is not the standard's."""
         absent = [FLOAT16] if find_bank(device).has_float64 else [FLOAT16, *NARROWED]
         return {

@@ -1,14 +1,26 @@
 """Building arrays from pieces, and splitting them."""
 
+from __future__ import annotations
+
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
 
-from .._array import NUMBER_TYPES, Fused, RealArray, accepts_dim, needs_grad, new_array, record
-from .._core import DType, as_axis, as_ints, axis_order, dense_layout
+from .._array import (
+    NUMBER_TYPES,
+    ArrayLike,
+    Fused,
+    Out,
+    RealArray,
+    accepts_dim,
+    needs_grad,
+    new_array,
+    record,
+)
+from .._core import DType, DTypeLike, ShapeLike, as_axis, as_ints, axis_order, dense_layout
 from .._runtime import mixed_places
 from .creation import dtype_on, full, operand
 from .manipulation import along, atleast_1d, atleast_2d, atleast_3d, expand_dims, ravel
@@ -30,10 +42,13 @@ __all__ = [
     "vstack",
 ]
 
+# An array counts as the sequence of its rows.
+Arrays: TypeAlias = Collection[ArrayLike] | RealArray | np.ndarray
+
 _place = Fused(lambda x, *, dtype: x.astype(dtype), "concat")
 
 
-def together(name: str, values: Any) -> list[RealArray]:
+def together(name: str, values: Arrays) -> list[RealArray]:
     """Some arrays that must be on one device. Numbers among them are put there."""
     if isinstance(values, Iterator) or not hasattr(values, "__len__"):
         raise TypeError(f"{name}: pass a list or tuple of arrays, not {type(values).__name__}.")
@@ -47,7 +62,7 @@ def together(name: str, values: Any) -> list[RealArray]:
     return [v if isinstance(v, RealArray) else full((), v, device=device) for v in items]
 
 
-def _joined_dtype(name: str, arrays: Sequence[RealArray], dtype: Any) -> DType:
+def _joined_dtype(name: str, arrays: Sequence[RealArray], dtype: DTypeLike) -> DType:
     dtypes = {x.dtype for x in arrays}
     result = dtype_on(arrays[0]._bank, dtype, np.result_type(*dtypes))
     for own in dtypes:
@@ -56,7 +71,7 @@ def _joined_dtype(name: str, arrays: Sequence[RealArray], dtype: Any) -> DType:
     return result
 
 
-def join(name: str, arrays: Sequence[RealArray], axis: int, dtype: Any = None) -> RealArray:
+def join(name: str, arrays: Sequence[RealArray], axis: int, dtype: DTypeLike = None) -> RealArray:
     """Arrays of one device laid end to end along `axis`, which is counted from the front."""
     first = arrays[0]
     before, after = first.shape[:axis], first.shape[axis + 1 :]
@@ -82,9 +97,19 @@ def join(name: str, arrays: Sequence[RealArray], axis: int, dtype: Any = None) -
 
 @accepts_dim
 def concat(
-    arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: Any = None
+    arrays: Arrays,
+    /,
+    axis: SupportsIndex | None = 0,
+    out: Out = None,
+    *,
+    dtype: DTypeLike = None,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The arrays laid end to end along an axis that they have. With None, they are flattened."""
+    """The arrays laid end to end along an axis that they have. With None, they are flattened.
+
+    >>> ka.concat([ka.zeros((2, 3)), ka.ones((1, 3))]).shape
+    (3, 3)
+    """
     arrays = together("concat", arrays)
     if axis is None:
         arrays, axis = [ravel(x) for x in arrays], 0
@@ -97,8 +122,20 @@ concatenate = concat
 
 
 @accepts_dim
-def stack(arrays: Any, /, axis: int = 0, out: Any = None, *, dtype: Any = None) -> RealArray:
-    """Arrays of one shape laid side by side along a new axis."""
+def stack(
+    arrays: Arrays,
+    /,
+    axis: SupportsIndex = 0,
+    out: Out = None,
+    *,
+    dtype: DTypeLike = None,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
+    """Arrays of one shape laid side by side along a new axis.
+
+    >>> ka.stack([ka.asarray([1, 2]), ka.asarray([3, 4])], axis=1).tolist()
+    [[1, 3], [2, 4]]
+    """
     arrays = together("stack", arrays)
     for i, x in enumerate(arrays):
         if x.shape != arrays[0].shape:
@@ -110,36 +147,50 @@ def stack(arrays: Any, /, axis: int = 0, out: Any = None, *, dtype: Any = None) 
     return deliver(join("stack", [expand_dims(x, axis) for x in arrays], axis, dtype), out, "stack")
 
 
-def hstack(arrays: Any, /, *, dtype: Any = None) -> RealArray:
+def hstack(arrays: Arrays, /, *, dtype: DTypeLike = None) -> RealArray:
     """The arrays joined along their second axis, or along the only one."""
     arrays = [atleast_1d(x) for x in together("hstack", arrays)]
     return join("hstack", arrays, 0 if arrays[0].ndim == 1 else 1, dtype)
 
 
-def vstack(arrays: Any, /, *, dtype: Any = None) -> RealArray:
+def vstack(arrays: Arrays, /, *, dtype: DTypeLike = None) -> RealArray:
     """The arrays joined along their first axis. A vector counts as one row."""
     return join("vstack", [atleast_2d(x) for x in together("vstack", arrays)], 0, dtype)
 
 
-def dstack(arrays: Any, /) -> RealArray:
+def dstack(arrays: Arrays, /) -> RealArray:
     """The arrays joined along their third axis. A matrix counts as one layer."""
     return join("dstack", [atleast_3d(x) for x in together("dstack", arrays)], 2)
 
 
-def column_stack(arrays: Any, /) -> RealArray:
+def column_stack(arrays: Arrays, /) -> RealArray:
     """The arrays joined along their second axis. A vector counts as one column."""
     arrays = together("column_stack", arrays)
     return join("column_stack", [atleast_2d(x).T if x.ndim < 2 else x for x in arrays], 1)
 
 
 @accepts_dim
-def append(x: Any, values: Any, /, axis: int | None = None) -> RealArray:
+def append(
+    x: ArrayLike,
+    values: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
     """A new array with `values` after `x`. With no axis, both are flattened."""
     return concat((x, values), axis)
 
 
 @accepts_dim
-def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[RealArray]:
+def array_split(
+    x: ArrayLike,
+    /,
+    indices_or_sections: ShapeLike,
+    axis: SupportsIndex = 0,
+    *,
+    dim: SupportsIndex | None = None,
+) -> list[RealArray]:
     """Like `split`, but the first pieces are one longer where the axis does not divide evenly."""
     x = operand(x)
     axis = as_axis(axis, x.ndim)
@@ -155,12 +206,19 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Real
     return [along(x, axis, start, stop) for start, stop in itertools.pairwise((0, *cuts, length))]
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: ShapeLike) -> TypeGuard[SupportsIndex]:
     return not isinstance(value, (list, tuple, range)) and not getattr(value, "ndim", 0)
 
 
 @accepts_dim
-def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[RealArray]:
+def split(
+    x: ArrayLike,
+    /,
+    indices_or_sections: ShapeLike,
+    axis: SupportsIndex = 0,
+    *,
+    dim: SupportsIndex | None = None,
+) -> list[RealArray]:
     """Views of `x`: that many equal pieces, or the pieces between the given positions."""
     pieces = array_split(x, indices_or_sections, axis)
     if _is_count(indices_or_sections) and pieces[0].shape != pieces[-1].shape:
@@ -171,13 +229,13 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[RealArray]
     return pieces
 
 
-def hsplit(x: Any, /, indices_or_sections: Any) -> list[RealArray]:
+def hsplit(x: ArrayLike, /, indices_or_sections: ShapeLike) -> list[RealArray]:
     """`split` along the second axis, or along the only one."""
     x = operand(x)
     return split(x, indices_or_sections, 1 if x.ndim > 1 else 0)
 
 
-def vsplit(x: Any, /, indices_or_sections: Any) -> list[RealArray]:
+def vsplit(x: ArrayLike, /, indices_or_sections: ShapeLike) -> list[RealArray]:
     """`split` along the first axis of two or more."""
     x = operand(x)
     if x.ndim < 2:
@@ -186,7 +244,9 @@ def vsplit(x: Any, /, indices_or_sections: Any) -> list[RealArray]:
 
 
 @accepts_dim
-def unstack(x: Any, /, axis: int = 0) -> tuple[RealArray, ...]:
+def unstack(
+    x: ArrayLike, /, axis: SupportsIndex = 0, *, dim: SupportsIndex | None = None
+) -> tuple[RealArray, ...]:
     """A view for each position along an axis, without that axis."""
     x = operand(x)
     axis = as_axis(axis, x.ndim)

@@ -1,12 +1,20 @@
 """Rearranging arrays. Whatever can be a view is one."""
 
+from __future__ import annotations
+
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal, SupportsIndex, overload
 
-from .._array import Fused, RealArray, accepts_dim, fused, identity
+from .._array import ArrayLike, Fused, RealArray, accepts_dim, fused, identity
 from .._core import (
+    AxisLike,
+    DTypeLike,
+    Order,
     Shape,
+    ShapeLike,
+    Symbol,
     as_axes,
     as_axis,
     as_ints,
@@ -48,7 +56,7 @@ __all__ = [
 _copy = Fused(identity, "copy")
 
 
-def copy(x: Any, /, order: str = "K") -> RealArray:
+def copy(x: ArrayLike, /, order: Order = "K") -> RealArray:
     """A copy on the same device, laid out in "C" or "F" order, or ("K") as `x` is."""
     x = operand(x)
     axes = tuple(range(x.ndim))
@@ -58,21 +66,27 @@ def copy(x: Any, /, order: str = "K") -> RealArray:
     return _copy(x, order=orders[order])
 
 
-def ascontiguousarray(x: Any, /, dtype: Any = None) -> RealArray:
+def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> RealArray:
     """`x` if it lies in C order without gaps, and otherwise a copy that does."""
     x = atleast_1d(x)
     x = x if dtype is None else x.astype(dtype, copy=False)
     return x if x._layout.contiguous else copy(x, "C")
 
 
-def _is_fortran(order: str, name: str) -> bool:
+def _is_fortran(order: Order, name: str) -> bool:
     if order not in ("C", "F"):
         raise ValueError(f'{name}: the order is "C" or "F", not {order!r}.')
     return order == "F"
 
 
-def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> RealArray:
-    """The same elements, read in "C" or "F" order, under another shape. One length may be -1."""
+def reshape(
+    x: ArrayLike, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
+) -> RealArray:
+    """The same elements, read in "C" or "F" order, under another shape. One length may be -1.
+
+    >>> ka.reshape(ka.arange(6), (2, -1)).tolist()
+    [[0, 1, 2], [3, 4, 5]]
+    """
     x, asked = operand(x), as_ints(shape)
     shape = asked
     if asked.count(-1) == 1 and (known := -math.prod(asked)) > 0:
@@ -89,14 +103,14 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     return reshape(x.copy("C"), shape)
 
 
-def ravel(x: Any, /, order: str = "C") -> RealArray:
+def ravel(x: ArrayLike, /, order: Order = "C") -> RealArray:
     """The elements along one axis: a view if they lie in that order without gaps."""
     x = operand(x)
     x = x.T if _is_fortran(order, "ravel") else x
     return reshape(x, x.size, copy=None if x._layout.contiguous else True)
 
 
-def permute_dims(x: Any, /, axes: Any) -> RealArray:
+def permute_dims(x: ArrayLike, /, axes: AxisLike) -> RealArray:
     """A view with the axes in the given order."""
     x = operand(x)
     order = as_axes(axes, x.ndim)
@@ -108,7 +122,7 @@ def permute_dims(x: Any, /, axes: Any) -> RealArray:
     return x._view(x._layout.permuted(order))
 
 
-def transpose(x: Any, /, axes: Any = None) -> RealArray:
+def transpose(x: ArrayLike, /, axes: AxisLike = None) -> RealArray:
     """A view with the axes reversed, or in the given order."""
     x = operand(x)
     return (
@@ -116,7 +130,7 @@ def transpose(x: Any, /, axes: Any = None) -> RealArray:
     )
 
 
-def swapaxes(x: Any, axis1: int, axis2: int, /) -> RealArray:
+def swapaxes(x: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex, /) -> RealArray:
     """A view with two axes exchanged."""
     x = operand(x)
     order = list(range(x.ndim))
@@ -125,7 +139,7 @@ def swapaxes(x: Any, axis1: int, axis2: int, /) -> RealArray:
     return x._view(x._layout.permuted(order))
 
 
-def matrix_transpose(x: Any, /) -> RealArray:
+def matrix_transpose(x: ArrayLike, /) -> RealArray:
     """A view with the last two axes exchanged."""
     x = operand(x)
     if x.ndim < 2:
@@ -133,21 +147,21 @@ def matrix_transpose(x: Any, /) -> RealArray:
     return swapaxes(x, -1, -2)
 
 
-def broadcast_to(x: Any, /, shape: Any) -> RealArray:
+def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> RealArray:
     """A read-only view that repeats `x` to fill `shape`."""
     x, shape = operand(x), as_shape(shape)
     return x._view(x._layout.with_axes(shape, x._layout.strides_in(shape)))
 
 
 @accepts_dim
-def expand_dims(x: Any, /, axis: Any = 0) -> RealArray:
+def expand_dims(x: ArrayLike, /, axis: ShapeLike = 0, *, dim: ShapeLike | None = None) -> RealArray:
     """A view with new axes of length one at these positions."""
     x, axes = operand(x), as_ints(axis)
     return x._view(x._layout.with_new_axes(as_axes(axes, x.ndim + len(axes))))
 
 
 @accepts_dim
-def squeeze(x: Any, /, axis: Any = None) -> RealArray:
+def squeeze(x: ArrayLike, /, axis: AxisLike = None, *, dim: AxisLike = None) -> RealArray:
     """A view without the given axes of length one, or without all of them."""
     x = operand(x)
     axes = [a for a in as_axes(axis, x.ndim) if axis is not None or x.shape[a] == 1]
@@ -156,7 +170,7 @@ def squeeze(x: Any, /, axis: Any = None) -> RealArray:
     return x._view(x._layout.permuted([a for a in range(x.ndim) if a not in axes]))
 
 
-def moveaxis(x: Any, source: Any, destination: Any, /) -> RealArray:
+def moveaxis(x: ArrayLike, source: ShapeLike, destination: ShapeLike, /) -> RealArray:
     """A view with some axes at new positions, and the others in their old order."""
     x = operand(x)
     old, new = as_axes(as_ints(source), x.ndim), as_axes(as_ints(destination), x.ndim)
@@ -174,7 +188,7 @@ def along(x: RealArray, axis: int, start: int | None, stop: int | None) -> RealA
 
 
 @accepts_dim
-def flip(x: Any, /, axis: Any = None) -> RealArray:
+def flip(x: ArrayLike, /, axis: AxisLike = None, *, dim: AxisLike = None) -> RealArray:
     """A view with the given axes, or all, running backwards."""
     x = operand(x)
     strides, offset = list(x._layout.strides), x._offset
@@ -185,17 +199,19 @@ def flip(x: Any, /, axis: Any = None) -> RealArray:
     return x._view(x._layout.with_axes(x.shape, strides), offset)
 
 
-def flipud(x: Any, /) -> RealArray:
+def flipud(x: ArrayLike, /) -> RealArray:
     """A view with the first axis running backwards."""
     return flip(x, 0)
 
 
-def fliplr(x: Any, /) -> RealArray:
+def fliplr(x: ArrayLike, /) -> RealArray:
     """A view with the second axis running backwards."""
     return flip(x, 1)
 
 
-def rot90(x: Any, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> RealArray:
+def rot90(
+    x: ArrayLike, /, k: SupportsIndex = 1, axes: Sequence[SupportsIndex] = (0, 1)
+) -> RealArray:
     """A view turned by `k` right angles, from the first of `axes` towards the second."""
     x = operand(x)
     if len(axes) != 2:
@@ -206,34 +222,48 @@ def rot90(x: Any, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> RealArray:
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 
 
-def _at_least(arrays: tuple[Any, ...], new_axes: tuple[Shape, ...]) -> Any:
+def _at_least(
+    arrays: tuple[ArrayLike, ...], new_axes: tuple[Shape, ...]
+) -> RealArray | tuple[RealArray, ...]:
     """`new_axes[n]` lists the axes to add to an array that has n."""
     found = map(operand, arrays)
     views = [expand_dims(x, new_axes[x.ndim]) if x.ndim < len(new_axes) else x for x in found]
     return views[0] if len(views) == 1 else tuple(views)
 
 
-def atleast_1d(*arrays: Any) -> Any:
+@overload
+def atleast_1d(x: ArrayLike, /) -> RealArray: ...
+@overload
+def atleast_1d(x1: ArrayLike, x2: ArrayLike, /, *arrays: ArrayLike) -> tuple[RealArray, ...]: ...
+def atleast_1d(*arrays: ArrayLike) -> RealArray | tuple[RealArray, ...]:
     """Each array with one axis or more. Several arrays give a tuple."""
     return _at_least(arrays, ((0,),))
 
 
-def atleast_2d(*arrays: Any) -> Any:
+@overload
+def atleast_2d(x: ArrayLike, /) -> RealArray: ...
+@overload
+def atleast_2d(x1: ArrayLike, x2: ArrayLike, /, *arrays: ArrayLike) -> tuple[RealArray, ...]: ...
+def atleast_2d(*arrays: ArrayLike) -> RealArray | tuple[RealArray, ...]:
     """Each array with two axes or more; a vector becomes a row. Several arrays give a tuple."""
     return _at_least(arrays, ((0, 1), (0,)))
 
 
-def atleast_3d(*arrays: Any) -> Any:
+@overload
+def atleast_3d(x: ArrayLike, /) -> RealArray: ...
+@overload
+def atleast_3d(x1: ArrayLike, x2: ArrayLike, /, *arrays: ArrayLike) -> tuple[RealArray, ...]: ...
+def atleast_3d(*arrays: ArrayLike) -> RealArray | tuple[RealArray, ...]:
     """Each array with three axes or more, the new ones placed as in NumPy."""
     return _at_least(arrays, ((0, 1, 2), (0, 2), (2,)))
 
 
-def broadcast_shapes(*shapes: Any) -> Shape:
+def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     """The shape that all of these broadcast to."""
     return broadcast_shape([as_shape(shape) for shape in shapes], "broadcast_shapes")
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[RealArray, ...]:
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[RealArray, ...]:
     """Views of the arrays, all of the shape that they broadcast to."""
     found = [operand(x) for x in arrays]
     shape = broadcast_shape([x.shape for x in found], "broadcast_arrays")
@@ -241,7 +271,10 @@ def broadcast_arrays(*arrays: Any) -> tuple[RealArray, ...]:
 
 
 def meshgrid(
-    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
+    *arrays: ArrayLike,
+    indexing: Literal["xy", "ij"] = "xy",
+    sparse: bool = False,
+    copy: bool = True,
 ) -> tuple[RealArray, ...]:
     """A grid of coordinates for each vector. With "xy" the first two axes are exchanged.
 
@@ -261,12 +294,12 @@ def meshgrid(
 
 
 @fused
-def _triangle(x: Any, k: Any, *, lower: bool) -> Any:
+def _triangle(x: Symbol, k: Symbol, *, lower: bool) -> Symbol:
     diagonal = fn.position(-1) - fn.position(-2)
     return fn.where(diagonal <= k if lower else diagonal >= k, x, x.dtype.type(0))
 
 
-def _keep_triangle(name: str, x: RealArray, k: int) -> RealArray:
+def _keep_triangle(name: str, x: RealArray, k: SupportsIndex) -> RealArray:
     if not x.ndim:
         raise ValueError(f"{name} needs one axis or more, but the array is 0-d.")
     if x.ndim == 1:
@@ -275,11 +308,11 @@ def _keep_triangle(name: str, x: RealArray, k: int) -> RealArray:
     return _triangle(x, k, lower=name == "tril")
 
 
-def tril(x: Any, /, k: int = 0) -> RealArray:
+def tril(x: ArrayLike, /, k: SupportsIndex = 0) -> RealArray:
     """A copy of each matrix with zeros above the diagonal `k` places above the main one."""
     return _keep_triangle("tril", operand(x), k)
 
 
-def triu(x: Any, /, k: int = 0) -> RealArray:
+def triu(x: ArrayLike, /, k: SupportsIndex = 0) -> RealArray:
     """A copy of each matrix with zeros below the diagonal `k` places above the main one."""
     return _keep_triangle("triu", operand(x), k)

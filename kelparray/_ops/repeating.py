@@ -1,13 +1,27 @@
 """Copies that repeat, shift or surround an array's elements."""
 
+from __future__ import annotations
+
 import itertools
 import operator
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 
 import numpy as np
 
-from .._array import RealArray, accepts_dim, needs_grad, new_array, no_grad, record
-from .._core import INT64, Shape, as_axis, as_ints, as_shape, axis_order, dense_layout, is_whole
+from .._array import ArrayLike, RealArray, accepts_dim, needs_grad, new_array, no_grad, record
+from .._core import (
+    INT64,
+    AxisLike,
+    Shape,
+    ShapeLike,
+    as_axis,
+    as_ints,
+    as_shape,
+    axis_order,
+    dense_layout,
+    is_whole,
+)
 from .._runtime import copy as copy_into, transfer
 from .creation import arange, asarray, operand
 from .cumulative import cumulative_sum
@@ -18,10 +32,12 @@ from .searching import searchsorted
 
 __all__ = ["pad", "repeat", "roll", "tile"]
 
-_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+PadWidth: TypeAlias = ArrayLike | Mapping[int, ShapeLike]
+_PAD_MODES = get_args(PadMode)
 
 
-def tile(x: Any, repetitions: Any, /) -> RealArray:
+def tile(x: ArrayLike, repetitions: ShapeLike, /) -> RealArray:
     """The whole of `x`, repeated the given number of times along each axis."""
     x, counts = operand(x), as_shape(repetitions)
     rank = max(x.ndim, len(counts))
@@ -36,7 +52,14 @@ def tile(x: Any, repetitions: Any, /) -> RealArray:
 
 
 @accepts_dim
-def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> RealArray:
+def repeat(
+    x: ArrayLike,
+    repeats: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
     """Each element, repeated the given number of times. With no axis, `x` is flattened.
 
     Counts that are on a device are waited for, because they decide the result's shape.
@@ -92,7 +115,9 @@ def _like(x: RealArray, shape: Shape) -> RealArray:
 
 
 @accepts_dim
-def roll(x: Any, /, shift: Any, axis: Any = None) -> RealArray:
+def roll(
+    x: ArrayLike, /, shift: ShapeLike, axis: AxisLike = None, *, dim: AxisLike = None
+) -> RealArray:
     """The elements moved along the axes; those that leave at one end return at the other."""
     x = operand(x)
     if axis is None:
@@ -126,7 +151,12 @@ def _rolled(x: RealArray, shifts: list[int]) -> RealArray:
 
 
 def pad(
-    x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+    x: ArrayLike,
+    /,
+    pad_width: PadWidth,
+    mode: PadMode = "constant",
+    *,
+    constant_values: ArrayLike = 0,
 ) -> RealArray:
     """`x` with a border. `pad_width` is one width, (before, after), or such a pair for each axis.
 
@@ -154,7 +184,7 @@ def pad(
     return result
 
 
-def _pairs(value: Any, x: RealArray, name: str) -> list[Any]:
+def _pairs(value: object, x: RealArray, name: str) -> list[Any]:
     try:
         return np.broadcast_to(np.asarray(value), (x.ndim, 2)).tolist()
     except ValueError:
@@ -164,7 +194,7 @@ def _pairs(value: Any, x: RealArray, name: str) -> list[Any]:
         ) from None
 
 
-def _widths(pad_width: Any, x: RealArray) -> list[Shape]:
+def _widths(pad_width: PadWidth, x: RealArray) -> list[Shape]:
     if isinstance(pad_width, dict):
         chosen = {as_axis(axis, x.ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(chosen.get(axis, 0), 2) for axis in range(x.ndim)]
@@ -174,7 +204,7 @@ def _widths(pad_width: Any, x: RealArray) -> list[Shape]:
     return widths
 
 
-def _fill_border(result: RealArray, widths: list[Shape], values: Any) -> None:
+def _fill_border(result: RealArray, widths: list[Shape], values: ArrayLike) -> None:
     if isinstance(values, (int, float, complex, np.generic)):
         result[...] = values
         return

@@ -1,11 +1,33 @@
 """Finding and choosing elements."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Literal, overload
 
 import numpy as np
 
-from .._array import NUMBER_TYPES, Fused, RealArray, accepts_dim, fused, fused_reduce
-from .._core import BOOL, INT64, as_axes, as_dtype, common_dtype, functions as fn, is_float, kind_of
+from .._array import (
+    NUMBER_TYPES,
+    ArrayLike,
+    Fused,
+    Out,
+    RealArray,
+    accepts_dim,
+    fused,
+    fused_reduce,
+)
+from .._core import (
+    BOOL,
+    INT64,
+    AxisLike,
+    Symbol,
+    as_axes,
+    as_dtype,
+    common_dtype,
+    functions as fn,
+    is_float,
+    kind_of,
+)
 from .creation import empty, operand
 from .indexing import compact, count_true, take, unravel
 
@@ -18,31 +40,64 @@ _where = Fused(fn.where)
 
 
 @fused_reduce
-def _argmax(x: Any) -> Any:
+def _argmax(x: Symbol) -> Symbol:
     return fn.over("argmax", x)
 
 
 @fused_reduce
-def _argmin(x: Any) -> Any:
+def _argmin(x: Symbol) -> Symbol:
     return fn.over("argmin", x)
 
 
 @accepts_dim
-def argmax(x: Any, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> RealArray:
-    """The position of the first largest element or NaN; over several axes, the flat position."""
+def argmax(
+    x: ArrayLike,
+    /,
+    axis: AxisLike = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
+    """The position of the first largest element or NaN; over several axes, the flat position.
+
+    >>> ka.argmax([[1, 9, 9], [7, 2, 3]], axis=1).tolist()
+    [1, 0]
+    """
     x = operand(x)
     return _argmax(x, axes=as_axes(axis, x.ndim), keepdims=keepdims, out=out)
 
 
 @accepts_dim
-def argmin(x: Any, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> RealArray:
+def argmin(
+    x: ArrayLike,
+    /,
+    axis: AxisLike = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
     """The position of the first smallest element or NaN; over several axes, the flat position."""
     x = operand(x)
     return _argmin(x, axes=as_axes(axis, x.ndim), keepdims=keepdims, out=out)
 
 
-def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
-    """`x1` where the condition holds, and `x2` elsewhere. With neither, `nonzero(condition)`."""
+@overload
+def where(condition: ArrayLike, x1: None = None, x2: None = None, /) -> tuple[RealArray, ...]: ...
+@overload
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> RealArray: ...
+def where(
+    condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, /
+) -> RealArray | tuple[RealArray, ...]:
+    """`x1` where the condition holds, and `x2` elsewhere. With neither, `nonzero(condition)`.
+
+    >>> x = ka.asarray([-1, 2, -3])
+    >>> ka.where(x > 0, x, 0).tolist()
+    [0, 2, 0]
+    """
     if x1 is None and x2 is None:
         return nonzero(condition)
     if x1 is None or x2 is None:
@@ -51,18 +106,26 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
 
 
 @accepts_dim
-def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> RealArray:
+def count_nonzero(
+    x: ArrayLike,
+    /,
+    axis: AxisLike = None,
+    *,
+    keepdims: bool = False,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
     """How many elements are not zero, over the given axes or over all."""
     x = operand(x)
     return count_true(x, axes=as_axes(axis, x.ndim), keepdims=keepdims)
 
 
-def flatnonzero(x: Any, /) -> RealArray:
+def flatnonzero(x: ArrayLike, /) -> RealArray:
     """The flat positions of the elements that are not zero. It waits to learn how many."""
     return compact(operand(x).astype(BOOL, copy=False))
 
 
-def nonzero(x: Any, /) -> tuple[RealArray, ...]:
+def nonzero(x: ArrayLike, /) -> tuple[RealArray, ...]:
     """The coordinates of the elements that are not zero, an array for each axis."""
     x = operand(x)
     if not x.ndim:
@@ -70,7 +133,7 @@ def nonzero(x: Any, /) -> tuple[RealArray, ...]:
     return unravel(flatnonzero(x), x.shape)
 
 
-def argwhere(x: Any, /) -> RealArray:
+def argwhere(x: ArrayLike, /) -> RealArray:
     """The coordinates of the elements that are not zero, a row for each element."""
     x = operand(x)
     flat = flatnonzero(x)
@@ -80,7 +143,7 @@ def argwhere(x: Any, /) -> RealArray:
     return result
 
 
-def _sorts_before(a: Any, b: Any) -> Any:
+def _sorts_before(a: Symbol, b: Symbol) -> Symbol:
     """The order that `sort` gives, for Symbols."""
     dtype = common_dtype(a, b)
     if "c" not in (kind_of(a.dtype), kind_of(b.dtype)):
@@ -96,7 +159,7 @@ def _sorts_before(a: Any, b: Any) -> Any:
     return before
 
 
-def bisect(ordered: Any, length: Any, value: Any, side: str, steps: int) -> Any:
+def bisect(ordered: Symbol, length: Symbol, value: Symbol, side: str, steps: int) -> Symbol:
     """The Symbol for where `value` belongs among the first `length` of `ordered`."""
     found = fn.symbol(np.int64(0))
     for step in reversed(range(steps)):
@@ -112,7 +175,7 @@ def bisection_steps(length: int) -> int:
     return max(1, -(-length.bit_length() // 6)) * 6
 
 
-def typed(value: Any) -> Any:
+def typed(value: ArrayLike) -> RealArray | np.number:
     """An array, or a number with the dtype that it has as an array. That can go to any device."""
     if type(value) not in NUMBER_TYPES:
         return operand(value)
@@ -120,11 +183,19 @@ def typed(value: Any) -> Any:
 
 
 @fused
-def _searchsorted(ordered: Any, length: Any, value: Any, *, side: str, steps: int) -> Any:
+def _searchsorted(
+    ordered: Symbol, length: Symbol, value: Symbol, *, side: str, steps: int
+) -> Symbol:
     return bisect(ordered, length, value, side, steps)
 
 
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> RealArray:
+def searchsorted(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    side: Literal["left", "right"] = "left",
+    sorter: ArrayLike | None = None,
+) -> RealArray:
     """Where to insert each of `x2` to keep the vector `x1`, or `x1[sorter]`, in order.
 
     `side` says whether that is to the "left" or the "right" of equal elements.

@@ -1,11 +1,13 @@
 """Distinct elements, membership and counting. A result's length is waited for."""
 
+from __future__ import annotations
+
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, SupportsIndex, overload
 
-from .._array import RealArray, accepts_dim, fused, fused_reduce, needs_grad
-from .._core import INT64, Sort, as_axis, functions as fn, is_complex, is_whole
+from .._array import ArrayLike, RealArray, accepts_dim, fused, fused_reduce, needs_grad
+from .._core import INT64, Sort, Symbol, as_axis, functions as fn, is_complex, is_whole
 from .creation import arange, dtype_on, empty, full, operand, zeros
 from .cumulative import cumsum
 from .indexing import Picking, compact, gather, scatter, size_from
@@ -41,14 +43,14 @@ class UniqueInverseResult(NamedTuple):
 
 
 @fused
-def _starts_run(x: Any, *, equal_nan: bool) -> Any:
+def _starts_run(x: Symbol, *, equal_nan: bool) -> Symbol:
     previous = x.at(fn.position(0) - 1)
     differs = (x != previous) & ~(fn.isnan(x) & fn.isnan(previous)) if equal_nan else x != previous
     return differs | (fn.position(0) == 0)
 
 
 @fused
-def _run_lengths(starts: Any, last: Any, total: Any) -> Any:
+def _run_lengths(starts: Symbol, last: Symbol, total: Symbol) -> Symbol:
     return fn.where(fn.position(0) == last, total, starts.at(fn.position(0) + 1)) - starts
 
 
@@ -96,19 +98,89 @@ def _unique(
     return results
 
 
-@accepts_dim
+@overload
 def unique(
-    x: Any,
+    x: ArrayLike,
+    /,
+    return_index: Literal[False] = False,
+    return_inverse: Literal[False] = False,
+    return_counts: Literal[False] = False,
+    axis: SupportsIndex | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    dim: SupportsIndex | None = None,
+) -> RealArray: ...
+@overload
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: Literal[True],
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: SupportsIndex | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    dim: SupportsIndex | None = None,
+) -> tuple[RealArray, ...]: ...
+@overload
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    *,
+    return_inverse: Literal[True],
+    return_counts: bool = False,
+    axis: SupportsIndex | None = None,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    dim: SupportsIndex | None = None,
+) -> tuple[RealArray, ...]: ...
+@overload
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    *,
+    return_counts: Literal[True],
+    axis: SupportsIndex | None = None,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    dim: SupportsIndex | None = None,
+) -> tuple[RealArray, ...]: ...
+@overload
+def unique(
+    x: ArrayLike,
     /,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: int | None = None,
+    axis: SupportsIndex | None = None,
     *,
     equal_nan: bool = True,
     sorted: bool = True,
-) -> Any:
+    dim: SupportsIndex | None = None,
+) -> RealArray | tuple[RealArray, ...]: ...
+@accepts_dim
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: SupportsIndex | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    dim: SupportsIndex | None = None,
+) -> RealArray | tuple[RealArray, ...]:
     """The distinct elements, or slices along `axis`, always in ascending order.
+
+    >>> values, counts = ka.unique([3, 1, 3], return_counts=True)
+    >>> values.tolist(), counts.tolist()
+    ([1, 3], [1, 2])
 
     The options add, in a tuple: where each first occurs, the indices that rebuild `x` from them,
     and how often each occurs.
@@ -129,39 +201,41 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def unique_all(x: Any, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """`unique_values`, where each first occurs, the indices that rebuild `x`, and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
-def unique_counts(x: Any, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """`unique_values`, and how often each occurs."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """`unique_values`, and the indices that rebuild `x` from them."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_values(x: Any, /) -> RealArray:
+def unique_values(x: ArrayLike, /) -> RealArray:
     """The distinct elements in ascending order. Every NaN is distinct."""
     return unique(x, equal_nan=False)
 
 
 @fused
-def _isin(x: Any, ordered: Any, length: Any, *, invert: bool, steps: int) -> Any:
+def _isin(x: Symbol, ordered: Symbol, length: Symbol, *, invert: bool, steps: int) -> Symbol:
     place = bisect(ordered, length, x, "left", steps)
     found = (place < length) & (ordered.at(place) == x)
     return ~found if invert else found
 
 
 @fused
-def _is_number(x: Any, number: Any, *, invert: bool) -> Any:
+def _is_number(x: Symbol, number: Symbol, *, invert: bool) -> Symbol:
     return x != number if invert else x == number
 
 
-def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> RealArray:
+def isin(
+    x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False
+) -> RealArray:
     """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
     x1, x2, invert = typed(x1), typed(x2), bool(invert)
     if not isinstance(x2, RealArray):
@@ -172,13 +246,15 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
 
 
 @fused_reduce
-def _last_bin(x: Any) -> Any:
+def _last_bin(x: Symbol) -> Symbol:
     """The largest element, or -1 if any is negative."""
     x = x.astype(INT64)
     return fn.where(fn.over("min", x) < 0, -1, fn.over("max", x))
 
 
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> RealArray:
+def bincount(
+    x: ArrayLike, /, weights: ArrayLike | None = None, minlength: SupportsIndex = 0
+) -> RealArray:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
     untyped, x, bins = isinstance(x, (list, tuple)), operand(x), operator.index(minlength)
     if not is_whole(x.dtype) and (x.size or not untyped):

@@ -1,16 +1,21 @@
 """Sorting, and the statistics that need it."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from types import ModuleType
+from typing import Any, Literal, SupportsIndex, get_args
 
 import numpy as np
 
-from .._array import RealArray, accepts_dim, fused, needs_grad, new_array, ops
+from .._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, new_array, ops
 from .._core import (
     FLOAT64,
     INT64,
+    AxisLike,
     DType,
     Sort,
+    Symbol,
     as_axes,
     as_axis,
     computed_as,
@@ -28,6 +33,13 @@ from .statistical import deliver
 
 __all__ = ["argsort", "median", "percentile", "quantile", "sort"]
 
+SortKind = Literal["quicksort", "mergesort", "heapsort", "stable"]
+QuantileMethod = Literal[
+    "linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull",
+    "median_unbiased", "normal_unbiased", "lower", "higher", "nearest", "inverted_cdf",
+    "closest_observation",
+]  # fmt: skip
+
 
 def run_sort(x: RealArray, axis: int, op: Sort) -> list[RealArray]:
     """The outputs of `op` along `axis`. The sorted values have no gradient."""
@@ -41,7 +53,9 @@ def run_sort(x: RealArray, axis: int, op: Sort) -> list[RealArray]:
     return results
 
 
-def _lanes(x: Any, axis: int | None, kind: str | None, name: str) -> tuple[RealArray, int]:
+def _lanes(
+    x: ArrayLike, axis: SupportsIndex | None, kind: SortKind | None, name: str
+) -> tuple[RealArray, int]:
     if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
         raise ValueError(f"{name}: {kind!r} is not one of NumPy's kinds of sort. Leave it out.")
     x = operand(x)
@@ -50,15 +64,19 @@ def _lanes(x: Any, axis: int | None, kind: str | None, name: str) -> tuple[RealA
 
 @accepts_dim
 def sort(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: int | None = -1,
-    kind: str | None = None,
+    axis: SupportsIndex | None = -1,
+    kind: SortKind | None = None,
     *,
     descending: bool = False,
     stable: bool | None = True,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
     """A copy sorted along `axis`, or flattened if that is None. NaN counts as the largest value.
+
+    >>> ka.sort([3, 1, 2], descending=True).tolist()
+    [3, 2, 1]
 
     Every sort is stable, whatever `kind` and `stable` say.
     """
@@ -71,13 +89,14 @@ def sort(
 
 @accepts_dim
 def argsort(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: int | None = -1,
-    kind: str | None = None,
+    axis: SupportsIndex | None = -1,
+    kind: SortKind | None = None,
     *,
     descending: bool = False,
     stable: bool | None = True,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The positions that sort `x` along `axis`. Equal elements keep their order."""
     x = operand(x)
@@ -85,7 +104,7 @@ def argsort(
     return run_sort(x, axis, Sort(bool(descending), False, True))[0]
 
 
-def _sorted_over(x: RealArray, axis: Any, keepdims: bool) -> tuple[RealArray, tuple[int, ...]]:
+def _sorted_over(x: RealArray, axis: AxisLike, keepdims: bool) -> tuple[RealArray, tuple[int, ...]]:
     """`x` with the reduced axes made into one sorted first axis, and a reduction's shape."""
     axes = as_axes(axis, x.ndim)
     kept = [a for a in range(x.ndim) if a not in axes]
@@ -96,19 +115,22 @@ def _sorted_over(x: RealArray, axis: Any, keepdims: bool) -> tuple[RealArray, tu
 
 
 @fused
-def _middle(low: Any, high: Any, largest: Any, *, odd: bool, dtype: DType) -> Any:
+def _middle(low: Symbol, high: Symbol, largest: Symbol, *, odd: bool, dtype: DType) -> Symbol:
     low, high, largest = (x.astype(computed_as(dtype)) for x in (low, high, largest))
     return fn.where(fn.isnan(largest), largest, low if odd else (low + high) / 2).astype(dtype)
 
 
 @accepts_dim
 def median(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    out: Any = None,
+    axis: AxisLike = None,
+    out: Out = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
+    *,
+    dim: AxisLike = None,
+    keepdim: bool = False,
 ) -> RealArray:
     """The middle value, or the mean of the middle two; NaN if there is one. `x` never changes."""
     x = operand(x)
@@ -129,10 +151,12 @@ _PLOTTING_POSITIONS = {
     "normal_unbiased": (3 / 8, 3 / 8),
 }
 _PICKING_METHODS = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
-_METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS, *_PICKING_METHODS)
+_METHODS = get_args(QuantileMethod)
 
 
-def _place(q: Any, n: int, method: str, on: Any) -> Any:
+def _place(
+    q: RealArray | np.ndarray, n: int, method: str, on: ModuleType
+) -> RealArray | np.ndarray:
     """Where the quantiles lie among `n` sorted values. `on` is NumPy or our own namespace."""
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
@@ -151,7 +175,7 @@ def _place(q: Any, n: int, method: str, on: Any) -> Any:
 
 
 @fused
-def _between(low: Any, high: Any, weight: Any, largest: Any, *, dtype: DType) -> Any:
+def _between(low: Symbol, high: Symbol, weight: Symbol, largest: Symbol, *, dtype: DType) -> Symbol:
     low, high, weight = (x.astype(computed_as(dtype)) for x in (low, high, weight))
     # From the nearer end, so that the result is exact at both.
     value = fn.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
@@ -159,12 +183,12 @@ def _between(low: Any, high: Any, weight: Any, largest: Any, *, dtype: DType) ->
 
 
 @fused
-def _unless_nan(value: Any, largest: Any) -> Any:
+def _unless_nan(value: Symbol, largest: Symbol) -> Symbol:
     return fn.where(fn.isnan(largest), largest, value)
 
 
 def _quantile(
-    name: str, x: RealArray, q: Any, whole: int, axis: Any, method: str, keepdims: bool
+    name: str, x: RealArray, q: ArrayLike, whole: int, axis: AxisLike, method: str, keepdims: bool
 ) -> RealArray:
     if method not in _METHODS:
         raise ValueError(f"{name}: the method is one of {', '.join(_METHODS)}, not {method!r}.")
@@ -196,14 +220,17 @@ def _quantile(
 
 @accepts_dim
 def quantile(
-    x: Any,
+    x: ArrayLike,
     /,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
+    q: ArrayLike,
+    axis: AxisLike = None,
+    out: Out = None,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: QuantileMethod = "linear",
     keepdims: bool = False,
+    *,
+    dim: AxisLike = None,
+    keepdim: bool = False,
 ) -> RealArray:
     """The values below which the fractions `q` of `x` lie, by any of NumPy's methods.
 
@@ -214,14 +241,17 @@ def quantile(
 
 @accepts_dim
 def percentile(
-    x: Any,
+    x: ArrayLike,
     /,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
+    q: ArrayLike,
+    axis: AxisLike = None,
+    out: Out = None,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: QuantileMethod = "linear",
     keepdims: bool = False,
+    *,
+    dim: AxisLike = None,
+    keepdim: bool = False,
 ) -> RealArray:
     """`quantile`, with `q` from 0 to 100."""
     result = _quantile("percentile", operand(x), q, 100, axis, method, keepdims)

@@ -1,12 +1,23 @@
 """Tests on whole arrays, and differences. In this module `all` and `any` are the array ones."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
-from .._array import NUMBER_TYPES, Fused, FusedReduce, RealArray, accepts_dim
-from .._core import BOOL, as_axes, as_axis, broadcast_shape, computed_as, functions as fn
+from .._array import NUMBER_TYPES, ArrayLike, Fused, FusedReduce, Out, RealArray, accepts_dim
+from .._core import (
+    BOOL,
+    AxisLike,
+    Symbol,
+    as_axes,
+    as_axis,
+    broadcast_shape,
+    computed_as,
+    functions as fn,
+)
 from .creation import full, operand
 from .elementwise import KERNELS
 from .joining import join, together
@@ -19,7 +30,7 @@ _all = FusedReduce(lambda x: fn.over("min", x.astype(BOOL)), "all")
 _any = FusedReduce(lambda x: fn.over("max", x.astype(BOOL)), "any")
 
 
-def _truth(kernel: Fused, x: RealArray, axis: Any, out: Any, keepdims: bool) -> RealArray:
+def _truth(kernel: Fused, x: RealArray, axis: AxisLike, out: Out, keepdims: bool) -> RealArray:
     axes = as_axes(axis, x.ndim)
     if x.size:
         return kernel(x, axes=axes, keepdims=keepdims, out=out)
@@ -28,20 +39,45 @@ def _truth(kernel: Fused, x: RealArray, axis: Any, out: Any, keepdims: bool) -> 
 
 
 @accepts_dim
-def all(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+def all(
+    x: ArrayLike,
+    /,
+    axis: AxisLike = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
     """Whether every element over the given axes is nonzero."""
     return _truth(_all, operand(x), axis, out, keepdims)
 
 
 @accepts_dim
-def any(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> RealArray:
+def any(
+    x: ArrayLike,
+    /,
+    axis: AxisLike = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
     """Whether some element over the given axes is nonzero."""
     return _truth(_any, operand(x), axis, out, keepdims)
 
 
 @accepts_dim
 def diff(
-    x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None
+    x: ArrayLike,
+    /,
+    n: SupportsIndex = 1,
+    axis: SupportsIndex = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+    *,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The differences between neighbours along an axis, taken `n` times."""
     x, n = operand(x), operator.index(n)
@@ -60,7 +96,7 @@ def diff(
     return x
 
 
-def _close(a: Any, b: Any, rtol: Any, atol: Any, *, equal_nan: bool) -> Any:
+def _close(a: Symbol, b: Symbol, rtol: Symbol, atol: Symbol, *, equal_nan: bool) -> Symbol:
     dtype = computed_as(np.result_type(*(v.weak(0) if v.weak else v.dtype for v in (a, b)), 1.0))
     # A Python number is first rounded as the array's elements were.
     a, b = (
@@ -71,7 +107,7 @@ def _close(a: Any, b: Any, rtol: Any, atol: Any, *, equal_nan: bool) -> Any:
     return close | (fn.isnan(a) & fn.isnan(b)) if equal_nan else close
 
 
-def _same(a: Any, b: Any, *, equal_nan: bool) -> Any:
+def _same(a: Symbol, b: Symbol, *, equal_nan: bool) -> Symbol:
     return (a == b) | (fn.isnan(a) & fn.isnan(b)) if equal_nan else a == b
 
 
@@ -81,13 +117,18 @@ _array_equal = FusedReduce(lambda *args, **kw: fn.over("min", _same(*args, **kw)
 
 
 def isclose(
-    a: Any, b: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    /,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> RealArray:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
     return _isclose(a, b, rtol, atol, equal_nan=bool(equal_nan))
 
 
-def _everywhere(kernel: Fused, *args: Any, equal_nan: bool) -> bool:
+def _everywhere(kernel: Fused, *args: ArrayLike, equal_nan: bool) -> bool:
     values = [v if type(v) in NUMBER_TYPES else operand(v) for v in args]
     shape = broadcast_shape([getattr(v, "shape", ()) for v in values], kernel.name)
     axes = tuple(range(len(shape)))
@@ -95,13 +136,18 @@ def _everywhere(kernel: Fused, *args: Any, equal_nan: bool) -> bool:
 
 
 def allclose(
-    a: Any, b: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    /,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> bool:
     """Whether `isclose` holds everywhere. It reads the answer, to give a Python bool."""
     return _everywhere(_allclose, a, b, rtol, atol, equal_nan=equal_nan)
 
 
-def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> bool:
+def array_equal(a: ArrayLike, b: ArrayLike, /, equal_nan: bool = False) -> bool:
     """Whether shapes and elements are equal. It reads the answer, to give a Python bool."""
     a, b = together("array_equal", (a, b))
     return a.shape == b.shape and _everywhere(_array_equal, a, b, equal_nan=equal_nan)

@@ -1,15 +1,29 @@
 """Reading and writing through indices."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Literal, SupportsIndex, overload
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, Fused, RealArray, _graph, accepts_dim, fused, identity
+from ..._array import (
+    NUMBER_TYPES,
+    ArrayLike,
+    Fused,
+    Key,
+    Out,
+    RealArray,
+    _graph,
+    accepts_dim,
+    fused,
+    identity,
+)
 from ..._core import (
     INT64,
     DType,
     LiveNumber,
     Shape,
+    Symbol,
     as_axis,
     broadcast_shape,
     functions as fn,
@@ -24,7 +38,9 @@ from ..manipulation import broadcast_to
 from ..statistical import deliver
 from .gather import compact, gather, gather_along, scatter
 from .key import (
-    Key,
+    Entry,
+    IndexArray,
+    SplitKey,
     as_entry,
     basic_view,
     beside,
@@ -51,7 +67,7 @@ _ELEMENT = Stray(
 _assign = Fused(identity, "assign")
 
 
-def assignable(value: Any, dtype: DType) -> Any:
+def assignable(value: ArrayLike | LiveNumber, dtype: DType) -> ArrayLike | LiveNumber:
     """`value` as a number or an array, converted as NumPy converts what is assigned."""
     if isinstance(value, (RealArray, LiveNumber)):
         return value
@@ -59,7 +75,7 @@ def assignable(value: Any, dtype: DType) -> Any:
     return converted[()] if type(value) in NUMBER_TYPES else operand(converted)
 
 
-def assign(target: RealArray, value: Any) -> None:
+def assign(target: RealArray, value: ArrayLike | LiveNumber) -> None:
     """`target[...] = value`."""
     value = assignable(value, target.dtype)
     if isinstance(value, RealArray):
@@ -76,7 +92,7 @@ def assign(target: RealArray, value: Any) -> None:
     )
 
 
-def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
+def _entries(key: Key) -> tuple[tuple[Any, ...], bool]:
     """The entries of an index, and whether they are all basic."""
     key = key if isinstance(key, tuple) else (key,)
     if all(map(is_basic, key)):
@@ -85,7 +101,7 @@ def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
     return key, all(map(is_basic, key))
 
 
-def get_item(x: RealArray, key: Any) -> RealArray:
+def get_item(x: RealArray, key: Key) -> RealArray:
     """`x[key]`."""
     entries, basic = _entries(key)
     if basic:
@@ -101,21 +117,21 @@ def get_item(x: RealArray, key: Any) -> RealArray:
     return result
 
 
-def _is_basic_in_numpy(entry: Any) -> bool:
+def _is_basic_in_numpy(entry: Entry) -> bool:
     """Where we have a 0-d array, as from argmax(), NumPy has an integer."""
     if isinstance(entry, RealArray):
         return not entry.ndim and not is_bool(entry.dtype)
     return is_basic(entry)
 
 
-def _read(key: Key, name: str) -> RealArray:
+def _read(key: SplitKey, name: str) -> RealArray:
     view, mask = key.view, key.mask
     if isinstance(mask, RealArray) and mask.ndim == view.ndim and not _graph.needs_grad(view):
         return compact(beside(view, mask, name), view)
     return gather(*integer_indices(key, name), name)
 
 
-def set_item(x: RealArray, key: Any, value: Any) -> None:
+def set_item(x: RealArray, key: Key, value: ArrayLike | LiveNumber) -> None:
     """`x[key] = value`."""
     if key is Ellipsis:
         return assign(x, value)
@@ -126,12 +142,12 @@ def set_item(x: RealArray, key: Any, value: Any) -> None:
 
 
 @fused
-def _set_where(x: Any, mask: Any, value: Any) -> Any:
+def _set_where(x: Symbol, mask: Symbol, value: Symbol) -> Symbol:
     return fn.where(mask, value.astype(x.dtype), x)
 
 
 @fused
-def _add_where(x: Any, mask: Any, value: Any) -> Any:
+def _add_where(x: Symbol, mask: Symbol, value: Symbol) -> Symbol:
     return fn.where(mask, x + value.astype(x.dtype), x)
 
 
@@ -153,12 +169,14 @@ def _check_fits(value: Shape, selected: Shape, name: str) -> None:
         )
 
 
-def _write(x: RealArray, entries: tuple[Any, ...], value: Any, mode: str, name: str) -> None:
+def _write(
+    x: RealArray, entries: tuple[Any, ...], value: ArrayLike | LiveNumber, mode: str, name: str
+) -> None:
     check_writable([x], name)
     key, value = split_key(x, entries), assignable(value, x.dtype)
     if isinstance(value, RealArray) and value._bank is not x._bank:
         raise mixed_places(name, [x._bank.name, value._bank.name])
-    if key.mask is not None and _write_under_mask(key, value, mode, name):
+    if (mask := key.mask) is not None and _write_under_mask(key, mask, value, mode, name):
         return
     view, indices, how = integer_indices(key, name)
     if isinstance(value, RealArray):
@@ -170,9 +188,11 @@ def _write(x: RealArray, entries: tuple[Any, ...], value: Any, mode: str, name: 
     scatter(view, indices, value, how, mode, name)
 
 
-def _write_under_mask(key: Key, value: Any, mode: str, name: str) -> bool:
+def _write_under_mask(
+    key: SplitKey, mask: IndexArray, value: ArrayLike | LiveNumber, mode: str, name: str
+) -> bool:
     """Write without counting the mask, and so with no wait, if every place gets the same value."""
-    view, mask = key.view, key.mask
+    view = key.view
     rest = view.shape[mask.ndim :]
     if isinstance(value, RealArray):
         value = _fitted(value, len(rest) + 1)
@@ -185,7 +205,7 @@ def _write_under_mask(key: Key, value: Any, mode: str, name: str) -> bool:
     return True
 
 
-def add_at(x: Any, key: Any, values: Any, /) -> None:
+def add_at(x: ArrayLike, key: Key, values: ArrayLike | LiveNumber, /) -> None:
     """Add `values` to `x[key]` in place. An element that `key` repeats gets each of its values.
 
     It is NumPy's `add.at`. The same operands give the same bits on every run.
@@ -207,7 +227,7 @@ def add_at(x: Any, key: Any, values: Any, /) -> None:
         _write(x, entries, values, "add", "add_at")
 
 
-def _integers(indices: Any, name: str) -> Any:
+def _integers(indices: ArrayLike, name: str) -> IndexArray:
     if not isinstance(indices, (RealArray, np.ndarray)):
         indices = np.asarray(indices)
         indices = indices if indices.size else indices.astype(INT64)
@@ -217,14 +237,21 @@ def _integers(indices: Any, name: str) -> Any:
 
 
 @fused
-def _confined(index: Any, length: Any, *, mode: str) -> Any:
+def _confined(index: Symbol, length: Symbol, *, mode: str) -> Symbol:
     index = index.astype(INT64)
     return index % length if mode == "wrap" else fn.minimum(fn.maximum(index, 0), length - 1)
 
 
 @accepts_dim
 def take(
-    x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: Out = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+    *,
+    dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The elements at `indices` along `axis`, or of the flattened array.
 
@@ -241,22 +268,31 @@ def take(
     return deliver(_read(split_key(x, (slice(None),) * axis + (indices,)), "take"), out, "take")
 
 
-def _along_axis(x: Any, indices: Any, axis: int | None, name: str) -> tuple[RealArray, Any, int]:
-    x, indices = operand(x), as_entry(indices)
-    if is_basic(indices) or is_bool(indices.dtype):
+def _along_axis(
+    x: ArrayLike, indices: ArrayLike, axis: SupportsIndex | None, name: str
+) -> tuple[RealArray, IndexArray, int]:
+    x, index = operand(x), as_entry(indices)
+    if not isinstance(index, (RealArray, np.ndarray)) or is_bool(index.dtype):
         raise IndexError(f"{name}: the indices must be an array of integers.")
     if axis is None:
         x, axis = x.reshape(-1), 0
-    if indices.ndim != x.ndim:
+    if index.ndim != x.ndim:
         raise ValueError(
             f"{name}: the array has shape {x.shape}, so the indices need {x.ndim} axes, "
-            f"but their shape is {indices.shape}."
+            f"but their shape is {index.shape}."
         )
-    return x, indices, as_axis(axis, x.ndim)
+    return x, index, as_axis(axis, x.ndim)
 
 
 @accepts_dim
-def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> RealArray:
+def take_along_axis(
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: SupportsIndex | None = -1,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
     """From each lane along `axis`, the elements that the same lane of `indices` names."""
     name = "take_along_axis"
     x, indices, axis = _along_axis(x, indices, axis, name)
@@ -276,12 +312,28 @@ def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> RealArray
 
 
 @fused
-def _lane(*, axis: int) -> Any:
+def _lane(*, axis: int) -> Symbol:
     return fn.position(axis)
 
 
-@accepts_dim
-def put_along_axis(x: Any, /, indices: Any, values: Any, axis: int | None) -> None:
+@overload
+def put_along_axis(
+    x: ArrayLike, /, indices: ArrayLike, values: ArrayLike, axis: SupportsIndex | None
+) -> None: ...
+@overload
+def put_along_axis(
+    x: ArrayLike, /, indices: ArrayLike, values: ArrayLike, *, dim: SupportsIndex | None
+) -> None: ...
+@accepts_dim  # type: ignore[misc]  # `dim` arrives as `axis`.
+def put_along_axis(
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    values: ArrayLike,
+    axis: SupportsIndex | None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> None:
     """In place, set the elements that `take_along_axis` would read."""
     name, whole = "put_along_axis", operand(x)
     x, indices, axis = _along_axis(whole, indices, axis, name)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._array import (
     RealArray,
@@ -20,6 +20,7 @@ from ..._core import (
     DType,
     Scatter,
     Shape,
+    Symbol,
     dense_layout,
     functions as fn,
     is_float,
@@ -47,7 +48,7 @@ class Picking(NamedTuple):
         return rest[: self.first] + self.shape + rest[self.first :]
 
 
-def _coordinate(index: Any, length: Any, check: str | None) -> Any:
+def _coordinate(index: Symbol, length: Symbol, check: str | None) -> Symbol:
     """An index counted from the front. One that was out of range still is."""
     index = index.astype(INT64)
     if check is not None:
@@ -57,14 +58,14 @@ def _coordinate(index: Any, length: Any, check: str | None) -> Any:
 
 
 @fused
-def _pick(x: Any, *args: Any, before: int, after: int, check: str | None) -> Any:
+def _pick(x: Symbol, *args: Symbol, before: int, after: int, check: str | None) -> Symbol:
     """`args` is the index arrays and then their axes' lengths."""
     rank = len(args) // 2
     picked = [_coordinate(args[i], args[rank + i], check) for i in range(rank)]
     return x.at(*picked, *map(fn.position, [*range(before), *range(-after, 0)]))
 
 
-def _flattened(coordinates: Sequence[Any], lengths: Sequence[Any]) -> Any:
+def _flattened(coordinates: Sequence[Symbol], lengths: Sequence[Symbol]) -> Symbol:
     flat, inside = coordinates[0], (coordinates[0] >= 0) & (coordinates[0] < lengths[0])
     for coordinate, length in zip(coordinates[1:], lengths[1:], strict=True):
         flat, inside = flat * length + coordinate, inside & (coordinate >= 0)
@@ -73,7 +74,7 @@ def _flattened(coordinates: Sequence[Any], lengths: Sequence[Any]) -> Any:
 
 
 @fused
-def _flat_index(*args: Any, check: str | None) -> Any:
+def _flat_index(*args: Symbol, check: str | None) -> Symbol:
     """Flat positions, or -1. `args` is the index arrays and then their axes' lengths."""
     indices, lengths = args[: len(args) // 2], args[len(args) // 2 :]
     pairs = zip(indices, lengths, strict=True)
@@ -143,7 +144,7 @@ def _scatter(
 
 
 @fused
-def _keep_if_last(grad: Any, writer: Any, last_writer: Any) -> Any:
+def _keep_if_last(grad: Symbol, writer: Symbol, last_writer: Symbol) -> Symbol:
     return fn.where(writer == last_writer, grad, 0)
 
 
@@ -177,7 +178,9 @@ def scatter(
     check_not_leaf(x, name)
     trusted = how._replace(check=None)
 
-    def backward(grad: RealArray, flat: RealArray, *indices: RealArray) -> tuple[Any, Any]:
+    def backward(
+        grad: RealArray, flat: RealArray, *indices: RealArray
+    ) -> tuple[RealArray | None, RealArray | None]:
         of_values = gather(grad, indices, trusted, name) if needs[1] else None
         if mode == "add":
             return grad, of_values
@@ -195,17 +198,19 @@ def scatter(
     return record_write(name, x, updated, lambda: _scatter(x, flat, rank, values, how, mode, name))
 
 
-def _along(index: Any, length: Any, axis: int, ndim: int, check: str | None) -> list[Any]:
+def _along(index: Symbol, length: Symbol, axis: int, ndim: int, check: str | None) -> list[Symbol]:
     return [_coordinate(index, length, check) if a == axis else fn.position(a) for a in range(ndim)]
 
 
 @fused
-def _pick_along(x: Any, index: Any, length: Any, *, axis: int, ndim: int, check: str | None) -> Any:
+def _pick_along(
+    x: Symbol, index: Symbol, length: Symbol, *, axis: int, ndim: int, check: str | None
+) -> Symbol:
     return x.at(*_along(index, length, axis, ndim, check))
 
 
 @fused
-def _flat_index_along(index: Any, *lengths: Any, axis: int) -> Any:
+def _flat_index_along(index: Symbol, *lengths: Symbol, axis: int) -> Symbol:
     return _flattened(_along(index, lengths[axis], axis, len(lengths), None), lengths)
 
 
@@ -234,7 +239,7 @@ def record_along(
 
 
 @fused_reduce
-def count_true(x: Any) -> Any:
+def count_true(x: Symbol) -> Symbol:
     """How many elements are not zero."""
     return fn.over("sum", x.astype(bool).astype(INT64))
 
@@ -255,7 +260,7 @@ def compact(mask: RealArray, values: RealArray | None = None) -> RealArray:
 
 
 @fused
-def _unravel(flat: Any, *lengths: Any) -> Any:
+def _unravel(flat: Symbol, *lengths: Symbol) -> tuple[Symbol, ...]:
     coordinates = []
     for length in reversed(lengths):
         quotient = flat // length

@@ -1,7 +1,8 @@
 """Reading an index expression by NumPy's rules."""
 
 import operator
-from typing import Any, NamedTuple
+from types import EllipsisType
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
@@ -10,10 +11,14 @@ from ..._core import INT64, ResidencyError, broadcast_shape, is_bool, is_whole, 
 from ..creation import asarray, full
 from .gather import Picking, compact, unravel
 
+IndexArray: TypeAlias = RealArray | np.ndarray
+Basic: TypeAlias = int | np.integer | slice | EllipsisType | None
+Entry: TypeAlias = Basic | IndexArray
+
 _WHOLE = slice(None)
 
 
-def is_basic(item: Any) -> bool:
+def is_basic(item: object) -> TypeGuard[Basic]:
     """Whether one entry of an index selects a view."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return True
@@ -58,19 +63,20 @@ def basic_view(x: RealArray, key: tuple[Any, ...]) -> RealArray:
     return view
 
 
-def _out_of_bounds(index: Any, axis: int, length: int) -> IndexError:
+def _out_of_bounds(index: SupportsIndex, axis: int, length: int) -> IndexError:
     return IndexError(f"Index {index} is out of bounds for axis {axis} with size {length}.")
 
 
-def as_entry(item: Any) -> Any:
+def as_entry(item: object) -> Entry:
     """One entry of an index as a basic one, or an integer or bool array, NumPy's or ours."""
     if is_basic(item):
         return item
-    array = item
-    if not isinstance(item, (RealArray, np.ndarray)):
+    if isinstance(item, (RealArray, np.ndarray)):
+        array = item
+    else:
         sequence = hasattr(item, "__len__")
         if hasattr(item, "__index__") and not sequence and not isinstance(item, (bool, np.bool_)):
-            return operator.index(item)
+            return operator.index(cast(SupportsIndex, item))
         array = np.asarray(item)
         array = array if array.size else array.astype(INT64)
     if not is_whole(array.dtype):
@@ -82,7 +88,7 @@ def as_entry(item: Any) -> Any:
     return array
 
 
-def check_bounds(index: Any, axis: int, length: int) -> None:
+def check_bounds(index: IndexArray, axis: int, length: int) -> None:
     """Check a NumPy index array. One of ours is checked by the kernel that uses it."""
     if isinstance(index, np.ndarray) and index.size:
         for extreme in (int(index.min()), int(index.max())):
@@ -90,7 +96,7 @@ def check_bounds(index: Any, axis: int, length: int) -> None:
                 raise _out_of_bounds(extreme, axis, length)
 
 
-def beside(x: RealArray, index: Any, name: str) -> RealArray:
+def beside(x: RealArray, index: IndexArray, name: str) -> RealArray:
     """An index array where `x` lives. Only a NumPy array is uploaded."""
     if isinstance(index, RealArray):
         if index._bank is not x._bank:
@@ -105,32 +111,32 @@ def beside(x: RealArray, index: Any, name: str) -> RealArray:
     return asarray(index, device=x.device, copy=True)
 
 
-class Key(NamedTuple):
+class SplitKey(NamedTuple):
     """An index with arrays in it. Those index the leading axes of `view`, in order.
 
     `axes` has the axis of the indexed array where each starts, for messages.
     """
 
     view: RealArray
-    arrays: list[Any]
+    arrays: list[IndexArray]
     axes: list[int]
     first: int
 
     @property
-    def mask(self) -> Any:
+    def mask(self) -> IndexArray | None:
         """The only array, if it is a mask of the full shape of its axes."""
         array = self.arrays[0]
         whole = is_bool(array.dtype) and array.shape == self.view.shape[: array.ndim]
         return array if whole and len(self.arrays) == 1 else None
 
 
-def _axes_taken(entry: Any) -> int:
+def _axes_taken(entry: Entry) -> int:
     if entry is None or entry is Ellipsis:
         return 0
-    return entry.ndim if not is_basic(entry) and is_bool(entry.dtype) else 1
+    return entry.ndim if isinstance(entry, (RealArray, np.ndarray)) and is_bool(entry.dtype) else 1
 
 
-def split_key(x: RealArray, entries: tuple[Any, ...]) -> Key:
+def split_key(x: RealArray, entries: tuple[Any, ...]) -> SplitKey:
     """Apply the basic entries, and bring the axes that arrays index to the front."""
     taken = sum(map(_axes_taken, entries))
     if taken > x.ndim:
@@ -165,7 +171,7 @@ def split_key(x: RealArray, entries: tuple[Any, ...]) -> Key:
     if order != sorted(order):
         view = view._view(view._layout.permuted(order))
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
-    return Key(view, arrays, axes, first if adjacent else 0)
+    return SplitKey(view, arrays, axes, first if adjacent else 0)
 
 
 def _check_mask(mask: tuple[int, ...], shape: tuple[int, ...], axis: int) -> None:
@@ -177,7 +183,7 @@ def _check_mask(mask: tuple[int, ...], shape: tuple[int, ...], axis: int) -> Non
         )
 
 
-def integer_indices(key: Key, name: str) -> tuple[RealArray, list[RealArray], Picking]:
+def integer_indices(key: SplitKey, name: str) -> tuple[RealArray, list[RealArray], Picking]:
     """The view, an integer array beside it for each indexed axis, and how those pick."""
     view, check = key.view, None
     indices: list[Any] = []

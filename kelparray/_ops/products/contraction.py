@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, RealArray, fused, fused_reduce
-from ..._core import BOOL, INT64, DType, as_dtype, computed_as, functions as fn, is_complex
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, fused_reduce
+from ..._core import BOOL, INT64, DType, Symbol, as_dtype, computed_as, functions as fn, is_complex
 from ...banks import find_bank
 from ..creation import dtype_on, full, operand
 from .matrix import matmul
@@ -38,12 +38,12 @@ class Labelled(NamedTuple):
         return self.array._view(layout.with_axes(shape, [strides[label] for label in labels]))
 
 
-def operands(*values: Any) -> list[RealArray]:
+def operands(*values: ArrayLike) -> list[RealArray]:
     """Arguments as arrays. Numbers are put where the first array is."""
     found = {i: operand(v) for i, v in enumerate(values) if type(v) not in NUMBER_TYPES}
     bank = next(iter(found.values()))._bank if found else find_bank(None)
 
-    def placed(number: Any) -> RealArray:
+    def placed(number: ArrayLike) -> RealArray:
         dtype = dtype_on(bank, None, as_dtype(type(number)))
         return full((), number, dtype, device=bank.device)
 
@@ -55,23 +55,25 @@ def common_dtype(*arrays: RealArray) -> DType:
     return dtype_on(arrays[0]._bank, None, np.result_type(*(x.dtype for x in arrays)))
 
 
-def conjugate(x: Any) -> Any:
+def conjugate(x: Symbol) -> Symbol:
     """The complex conjugate of a Symbol."""
     return fn.make_complex(fn.real(x), -fn.imag(x)) if is_complex(x.dtype) else x
 
 
-def _product(a: Any, b: Any, dtype: DType) -> Any:
+def _product(a: Symbol, b: Symbol | None, dtype: DType) -> Symbol:
     wide = computed_as(dtype)
     return a.astype(wide) if b is None else a.astype(wide) * b.astype(wide)
 
 
 @fused
-def _multiply(a: Any, b: Any, *, dtype: DType) -> Any:
+def _multiply(a: Symbol, b: Symbol, *, dtype: DType) -> Symbol:
     return _product(a, b, dtype).astype(dtype)
 
 
 @fused_reduce
-def sum_of_products(a: Any, b: Any, *, dtype: DType, conjugated: bool = False) -> Any:
+def sum_of_products(
+    a: Symbol, b: Symbol | None, *, dtype: DType, conjugated: bool = False
+) -> Symbol:
     """The sum of `a * b`, or of `a` if `b` is None, without storing the products."""
     value = _product(conjugate(a) if conjugated else a, b, dtype)
     return fn.over("sum", value.astype(INT64) if dtype == BOOL else value).astype(dtype)

@@ -1,12 +1,25 @@
 """Products, diagonals and traces. All run on the device and have gradients."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import SupportsIndex, cast
 
 import numpy as np
 
-from ..._array import RealArray, accepts_dim, fused, needs_grad, record
-from ..._core import as_axes, as_axis, as_ints, broadcast_shape, functions as fn
+from ..._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, record
+from ..._core import (
+    DTypeLike,
+    ShapeLike,
+    Symbol,
+    as_axes,
+    as_axis,
+    as_ints,
+    broadcast_shape,
+    functions as fn,
+)
 from ..creation import dtype_on, operand
 from ..statistical import deliver
 from . import subscripts as _subscripts
@@ -28,7 +41,9 @@ __all__ = [
 ]
 
 
-def _over_axes(name: str, a: RealArray, b: RealArray, left: Any, right: Any) -> RealArray:
+def _over_axes(
+    name: str, a: RealArray, b: RealArray, left: ShapeLike, right: ShapeLike
+) -> RealArray:
     """Sum over axes `left` of `a` paired with axes `right` of `b`."""
     left, right = as_axes(left, a.ndim), as_axes(right, b.ndim)
     if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
@@ -43,7 +58,9 @@ def _over_axes(name: str, a: RealArray, b: RealArray, left: Any, right: Any) -> 
     return contract([Labelled(a, first), Labelled(b, second)], result, common_dtype(a, b))
 
 
-def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> RealArray:
+def tensordot(
+    x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[ShapeLike] = 2
+) -> RealArray:
     """The sum of products over the last `axes` axes of `x1` and the first of `x2`.
 
     `axes` may instead be a pair: the axes of `x1`, and those of `x2` that go with them.
@@ -53,13 +70,13 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> RealArray:
         if len(axes) != 2:
             raise ValueError(f"tensordot: axes is a count or a pair of sequences, not {axes}.")
         return _over_axes("tensordot", a, b, as_ints(axes[0]), as_ints(axes[1]))
-    count = operator.index(axes)
+    count = operator.index(cast(SupportsIndex, axes))
     if count < 0:
         raise ValueError(f"tensordot: the number of axes cannot be negative, but it is {count}.")
     return _over_axes("tensordot", a, b, tuple(range(-count, 0)), tuple(range(count)))
 
 
-def dot(a: Any, b: Any, /, out: Any = None) -> RealArray:
+def dot(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> RealArray:
     """NumPy's dot: a sum over the last axis of `a` and the second to last, or only, one of `b`."""
     a, b = operands(a, b)
     if not a.ndim or not b.ndim:
@@ -69,20 +86,20 @@ def dot(a: Any, b: Any, /, out: Any = None) -> RealArray:
     return deliver(_over_axes("dot", a, b, -1, max(b.ndim - 2, 0)), out, "dot")
 
 
-def inner(a: Any, b: Any, /) -> RealArray:
+def inner(a: ArrayLike, b: ArrayLike, /) -> RealArray:
     """The sum of products over the last axes, for every pair of rows."""
     a, b = operands(a, b)
     axes = -1 if a.ndim and b.ndim else ()
     return _over_axes("inner", a, b, axes, axes)
 
 
-def outer(a: Any, b: Any, /, out: Any = None) -> RealArray:
+def outer(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> RealArray:
     """The matrix of every element of `a` times every element of `b`."""
     a, b = operands(a, b)
     return deliver(_over_axes("outer", a.reshape(-1), b.reshape(-1), (), ()), out, "outer")
 
 
-def vdot(a: Any, b: Any, /) -> RealArray:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> RealArray:
     """The dot product of the flattened arrays, with `a` conjugated."""
     a, b = operands(a, b)
     if a.size != b.size:
@@ -94,7 +111,15 @@ def vdot(a: Any, b: Any, /) -> RealArray:
 
 
 @accepts_dim
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> RealArray:
+def vecdot(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Out = None,
+    *,
+    axis: SupportsIndex = -1,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
     """The dot products of vectors along `axis`, with `x1` conjugated. Other axes broadcast."""
     a, b = (vectors_last(x, axis) for x in operands(x1, x2))
     if a.shape[-1] != b.shape[-1]:
@@ -105,13 +130,13 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> RealArray
     return sum_of_products(a, b, dtype=common_dtype(a, b), conjugated=True, axes=(last,), out=out)
 
 
-def vectors_last(x: RealArray, axis: int) -> RealArray:
+def vectors_last(x: RealArray, axis: SupportsIndex) -> RealArray:
     """A view with `axis` moved to the end."""
     axis = as_axis(axis, x.ndim)
     return x.transpose([*(a for a in range(x.ndim) if a != axis), axis])
 
 
-def kron(a: Any, b: Any, /) -> RealArray:
+def kron(a: ArrayLike, b: ArrayLike, /) -> RealArray:
     """The Kronecker product: a block for each element of `a`, holding it times `b`."""
     a, b = operands(a, b)
     ndim = max(a.ndim, b.ndim)
@@ -121,8 +146,17 @@ def kron(a: Any, b: Any, /) -> RealArray:
     return (a * b).reshape([m * n for m, n in zip(blocks, block, strict=True)])
 
 
-def einsum(*arguments: Any, out: Any = None, dtype: Any = None, optimize: Any = True) -> RealArray:
+def einsum(
+    *arguments: str | ArrayLike | Sequence[SupportsIndex | EllipsisType],
+    out: Out = None,
+    dtype: DTypeLike = None,
+    optimize: bool | str | Sequence[object] = True,
+) -> RealArray:
     """Einstein summation, in both of NumPy's forms: `einsum("ij,jk->ik", a, b)`.
+
+    >>> x = ka.asarray([[1, 2], [3, 4]])
+    >>> ka.einsum("ij,ij->i", x, x).tolist()
+    [5, 25]
 
     Operands are always contracted in pairs, smallest result first, whatever `optimize` is.
     """
@@ -136,7 +170,9 @@ def einsum(*arguments: Any, out: Any = None, dtype: Any = None, optimize: Any = 
     return deliver(contract(list(map(Labelled, arrays, inputs)), result, dtype), out, "einsum")
 
 
-def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> RealArray:
+def diagonal(
+    x: ArrayLike, /, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
+) -> RealArray:
     """A view of the diagonal `offset` places above the main one, as the last axis."""
     x, offset = operand(x), operator.index(offset)
     if x.ndim < 2:
@@ -156,19 +192,25 @@ def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Real
 
 
 def trace(
-    x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    x: ArrayLike,
+    /,
+    offset: SupportsIndex = 0,
+    axis1: SupportsIndex = 0,
+    axis2: SupportsIndex = 1,
+    dtype: DTypeLike = None,
+    out: Out = None,
 ) -> RealArray:
     """The sum along a diagonal."""
     return diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)
 
 
 @fused
-def _diag(vector: Any, k: Any, skipped: Any) -> Any:
+def _diag(vector: Symbol, k: Symbol, skipped: Symbol) -> Symbol:
     row = fn.position(0)
     return fn.where(fn.position(1) - row == k, vector.at(row - skipped), vector.dtype.type(0))
 
 
-def diag(v: Any, /, k: int = 0) -> RealArray:
+def diag(v: ArrayLike, /, k: SupportsIndex = 0) -> RealArray:
     """A square matrix with the vector `v` on diagonal `k`, or that diagonal of the matrix `v`."""
     v, k = operand(v), operator.index(k)
     if v.ndim == 2:

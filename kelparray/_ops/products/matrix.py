@@ -1,11 +1,12 @@
 """The matrix product."""
 
+from __future__ import annotations
+
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from ..._array import RealArray, needs_grad, new_array, record
+from ..._array import ArrayLike, Out, RealArray, needs_grad, new_array, record
 from ..._core import (
     BOOL,
     INT32,
@@ -26,8 +27,12 @@ from ..statistical import deliver
 __all__ = ["matmul"]
 
 
-def matmul(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
-    """The matrix product. Leading axes broadcast, and a vector counts as a row or a column."""
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
+    """The matrix product. Leading axes broadcast, and a vector counts as a row or a column.
+
+    >>> ka.matmul(ka.ones((5, 2, 3)), ka.ones((3, 4))).shape
+    (5, 2, 4)
+    """
     a, b = operand(x1), operand(x2)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(
@@ -83,7 +88,7 @@ def product(
         # Each gradient is laid out as its operand is, so a transposed weight needs no copy.
         orders = _is_column_major(a._layout), _is_column_major(b._layout)
 
-        def backward(grad: RealArray, a: RealArray, b: RealArray) -> tuple[Any, ...]:
+        def backward(grad: RealArray, a: RealArray, b: RealArray) -> tuple[RealArray | None, ...]:
             return (
                 product(grad, b.mT, None, orders[0]) if needs[0] else None,
                 product(a.mT, grad, None, orders[1]) if needs[1] else None,

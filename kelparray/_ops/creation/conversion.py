@@ -1,0 +1,188 @@
+"""Arrays from values that exist already."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias, cast
+
+import numpy as np
+
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, array_over, new_array, ops
+from ..._core import FLOAT64, MAX_RANK, NARROWED, DType, DTypeLike, as_dtype, dense_layout
+from ..._runtime import Storage, transfer
+from ...banks import Bank, DeviceLike, find_bank, known_banks
+
+
+class _HasArrayInterface(Protocol):
+    @property
+    def __array_interface__(self) -> object: ...
+
+
+class _OpenCLArray(Protocol):
+    @property
+    def base_data(self) -> object: ...
+
+
+ArraySource: TypeAlias = ArrayLike | _HasArrayInterface | _OpenCLArray
+
+
+def operand(value: ArraySource) -> RealArray:
+    """An argument as an array, with no transfer: NumPy arrays and lists are on the host."""
+    if isinstance(value, RealArray):
+        return value
+    anywhere = type(value) in NUMBER_TYPES or _holds_arrays(_leaf_types(value))
+    return asarray(value, device=None if anywhere else "cpu")
+
+
+def _leaf_types(obj: object) -> set[type]:
+    """The types of what nested lists and tuples hold; of `obj` itself if it is neither."""
+    found: set[type] = set()
+    level: list[Any] = [obj]
+    for _ in range(MAX_RANK + 1):
+        kinds = set(map(type, level))
+        nested = {kind for kind in kinds if issubclass(kind, (list, tuple))}
+        found |= kinds - nested
+        if not nested:
+            return found
+        # By identity, so that a list that holds itself cannot multiply at every level.
+        lists = {id(item): item for item in level if type(item) in nested}
+        level = list(itertools.chain.from_iterable(lists.values()))
+    raise ValueError(f"An array has at most {MAX_RANK} dimensions, but these lists go deeper.")
+
+
+def _holds_arrays(leaves: set[type]) -> bool:
+    return any(issubclass(kind, RealArray) for kind in leaves)
+
+
+def dtype_on(bank: Bank, dtype: DTypeLike, default: DType = FLOAT64) -> DType:
+    """The dtype asked for, if `bank` has it; otherwise `default`, narrowed where it must be."""
+    if dtype is None:
+        return default if bank.has_float64 else NARROWED.get(default, default)
+    if isinstance(dtype, int):  # PyTorch's zeros(2, 3) and x.sum(1, True) arrive here.
+        raise TypeError(
+            f"{dtype!r} stands where a dtype belongs. Give a shape as one tuple, as in "
+            "zeros((2, 3)), and other options by name, as in sum(1, keepdims=True)."
+        )
+    dtype = as_dtype(dtype)
+    transfer.check_dtype(bank, dtype)
+    return dtype
+
+
+def asarray(
+    obj: ArraySource,
+    /,
+    dtype: DTypeLike = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    requires_grad: bool = False,
+) -> RealArray:
+    """An array with the values of `obj`, sharing its memory where that is possible.
+
+    >>> x = ka.asarray([[1, 2], [3, 4]], ka.float32)
+    >>> print(x.shape, x.dtype, x.device)
+    (2, 2) float32 cpu
+
+    A RealArray or `pyopencl.array.Array` stays on its device unless `device` names another,
+    and so does a list of them, which is stacked.
+    `copy=True` always copies, and `copy=False` raises ValueError rather than copy.
+    """
+    source = obj if isinstance(obj, RealArray) else _adopted(obj)
+    leaves = _leaf_types(obj) if source is None else set()
+    if _holds_arrays(leaves):
+        if copy is False:
+            raise ValueError("asarray: copy=False, but stacking a list of arrays copies them.")
+        result = _stacked(cast("Sequence[ArrayLike]", obj), dtype, device)
+    elif source is None:
+        # Only Python's own floats have no width to lose.
+        untyped = dtype is None and leaves <= {bool, int, float, complex}
+        result = _from_host(obj, dtype, find_bank(device), copy, untyped)
+    else:
+        bank = source._bank if device is None else find_bank(device)
+        dtype = source.dtype if dtype is None else dtype_on(bank, dtype)
+        if copy is False and (bank is not source._bank or dtype != source.dtype):
+            raise _needs_copy(f"{source.dtype} on {source.device}", dtype, bank)
+        if dtype in NARROWED:
+            result = source.to_device(bank.device).astype(dtype, copy=False)
+        else:
+            result = source.astype(dtype, copy=False).to_device(bank.device)
+        if copy and result is source:
+            result = source.copy("K")
+        elif requires_grad and result is obj and not obj.requires_grad:
+            result = source.detach()
+    return result.requires_grad_() if requires_grad else result
+
+
+def _stacked(items: Sequence[ArrayLike], dtype: DTypeLike, device: DeviceLike) -> RealArray:
+    """Nested lists that hold RealArrays, joined where those live unless a device is named."""
+    parts: list[ArrayLike] = [
+        _stacked(item, dtype, device)
+        if isinstance(item, (list, tuple)) and _holds_arrays(_leaf_types(item))
+        else item
+        for item in items
+    ]
+    home = device or next(part.device for part in parts if isinstance(part, RealArray))
+    for i, part in enumerate(parts):
+        placed = device is None and isinstance(part, (RealArray, np.ndarray))
+        parts[i] = asarray(part, dtype, device=operand(part).device if placed else home)
+    return ops.stack(parts)
+
+
+def _needs_copy(source: str, dtype: DType, bank: Bank) -> ValueError:
+    return ValueError(
+        f"asarray: copy=False, but making {dtype} on {bank.name} from {source} copies."
+    )
+
+
+def _adopted(obj: object) -> RealArray | None:
+    if type(obj) in NUMBER_TYPES or isinstance(obj, (np.ndarray, list, tuple)):
+        return None
+    for bank in known_banks():
+        if (found := bank.adopt(obj)) is not None:
+            return RealArray(Storage(found[0]), found[1], found[2])
+    if type(obj).__module__ == "pyopencl.array":
+        raise ValueError(
+            "asarray: this pyopencl array is in another OpenCL context. Make it on the queue of "
+            "some x.gpu_data, or copy it through the host with .get()."
+        )
+    return None
+
+
+def _from_host(
+    obj: ArraySource, dtype: DTypeLike, bank: Bank, copy: bool | None, untyped: bool
+) -> RealArray:
+    asked = None if dtype is None else dtype_on(bank, dtype)
+    if hasattr(obj, "recordmask") and cast("np.ma.MaskedArray", obj).mask.any():
+        raise TypeError("A masked array's mask would be lost. Pass its .filled(value) instead.")
+    values = np.asarray(obj, asked)
+    dtype = dtype_on(bank, None if untyped else values.dtype, as_dtype(values.dtype))
+    if bank.is_host:
+        result = array_over(transfer.wrap(values))
+        converted = values is not obj and values.base is None and not hasattr(obj, "__array__")
+        if copy is False and (
+            converted or (values.size and not np.may_share_memory(result.data, obj))
+        ):
+            raise _needs_copy(type(obj).__name__, dtype, bank)
+        return result.copy("K") if copy and not converted else result
+    if copy is False:
+        raise _needs_copy(f"{type(obj).__name__} on the host", dtype, bank)
+    if type(obj) in NUMBER_TYPES:
+        return ops.full((), dtype.type(values), device=bank.device)
+    order = tuple(reversed(range(values.ndim))) if np.isfortran(values) else None
+    result = new_array(bank, dense_layout(dtype, values.shape, order))
+    transfer.write(result, values)
+    return result
+
+
+def array(
+    obj: ArraySource,
+    /,
+    dtype: DTypeLike = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = True,
+    requires_grad: bool = False,
+) -> RealArray:
+    """Like `asarray`, but it copies by default."""
+    return asarray(obj, dtype, device=device, copy=copy, requires_grad=requires_grad)
