@@ -1,5 +1,7 @@
 """`python -m kelparray bench`: a speed report for one device, in Markdown."""
 
+from __future__ import annotations
+
 import importlib
 import os
 import platform
@@ -7,7 +9,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -18,6 +20,9 @@ from .._ops import asarray
 from ..banks._opencl import default_tuning
 from .peers import Peer, find_peers
 from .timing import seconds_per_call
+
+if TYPE_CHECKING:
+    from ..banks._opencl.bank import OpenCLBank
 
 _ROUNDS = 3
 _CHAINS = 12
@@ -66,12 +71,12 @@ def _memory_work(side: int) -> list[Work]:
     ]
 
 
-def _best(work: Callable[[], object], bank: Any, turn: float) -> float:
+def _best(work: Callable[[], object], bank: OpenCLBank, turn: float) -> float:
     work()
     return min(seconds_per_call(work, bank.drain, turn) for _ in range(_ROUNDS))
 
 
-def _bandwidth(bank: Any, side: int, turn: float) -> float:
+def _bandwidth(bank: OpenCLBank, side: int, turn: float) -> float:
     """Bytes read and written per second, by the faster of the driver's copy and a kernel's."""
     a, b = (asarray(np.ones((side, side), np.float32), device=bank.device) for _ in "ab")
     source, target = a.gpu_data, b.gpu_data
@@ -84,7 +89,7 @@ def _bandwidth(bank: Any, side: int, turn: float) -> float:
     return 2 * a.nbytes / min(_best(by_driver, bank, turn), _best(by_kernel, bank, turn))
 
 
-def _arithmetic(bank: Any) -> tuple[Callable[[], object], int]:
+def _arithmetic(bank: OpenCLBank) -> tuple[Callable[[], object], int]:
     """A launch of pure arithmetic, and its floating-point operations."""
     width, items = 2, 8192 * bank.units
     if bank.family == "cpu":
@@ -96,7 +101,7 @@ def _arithmetic(bank: Any) -> tuple[Callable[[], object], int]:
     return launch, 2 * items * width * _CHAINS * _CHAIN_STEPS
 
 
-def _waiting_share(bank: Any, mode: str, work: Callable[[], object], calls: int) -> str:
+def _waiting_share(bank: OpenCLBank, mode: str, work: Callable[[], object], calls: int) -> str:
     before = os.environ.get("KELPARRAY_WAIT", "")
     os.environ["KELPARRAY_WAIT"] = mode
     try:
@@ -139,7 +144,7 @@ def _times(work: Work, contenders: list[Peer], turn: float) -> dict[str, float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def _describe(bank: Any, version: str) -> None:
+def _describe(bank: OpenCLBank, version: str) -> None:
     device = bank.cl_device
     tuned = bank.tuning != default_tuning(device, bank.family)
     print(f"- kelparray {version}, pyopencl {cl.VERSION_TEXT}, Python {platform.python_version()}")
@@ -153,7 +158,7 @@ def _describe(bank: Any, version: str) -> None:
     print(f"- Kernels: the {bank.family} family, {'tuned' if tuned else 'untuned'}", flush=True)
 
 
-def run(bank: Any, seconds: float) -> int:
+def run(bank: OpenCLBank, seconds: float) -> int:
     """Print the report. Most of `seconds` goes to timing; building kernels comes on top."""
     ours: Any = importlib.import_module("kelparray")
     _describe(bank, ours.__version__)

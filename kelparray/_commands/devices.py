@@ -27,7 +27,7 @@ def _size(nbytes: int) -> str:
     return "-" if nbytes >= sys.maxsize else format_bytes(nbytes)
 
 
-def _row(bank: Any) -> list[str]:
+def _row(bank: Bank) -> list[str]:
     return [
         bank.name,
         _size(bank.pool.capacity),

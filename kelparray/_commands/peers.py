@@ -1,12 +1,19 @@
 """The other libraries that `bench` compares with, of those that are installed."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._ops import asarray
+
+if TYPE_CHECKING:
+    from pyopencl.array import Array
+
+    from ..banks._opencl.bank import OpenCLBank
 
 
 class Peer(NamedTuple):
@@ -22,13 +29,13 @@ class Peer(NamedTuple):
     product: Callable[[Any, Any], Callable[[], object]] | None = None
 
 
-def _clblast(bank: Any) -> Peer:
+def _clblast(bank: OpenCLBank) -> Peer:
     blas: Any = importlib.import_module("pyclblast")
 
-    def array(values: np.ndarray) -> Any:
+    def array(values: np.ndarray) -> Array:
         return asarray(values, device=bank.device).gpu_data
 
-    def product(a: Any, b: Any) -> Callable[[], object]:
+    def product(a: Array, b: Array) -> Callable[[], object]:
         (m, k), n = a.shape, b.shape[1]
         c = array(np.zeros((m, n), np.float32))
         return lambda: blas.gemm(a.queue, m, n, k, a, b, c, a_ld=k, b_ld=n, c_ld=n)
@@ -36,7 +43,7 @@ def _clblast(bank: Any) -> Peer:
     return Peer("CLBlast", array, None, bank.drain, product)
 
 
-def _torch(bank: Any) -> Peer:
+def _torch(bank: OpenCLBank) -> Peer:
     torch: Any = importlib.import_module("torch")
     torch.set_float32_matmul_precision("highest")  # No TF32.
     kinds = [kind for kind in ("cuda", "xpu", "mps") if hasattr(torch, kind)]
@@ -47,13 +54,13 @@ def _torch(bank: Any) -> Peer:
     return peer if kind == "cpu" else peer._replace(wait=getattr(torch, kind).synchronize)
 
 
-def _cupy(bank: Any) -> Peer:
+def _cupy(bank: OpenCLBank) -> Peer:
     cupy: Any = importlib.import_module("cupy")
     cupy.zeros(1)  # It imports without a GPU, and fails only here.
     return Peer(f"CuPy {cupy.__version__}", cupy.asarray, cupy, cupy.cuda.Device().synchronize)
 
 
-def find_peers(bank: Any, say: Callable[[str], None]) -> Iterator[Peer]:
+def find_peers(bank: OpenCLBank, say: Callable[[str], None]) -> Iterator[Peer]:
     """NumPy, and whichever others load."""
     yield Peer(f"NumPy {np.__version__}", np.asarray, np)
     for name, load in (("CLBlast", _clblast), ("PyTorch", _torch), ("CuPy", _cupy)):

@@ -1,8 +1,10 @@
 """What the tuner tries: workloads with known answers, and candidate settings for each."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,9 @@ from .._ops import asarray
 from .._runtime import dispatch
 from ..banks import HOST
 from ..banks._opencl import Tile, clblast
+
+if TYPE_CHECKING:
+    from ..banks._opencl.bank import OpenCLBank
 
 Settings = dict[str, Any]
 
@@ -49,7 +54,7 @@ class Case:
 
     def __init__(
         self,
-        bank: Any,
+        bank: OpenCLBank,
         op: Operation,
         inputs: Sequence[np.ndarray],
         shape: tuple[int, ...],
@@ -89,7 +94,7 @@ def _numbers(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).integers(-2, 3, shape, np.int8).astype(np.float32)
 
 
-def _product_candidates(bank: Any) -> list[Settings]:
+def _product_candidates(bank: OpenCLBank) -> list[Settings]:
     if bank.family == "gpu":
         return [
             {"tile": tile}
@@ -101,7 +106,7 @@ def _product_candidates(bank: Any) -> list[Settings]:
     return [*depths, *({"register_blocks": (block,)} for block in blocks)]
 
 
-def matmul_trial(bank: Any, m: int, k: int, n: int) -> Trial:
+def matmul_trial(bank: OpenCLBank, m: int, k: int, n: int) -> Trial:
     """One shape, with its factors laid out as a layer's three products have them."""
 
     def cases() -> list[Case]:
@@ -114,7 +119,7 @@ def matmul_trial(bank: Any, m: int, k: int, n: int) -> Trial:
     return Trial(f"matmul {m}x{k} @ {k}x{n}", cases, candidates, ("matmul", (1, m, n, k)))
 
 
-def _convolution_trials(bank: Any, channels: int, size: int) -> Iterator[Trial]:
+def _convolution_trials(bank: OpenCLBank, channels: int, size: int) -> Iterator[Trial]:
     batch, taps = 32, (channels, channels, 3, 3)
 
     def cases(*directions: str) -> list[Case]:
@@ -135,7 +140,7 @@ def _convolution_trials(bank: Any, channels: int, size: int) -> Iterator[Trial]:
         yield Trial(label + suffix, work, _product_candidates(bank), ("convolution", counts))
 
 
-def _memory_trials(bank: Any) -> Iterator[Trial]:
+def _memory_trials(bank: OpenCLBank) -> Iterator[Trial]:
     x, y = (symbol(input_of(i, FLOAT32)) for i in range(2))
     shapes = [(4096, 2048), (512, 512)]
 
@@ -167,7 +172,7 @@ def _memory_trials(bank: Any) -> Iterator[Trial]:
     )
 
 
-def standard_trials(bank: Any) -> list[Trial]:
+def standard_trials(bank: OpenCLBank) -> list[Trial]:
     """The trials that suit most users."""
     products = [matmul_trial(bank, *sizes) for sizes in _PRODUCTS]
     # From 128 channels on, the cpu family convolves by Winograd's method instead.

@@ -1,10 +1,12 @@
 """`python -m kelparray tune`: time candidate settings, and store those that clearly win."""
 
+from __future__ import annotations
+
 import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -21,6 +23,9 @@ from ..banks._opencl import (
 from .timing import seconds_per_call
 from .trials import Case, Settings, Trial, matmul_trial, standard_trials
 
+if TYPE_CHECKING:
+    from ..banks._opencl.bank import OpenCLBank
+
 _CLEAR_GAIN = 1.05
 _NOISE = 1.03
 _ROUNDS = 5
@@ -30,7 +35,7 @@ _FINALISTS = 2
 class Contender:
     """Settings for one trial, and the plans that were made with them."""
 
-    def __init__(self, bank: Any, base: Tuning, trial: Trial, settings: Settings) -> None:
+    def __init__(self, bank: OpenCLBank, base: Tuning, trial: Trial, settings: Settings) -> None:
         self.settings, self._bank = settings, bank
         self._plans: dict[Any, Any] = {}
         if trial.product:
@@ -70,7 +75,7 @@ def _gain(default: Contender, other: Contender, cases: Sequence[Case]) -> float:
 
 
 def contest(
-    bank: Any, base: Tuning, trial: Trial, deadline: float, say: Callable[[str], None]
+    bank: OpenCLBank, base: Tuning, trial: Trial, deadline: float, say: Callable[[str], None]
 ) -> tuple[Settings, float, int]:
     """The settings to use, their gain, and how many candidates there was time for."""
     cases, default = trial.cases(), Contender(bank, base, trial, {})
@@ -109,7 +114,7 @@ def _describe(settings: Settings) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items()) or "the default"
 
 
-def tune(bank: Any, trials: Sequence[Trial], seconds: float) -> None:
+def tune(bank: OpenCLBank, trials: Sequence[Trial], seconds: float) -> None:
     """Run the trials, saving after each. Earlier results stand for those that are not reached."""
     device, deadline = bank.cl_device, time.monotonic() + seconds
     defaults, stored = default_tuning(device, bank.family), bank.tuning
@@ -146,7 +151,7 @@ def tune(bank: Any, trials: Sequence[Trial], seconds: float) -> None:
         save_tuning(device, bank.family, chosen, list(winners.values()))
 
 
-def run(bank: Any, seconds: float, matmul: list[list[int]] | None, reset: bool) -> int:
+def run(bank: OpenCLBank, seconds: float, matmul: list[list[int]] | None, reset: bool) -> int:
     """Tune one device, or forget its results."""
     path = path_for(bank.cl_device, bank.family)
     if reset:

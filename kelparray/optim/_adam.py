@@ -1,18 +1,24 @@
 """Adam and its relatives, which keep running means of the gradient and of its square."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._array import fused
-from .._core import functions as fn
+from .._core import RealNumber, Symbol, functions as fn
 from ._fused_optimizer import FusedOptimizer, gradient, present
 from ._optimizer import Group
 
 _MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 
 
-def _moments(grad: Any, mean: Any, square: Any, peak: Any, *rates: Any) -> tuple[Any, Any, Any]:
+def _moments(
+    grad: Symbol, mean: Symbol, square: Symbol, peak: Symbol | None, *rates: Symbol
+) -> tuple[Symbol, Symbol, Symbol | None]:
     mean_share, beta2, square_share = rates
     square = beta2 * square + square_share * grad * grad
     peak = None if peak is None else fn.maximum(peak, square)
@@ -27,21 +33,21 @@ def _rates(group: Group) -> tuple[float, float, float]:
 
 @fused
 def _adam(
-    parameter: Any,
-    grad: Any,
-    mean: Any,
-    square: Any,
-    peak: Any,
-    step_size: Any,
-    unbias: Any,
-    eps: Any,
-    weight_decay: Any,
-    kept: Any,
-    *rates: Any,
+    parameter: Symbol,
+    grad: Symbol,
+    mean: Symbol,
+    square: Symbol,
+    peak: Symbol | None,
+    step_size: Symbol,
+    unbias: Symbol,
+    eps: Symbol,
+    weight_decay: Symbol,
+    kept: Symbol,
+    *rates: Symbol,
     decay: bool,
     decoupled: bool,
     maximize: bool,
-) -> Any:
+) -> tuple[Symbol, ...]:
     grad = gradient(parameter, grad, weight_decay, decay and not decoupled, maximize)
     mean, square, peak = _moments(grad, mean, square, peak, *rates)
     if decay and decoupled:
@@ -51,7 +57,15 @@ def _adam(
 
 
 class Adam(FusedOptimizer):
-    """Adam (Kingma and Ba, 2014). `amsgrad` divides by the largest second moment so far."""
+    """Adam (Kingma and Ba, 2014). `amsgrad` divides by the largest second moment so far.
+
+    >>> w = nn.Parameter(ka.asarray(1.0))
+    >>> optimizer = optim.Adam([w], lr=0.1)
+    >>> (w * w).backward()
+    >>> optimizer.step()
+    >>> round(w.item(), 3)
+    0.9
+    """
 
     _rule = _adam
     _STATE = _MOMENTS
@@ -59,10 +73,10 @@ class Adam(FusedOptimizer):
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
+        lr: RealNumber = 1e-3,
+        betas: Sequence[RealNumber] | np.ndarray = (0.9, 0.999),
+        eps: RealNumber = 1e-8,
+        weight_decay: RealNumber = 0,
         amsgrad: bool = False,
         *,
         maximize: bool = False,
@@ -93,15 +107,21 @@ class Adam(FusedOptimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the weights directly (Loshchilov and Hutter, 2017)."""
+    """Adam whose weight decay shrinks the weights directly (Loshchilov and Hutter, 2017).
+
+    >>> layer = nn.Linear(4, 2)
+    >>> groups = [{"params": [layer.weight]}, {"params": [layer.bias], "weight_decay": 0}]
+    >>> [group["weight_decay"] for group in optim.AdamW(groups).param_groups]
+    [0.01, 0]
+    """
 
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
+        lr: RealNumber = 1e-3,
+        betas: Sequence[RealNumber] | np.ndarray = (0.9, 0.999),
+        eps: RealNumber = 1e-8,
+        weight_decay: RealNumber = 1e-2,
         amsgrad: bool = False,
         *,
         maximize: bool = False,
@@ -116,20 +136,20 @@ class AdamW(Adam):
 
 @fused
 def _adabound(
-    parameter: Any,
-    grad: Any,
-    mean: Any,
-    square: Any,
-    peak: Any,
-    step_size: Any,
-    lowest: Any,
-    highest: Any,
-    eps: Any,
-    weight_decay: Any,
-    *rates: Any,
+    parameter: Symbol,
+    grad: Symbol,
+    mean: Symbol,
+    square: Symbol,
+    peak: Symbol | None,
+    step_size: Symbol,
+    lowest: Symbol,
+    highest: Symbol,
+    eps: Symbol,
+    weight_decay: Symbol,
+    *rates: Symbol,
     decay: bool,
     maximize: bool,
-) -> Any:
+) -> tuple[Symbol, ...]:
     grad = gradient(parameter, grad, weight_decay, decay, maximize)
     mean, square, peak = _moments(grad, mean, square, peak, *rates)
     rate = step_size / (fn.sqrt(square if peak is None else peak) + eps)
@@ -150,12 +170,12 @@ class AdaBound(FusedOptimizer):
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        final_lr: float = 0.1,
-        gamma: float = 1e-3,
-        eps: float = 1e-8,
-        weight_decay: float = 0,
+        lr: RealNumber = 1e-3,
+        betas: Sequence[RealNumber] | np.ndarray = (0.9, 0.999),
+        final_lr: RealNumber = 0.1,
+        gamma: RealNumber = 1e-3,
+        eps: RealNumber = 1e-8,
+        weight_decay: RealNumber = 0,
         amsbound: bool = False,
         *,
         maximize: bool = False,

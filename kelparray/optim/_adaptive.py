@@ -1,26 +1,28 @@
 """Adagrad, Adadelta and RMSprop, which divide each step by the size of past gradients."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 
 from .._array import fused
-from .._core import functions as fn
+from .._core import RealNumber, Symbol, functions as fn
 from ._fused_optimizer import FusedOptimizer, gradient, present
 from ._optimizer import Group
 
 
 @fused
 def _adagrad(
-    parameter: Any,
-    grad: Any,
-    total: Any,
-    lr: Any,
-    eps: Any,
-    weight_decay: Any,
+    parameter: Symbol,
+    grad: Symbol,
+    total: Symbol,
+    lr: Symbol,
+    eps: Symbol,
+    weight_decay: Symbol,
     *,
     decay: bool,
     maximize: bool,
-) -> Any:
+) -> tuple[Symbol, ...]:
     grad = gradient(parameter, grad, weight_decay, decay, maximize)
     total = total + grad * grad
     return parameter - lr * (grad / (fn.sqrt(total) + eps)), total
@@ -35,11 +37,11 @@ class Adagrad(FusedOptimizer):
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1e-2,
-        lr_decay: float = 0,
-        weight_decay: float = 0,
-        initial_accumulator_value: float = 0,
-        eps: float = 1e-10,
+        lr: RealNumber = 1e-2,
+        lr_decay: RealNumber = 0,
+        weight_decay: RealNumber = 0,
+        initial_accumulator_value: RealNumber = 0,
+        eps: RealNumber = 1e-10,
         *,
         maximize: bool = False,
     ) -> None:
@@ -63,19 +65,19 @@ class Adagrad(FusedOptimizer):
 
 @fused
 def _adadelta(
-    parameter: Any,
-    grad: Any,
-    square: Any,
-    travel: Any,
-    lr: Any,
-    rho: Any,
-    share: Any,
-    eps: Any,
-    weight_decay: Any,
+    parameter: Symbol,
+    grad: Symbol,
+    square: Symbol,
+    travel: Symbol,
+    lr: Symbol,
+    rho: Symbol,
+    share: Symbol,
+    eps: Symbol,
+    weight_decay: Symbol,
     *,
     decay: bool,
     maximize: bool,
-) -> Any:
+) -> tuple[Symbol, ...]:
     grad = gradient(parameter, grad, weight_decay, decay, maximize)
     square = rho * square + share * grad * grad
     change = fn.sqrt(travel + eps) / fn.sqrt(square + eps) * grad
@@ -91,10 +93,10 @@ class Adadelta(FusedOptimizer):
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1.0,
-        rho: float = 0.9,
-        eps: float = 1e-6,
-        weight_decay: float = 0,
+        lr: RealNumber = 1.0,
+        rho: RealNumber = 0.9,
+        eps: RealNumber = 1e-6,
+        weight_decay: RealNumber = 0,
         *,
         maximize: bool = False,
     ) -> None:
@@ -113,21 +115,21 @@ class Adadelta(FusedOptimizer):
 
 @fused
 def _rmsprop(
-    parameter: Any,
-    grad: Any,
-    square: Any,
-    velocity: Any,
-    mean: Any,
-    lr: Any,
-    alpha: Any,
-    share: Any,
-    eps: Any,
-    momentum: Any,
-    weight_decay: Any,
+    parameter: Symbol,
+    grad: Symbol,
+    square: Symbol,
+    velocity: Symbol | None,
+    mean: Symbol | None,
+    lr: Symbol,
+    alpha: Symbol,
+    share: Symbol,
+    eps: Symbol,
+    momentum: Symbol,
+    weight_decay: Symbol,
     *,
     decay: bool,
     maximize: bool,
-) -> Any:
+) -> tuple[Symbol, ...]:
     grad = gradient(parameter, grad, weight_decay, decay, maximize)
     spread = square = alpha * square + share * grad * grad
     if mean is not None:
@@ -149,11 +151,11 @@ class RMSprop(FusedOptimizer):
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1e-2,
-        alpha: float = 0.99,
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum: float = 0,
+        lr: RealNumber = 1e-2,
+        alpha: RealNumber = 0.99,
+        eps: RealNumber = 1e-8,
+        weight_decay: RealNumber = 0,
+        momentum: RealNumber = 0,
         centered: bool = False,
         *,
         maximize: bool = False,

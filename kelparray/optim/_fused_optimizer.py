@@ -1,27 +1,33 @@
 """The step that the built-in optimizers share: one launch for each parameter."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
 from .. import _ops as xp
 from .._array import Fused, RealArray, _residency, enable_grad
-from .._core import Touches, computed_as, state as modes
+from .._core import DType, Symbol, Touches, computed_as, state as modes
 from .._runtime import guard, live, self_guarding, watch
 from ._optimizer import Group, Optimizer
 
+_T = TypeVar("_T")
 
-def gradient(parameter: Any, grad: Any, weight_decay: Any, decay: bool, maximize: bool) -> Any:
+
+def gradient(
+    parameter: Symbol, grad: Symbol, weight_decay: Symbol, decay: bool, maximize: bool
+) -> Symbol:
     """The expression for what an update rule follows: the gradient, with L2 decay added."""
     dtype = computed_as(parameter.dtype)
     grad = (-grad if maximize else grad).astype(dtype)
     return grad + weight_decay * parameter.astype(dtype) if decay else grad
 
 
-def present(*values: Any) -> tuple[Any, ...]:
+def present(*values: _T | None) -> tuple[_T, ...]:
     """A rule's results, without the state that is switched off."""
     return tuple(value for value in values if value is not None)
 
@@ -51,7 +57,11 @@ class FusedOptimizer(Optimizer):
     def _start_value(self, group: Group) -> float:
         return 0.0
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    @overload
+    def step(self, closure: None = None) -> None: ...
+    @overload
+    def step(self, closure: Callable[[], _T]) -> _T: ...
+    def step(self, closure: Callable[[], _T] | None = None) -> _T | None:
         """Update every parameter that has a gradient. `closure` runs first and gives the result."""
         loss = None
         if closure is not None:
@@ -159,7 +169,7 @@ class FusedOptimizer(Optimizer):
             f"{self._name}'s settings",
         )
 
-    def _state_dtype(self, parameter: RealArray, saved: Any) -> Any:
+    def _state_dtype(self, parameter: RealArray, saved: RealArray | np.ndarray) -> DType:
         return computed_as(parameter.dtype)
 
     def _state_mismatches(self, parameter: RealArray, values: Mapping[str, Any]) -> list[str]:
@@ -176,7 +186,7 @@ class FusedOptimizer(Optimizer):
                 problems.append(f"{name} has shape {value.shape}, not {parameter.shape}")
         return problems
 
-    def _check_range(self, name: str, value: Any, below: float = math.inf) -> None:
+    def _check_range(self, name: str, value: object, below: float = math.inf) -> None:
         if not isinstance(value, numbers.Real):
             raise TypeError(f"{self._name}: {name} must be a number, not {value!r}.")
         if not 0 <= float(value) < below:

@@ -1,18 +1,21 @@
 """The base class: parameter groups, and saving and restoring state."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray
-from .._core import is_float
+from .._core import DType, is_float
 from .._runtime import transfer
 from ._state import State
 
 Group = dict[str, Any]
+_T = TypeVar("_T")
 
 # Older versions of PyTorch saved no such settings, and behaved as with these.
 _LATER_SETTINGS = {"maximize": False, "decoupled_weight_decay": False}
@@ -45,7 +48,7 @@ class Optimizer:
     def _name(self) -> str:
         return type(self).__name__
 
-    def _listed(self, params: Any) -> list[Any]:
+    def _listed(self, params: Iterable[object]) -> list[Any]:
         if isinstance(params, (set, frozenset)):
             raise TypeError(
                 f"{self._name}: a set has no fixed order. Put the parameters in a list."
@@ -96,7 +99,11 @@ class Optimizer:
             elif parameter.grad is not None:
                 parameter.grad[...] = 0
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    @overload
+    def step(self, closure: None = None) -> None: ...
+    @overload
+    def step(self, closure: Callable[[], _T]) -> _T: ...
+    def step(self, closure: Callable[[], _T] | None = None) -> _T | None:
         """Update every parameter that has a gradient. `closure` runs first and gives the result."""
         raise NotImplementedError(f"{self._name} does not define step().")
 
@@ -159,7 +166,7 @@ class Optimizer:
         """What is wrong with one parameter's saved state."""
         return []
 
-    def _state_dtype(self, parameter: RealArray, saved: Any) -> Any:
+    def _state_dtype(self, parameter: RealArray, saved: RealArray | np.ndarray) -> DType:
         return parameter.dtype if is_float(saved.dtype) else saved.dtype
 
     def _load(self, state_dict: Mapping[str, Any]) -> None:
@@ -211,7 +218,7 @@ class Optimizer:
         return "\n".join([f"{self._name}(", *lines, ")"])
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: object) -> bool:
     """Whether a saved step is an array, as PyTorch's are. Here the count stays on the host."""
     return getattr(value, "shape", None) == ()
 

@@ -1,27 +1,30 @@
 """Stochastic gradient descent."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 
 from .._array import fused
+from .._core import RealNumber, Symbol
 from ._fused_optimizer import FusedOptimizer, gradient, present
 from ._optimizer import Group
 
 
 @fused
 def _sgd(
-    parameter: Any,
-    grad: Any,
-    velocity: Any,
-    lr: Any,
-    momentum: Any,
-    share: Any,
-    weight_decay: Any,
+    parameter: Symbol,
+    grad: Symbol,
+    velocity: Symbol | None,
+    lr: Symbol,
+    momentum: Symbol,
+    share: Symbol,
+    weight_decay: Symbol,
     *,
     decay: bool,
     maximize: bool,
     nesterov: bool,
-) -> Any:
+) -> tuple[Symbol, ...]:
     change = gradient(parameter, grad, weight_decay, decay, maximize)
     if velocity is not None:
         velocity = momentum * velocity + share * change
@@ -30,7 +33,15 @@ def _sgd(
 
 
 class SGD(FusedOptimizer):
-    """Stochastic gradient descent, with plain or Nesterov momentum."""
+    """Stochastic gradient descent, with plain or Nesterov momentum.
+
+    >>> w = nn.Parameter(ka.asarray([1.0, 2.0]))
+    >>> optimizer = optim.SGD([w], lr=0.25)
+    >>> (w * w).sum().backward()
+    >>> optimizer.step()
+    >>> w.tolist()
+    [0.5, 1.0]
+    """
 
     _rule = _sgd
     _STATE = ("momentum_buffer",)
@@ -38,10 +49,10 @@ class SGD(FusedOptimizer):
     def __init__(
         self,
         params: Iterable[Any],
-        lr: float = 1e-3,
-        momentum: float = 0,
-        dampening: float = 0,
-        weight_decay: float = 0,
+        lr: RealNumber = 1e-3,
+        momentum: RealNumber = 0,
+        dampening: RealNumber = 0,
+        weight_decay: RealNumber = 0,
         nesterov: bool = False,
         *,
         maximize: bool = False,

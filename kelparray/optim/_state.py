@@ -14,17 +14,17 @@ class ParameterState(dict[str, Any]):
         super().__init__()
         self.parameter = parameter
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         if isinstance(value, RealArray) and self.get(name) is not value:
             _residency.attach(self.parameter, weakref.ref(value))
         super().__setitem__(name, value)
 
-    def setdefault(self, name: str, value: Any = None) -> Any:
+    def setdefault(self, name: str, value: object = None) -> Any:
         if name not in self:
             self[name] = value
         return self[name]
 
-    def update(self, *args: Any, **named: Any) -> None:
+    def update(self, *args: Any, **named: object) -> None:
         for name, value in dict(*args, **named).items():
             self[name] = value
 

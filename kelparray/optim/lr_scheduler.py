@@ -3,13 +3,15 @@
 They change only numbers on the host, so they queue no work and `capture` replays them.
 """
 
+from __future__ import annotations
+
 import copy
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
-from .._core import Touches
+from .._core import RealNumber, Touches
 from .._runtime import live, self_guarding
 from ._optimizer import Optimizer
 
@@ -72,7 +74,7 @@ class LRScheduler:
         self._last_lr = rates
         return ()
 
-    def _scaled(self, factor: float) -> list[float]:
+    def _scaled(self, factor: RealNumber) -> list[float]:
         """The present rates times `factor`. Schedules written this way can be combined."""
         if self.last_epoch > 0 and not hasattr(self, "_last_lr"):
             factor = 1  # Made with `last_epoch`: the optimizer's state has this step's rates.
@@ -99,18 +101,18 @@ class LRScheduler:
         return [] if saved == own else [f"it is for {saved} parameter groups, not {own}"]
 
 
-def _check_optimizer(schedule: LRScheduler, optimizer: Any) -> None:
+def _check_optimizer(schedule: LRScheduler, optimizer: object) -> None:
     if not hasattr(optimizer, "param_groups"):
         raise TypeError(f"{type(schedule).__name__} takes an optimizer, not {optimizer!r}.")
 
 
-def _count(name: str, value: Any) -> int:
+def _count(name: str, value: object) -> int:
     if not isinstance(value, numbers.Real) or not float(value).is_integer() or float(value) < 1:
         raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}.")
     return int(float(value))
 
 
-def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
+def _per_group(name: str, value: object, optimizer: Optimizer) -> list[Any]:
     count = len(optimizer.param_groups)
     if not isinstance(value, (list, tuple)):
         return [value] * count
@@ -120,10 +122,23 @@ def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
 
 
 class StepLR(LRScheduler):
-    """Multiply the rate by `gamma` after every `step_size` steps."""
+    """Multiply the rate by `gamma` after every `step_size` steps.
+
+    >>> optimizer = optim.SGD(nn.Linear(4, 2).parameters(), lr=1.0)
+    >>> scheduler = optim.lr_scheduler.StepLR(optimizer, step_size=2, gamma=0.5)
+    >>> for epoch in range(4):
+    ...     optimizer.step()
+    ...     scheduler.step()
+    >>> scheduler.get_last_lr()
+    [0.25]
+    """
 
     def __init__(
-        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+        self,
+        optimizer: Optimizer,
+        step_size: RealNumber,
+        gamma: RealNumber = 0.1,
+        last_epoch: int = -1,
     ) -> None:
         self.step_size, self.gamma = _count("StepLR: step_size", step_size), gamma
         super().__init__(optimizer, last_epoch)
@@ -141,7 +156,7 @@ class LinearLR(LRScheduler):
         optimizer: Optimizer,
         start_factor: float = 1 / 3,
         end_factor: float = 1.0,
-        total_iters: int = 5,
+        total_iters: RealNumber = 5,
         last_epoch: int = -1,
     ) -> None:
         if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
@@ -167,9 +182,14 @@ class CosineAnnealingLR(LRScheduler):
     """Lower the rate to `eta_min` along half a cosine of `T_max` steps. Then it rises again."""
 
     def __init__(
-        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+        self,
+        optimizer: Optimizer,
+        T_max: RealNumber,
+        eta_min: RealNumber = 0.0,
+        last_epoch: int = -1,
     ) -> None:
-        self.T_max, self.eta_min = _count("CosineAnnealingLR: T_max", T_max), eta_min
+        self.T_max = _count("CosineAnnealingLR: T_max", T_max)
+        self.eta_min = cast(float, eta_min)
         super().__init__(optimizer, last_epoch)
 
     def _height(self, step: int) -> float:
@@ -187,12 +207,18 @@ class CosineAnnealingLR(LRScheduler):
 
 
 class LambdaLR(LRScheduler):
-    """Set the rate to its first value times `lr_lambda(step)`. A list gives each group its own."""
+    """Set the rate to its first value times `lr_lambda(step)`. A list gives each group its own.
+
+    >>> optimizer = optim.SGD(nn.Linear(4, 2).parameters(), lr=1.0)
+    >>> warm_up = optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 4))
+    >>> warm_up.get_last_lr()
+    [0.25]
+    """
 
     def __init__(
         self,
         optimizer: Optimizer,
-        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        lr_lambda: Callable[[int], RealNumber] | Sequence[Callable[[int], RealNumber]],
         last_epoch: int = -1,
     ) -> None:
         _check_optimizer(self, optimizer)
@@ -217,15 +243,15 @@ class OneCycleLR(LRScheduler):
     def __init__(
         self,
         optimizer: Optimizer,
-        max_lr: float | Sequence[float],
-        total_steps: int | None = None,
-        epochs: int | None = None,
-        steps_per_epoch: int | None = None,
+        max_lr: RealNumber | Sequence[RealNumber],
+        total_steps: RealNumber | None = None,
+        epochs: RealNumber | None = None,
+        steps_per_epoch: RealNumber | None = None,
         pct_start: float = 0.3,
         anneal_strategy: str = "cos",
         cycle_momentum: bool = True,
-        base_momentum: float | Sequence[float] = 0.85,
-        max_momentum: float | Sequence[float] = 0.95,
+        base_momentum: RealNumber | Sequence[RealNumber] = 0.85,
+        max_momentum: RealNumber | Sequence[RealNumber] = 0.95,
         div_factor: float = 25.0,
         final_div_factor: float = 1e4,
         three_phase: bool = False,

@@ -1,18 +1,20 @@
 """Checkpoints of a job: ordinary ones, which one rank writes and all read."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .. import _checkpoint
+from .._core import PathLike
 from ._agreement import require_same
 from ._world import ParallelError, named_ranks, refuse_in_capture, world
 
-_Path = str | os.PathLike[str]
+_T = TypeVar("_T")
 
 
 def save_checkpoint(
-    path: _Path, model: Any, optimizer: Any = None, scheduler: Any = None, extra: Any = None
+    path: PathLike, model: Any, optimizer: Any = None, scheduler: Any = None, extra: object = None
 ) -> None:
     """`ka.save_checkpoint` on rank 0. Every rank calls it, and returns once the file is whole."""
 
@@ -24,7 +26,7 @@ def save_checkpoint(
 
 
 def load_checkpoint(
-    path: _Path,
+    path: PathLike,
     model: Any,
     optimizer: Any = None,
     scheduler: Any = None,
@@ -47,7 +49,7 @@ def load_checkpoint(
     return _together(caller, lambda: _checkpoint.restore(saved, parts, random_state))
 
 
-def _together(caller: str, action: Callable[[], Any]) -> Any:
+def _together(caller: str, action: Callable[[], _T]) -> _T:
     """The result of `action`. If it fails on any rank, all raise, so that they stay in step."""
     refuse_in_capture(caller)
     result, failure = None, None
@@ -63,4 +65,4 @@ def _together(caller: str, action: Callable[[], Any]) -> Any:
         raise ParallelError(
             f"{caller} failed on {named_ranks(failed)}. {reports[failed[0]]}"
         ) from failure
-    return result
+    return cast(_T, result)

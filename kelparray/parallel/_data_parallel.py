@@ -1,14 +1,16 @@
 """Several devices in one process."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, Unpack, cast
 
 import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray, fused, no_grad
-from .._core import state, tree
+from .._core import Symbol, state, tree
 from .._ops import concat
 from .._runtime import View, host_call, watch
 from ..banks import Bank, Device, banks_of, find_bank
@@ -26,7 +28,9 @@ from ._buckets import (
     upload,
 )
 from ._replicas import Replicas, Twins
-from ._wrapper import Hook, Wrapper, checked_loss, creating_on, samples_in
+from ._wrapper import Hook, LoaderOptions, Wrapper, checked_loss, creating_on, samples_in
+
+_T = TypeVar("_T")
 
 
 def all_gpus() -> list[Bank]:
@@ -36,6 +40,12 @@ def all_gpus() -> list[Bank]:
 
 class DataParallel(Wrapper):
     """Runs a replica of `module` on each device, and adds their gradients up in `module`'s own.
+
+    >>> model = ka.parallel.DataParallel(nn.Linear(4, 2), devices="cpu")
+    >>> for batch in model.loader(np.ones((8, 4), np.float32), batch_size=8):
+    ...     loss = model.forward_backward(lambda replica, x: replica(x).mean(), batch)
+    >>> model.module.bias.grad.tolist()
+    [0.5, 0.5]
 
     `module` moves to the first device, where the optimizer updates it. The other replicas get its
     weights, buffers and attributes before they compute. So batch normalisation uses each part's
@@ -69,7 +79,7 @@ class DataParallel(Wrapper):
         watch(*copies)
         return [self.module, *copies]
 
-    def loader(self, dataset: Any, batch_size: int, **options: Any) -> Loader:
+    def loader(self, dataset: Any, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
         """A `Loader` whose batches of `batch_size` are split over the devices."""
         return Loader(dataset, batch_size, devices=self.devices, split=True, **options)
 
@@ -80,7 +90,7 @@ class DataParallel(Wrapper):
             self._others.replicas.follow()
         return self
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, *args: object, **kwargs: object) -> Any:
         """Call the model on a list with a part for each device, and give a list of the outputs.
 
         Given whole arrays instead, it splits them along the first axis and copies the parts out.
@@ -95,13 +105,13 @@ class DataParallel(Wrapper):
         outputs = self._run(lambda model, args, kwargs: model(*args, **kwargs), calls)
         return _gathered(outputs, sizes, self.device)
 
-    def map(self, function: Callable[..., Any], batch: Any) -> list[Any]:
+    def map(self, function: Callable[..., _T], batch: object) -> list[_T]:
         """`function(replica, *part)` for each part of a batch that has samples, in a list."""
         return self._run(
             function, [part if samples_in(part) else None for part in self._parts(batch)]
         )
 
-    def forward_backward(self, function: Callable[..., RealArray], batch: Any) -> RealArray:
+    def forward_backward(self, function: Callable[..., RealArray], batch: object) -> RealArray:
         """Add the gradient of the whole batch's mean loss to the parameters, and give that loss.
 
         `function(replica, *part)` returns the mean loss of one part. Every device has its forward
@@ -134,7 +144,9 @@ class DataParallel(Wrapper):
             return losses[0]
         return _weighted.raw(losses[0], sizes[0] / total, rest) if sizes[0] else rest.copy()
 
-    def _run(self, function: Callable[..., Any], parts: Sequence[Any]) -> list[Any]:
+    def _run(
+        self, function: Callable[..., _T], parts: Sequence[tuple[object, ...] | None]
+    ) -> list[_T]:
         """Call `function(replica, *part)` for the parts that are not None."""
         replicas, results = self.replicas, []
         try:
@@ -153,7 +165,7 @@ class DataParallel(Wrapper):
 
 
 @fused
-def _weighted(loss: Any, weight: Any, rest: Any) -> Any:
+def _weighted(loss: Symbol, weight: Symbol, rest: Symbol | None) -> Symbol:
     return loss * weight if rest is None else loss * weight + rest
 
 
@@ -264,7 +276,7 @@ class _Others:
         upload(total, outputs[0])
 
 
-def _scattered(call: Any, banks: Sequence[Bank]) -> tuple[list[Any], list[int]]:
+def _scattered(call: object, banks: Sequence[Bank]) -> tuple[list[Any], list[int]]:
     """A call's arguments for each device that gets samples, and how many it gets."""
     leaves: list[Any] = []
     structure = tree.flatten(call, leaves)
@@ -301,10 +313,10 @@ def _gathered(outputs: list[Any], sizes: list[int], device: Device) -> Any:
     if any(other != structure for other in rest):
         raise ValueError("DataParallel: the replicas returned differently nested outputs.")
 
-    def joined(*pieces: Any) -> Any:
+    def joined(*pieces: object) -> object:
         if not isinstance(pieces[0], RealArray):
             return pieces[0]
-        near = [piece.to_device(device) for piece in pieces]
+        near = [piece.to_device(device) for piece in cast("tuple[RealArray, ...]", pieces)]
         if len(near) == 1:
             return near[0]
         if near[0].ndim:

@@ -1,9 +1,11 @@
 """One device in each of several processes."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from .. import _ops as xp
 from .._array import RealArray
 from .._core import state
 from .._runtime import live, transfer
-from ..banks import Device, find_bank
+from ..banks import Device, DeviceLike, find_bank
 from ..data import Loader, as_source, banks_for
 from ..nn import Module
 from ..random import as_seed, default_stream
@@ -20,9 +22,10 @@ from ._buckets import BUCKET_BYTES
 from ._data_parallel import DataParallel, all_gpus
 from ._reducer import Reducer
 from ._world import MpiWorld, world
-from ._wrapper import Wrapper, checked_loss, creating_on, samples_in
+from ._wrapper import LoaderOptions, Wrapper, checked_loss, creating_on, samples_in
 
 _Devices = str | Device | Iterable[str | Device] | None
+_T = TypeVar("_T")
 _NAME = "DistributedDataParallel"
 _EXHAUSTED = object()
 
@@ -35,7 +38,7 @@ def local_device(devices: _Devices = None) -> Device:
 
 def wrap(
     module: Module, devices: _Devices = None, *, bucket_bytes: int = BUCKET_BYTES
-) -> "DataParallel | DistributedDataParallel":
+) -> DataParallel | DistributedDataParallel:
     """DistributedDataParallel in a job of several ranks, and otherwise DataParallel.
 
     `devices` are this machine's, by default all its GPUs.
@@ -65,7 +68,7 @@ class DistributedDataParallel(Wrapper):
     def __init__(
         self,
         module: Module,
-        device: str | Device | None = None,
+        device: DeviceLike = None,
         *,
         bucket_bytes: int = BUCKET_BYTES,
     ) -> None:
@@ -79,14 +82,14 @@ class DistributedDataParallel(Wrapper):
             _take_first_ranks_values(module, job)
             self._reducer = Reducer(module, job, self._banks[0], bucket_bytes)
 
-    def loader(self, dataset: Any, batch_size: int, **options: Any) -> Loader:
+    def loader(self, dataset: Any, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
         """A `Loader` of this rank's part of each batch of `batch_size`. All ranks call it."""
         job = world()
         if options.get("seed", 0) is None:
             options["seed"] = job.gather("choosing a seed", as_seed(default_stream().advance()))[0]
         if job.rank:
             options.setdefault("progress", False)
-        facts = {"samples": len(as_source(dataset)), "batch_size": batch_size}
+        facts: dict[str, object] = {"samples": len(as_source(dataset)), "batch_size": batch_size}
         for name in ("shuffle", "seed", "drop_last", "resident", "device_memory"):
             facts[name] = options.get(name, "the default")
         require_same("loader", "datasets or options", {key: str(x) for key, x in facts.items()})
@@ -94,19 +97,19 @@ class DistributedDataParallel(Wrapper):
             dataset, batch_size, devices=self.device, rank=job.rank, world_size=job.size, **options
         )
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, *args: object, **kwargs: object) -> Any:
         """Call the model on this rank's samples."""
         with self._computing(samples_in((args, kwargs))):
             return self.module(*args, **kwargs)
 
-    def map(self, function: Callable[..., Any], batch: Any) -> list[Any]:
+    def map(self, function: Callable[..., _T], batch: object) -> list[_T]:
         """A list of `function(module, *part)`, or an empty one if this rank has no samples."""
         (part,) = self._parts(batch)
         samples = samples_in(part)
         with self._computing(samples):
             return [function(self.module, *part)] if samples else []
 
-    def forward_backward(self, function: Callable[..., RealArray], batch: Any) -> RealArray:
+    def forward_backward(self, function: Callable[..., RealArray], batch: object) -> RealArray:
         """Add the gradient of all ranks' mean loss to the parameters, and give that loss.
 
         `function(module, *part)` returns the mean loss of this rank's part, and is not called for
@@ -128,7 +131,7 @@ class DistributedDataParallel(Wrapper):
         """
         return super().no_sync() if self._reducer is None else self._reducer.paused()
 
-    def in_step(self, batches: Iterable[Any]) -> Iterator[Any]:
+    def in_step(self, batches: Iterable[_T]) -> Iterator[_T]:
         """These batches, then empty ones for as long as another rank still has some.
 
         A batch is an array, or a tuple or list of arrays. `loader()` needs none of this.
@@ -142,7 +145,7 @@ class DistributedDataParallel(Wrapper):
                 forms = job.gather(activity, None if batch is _EXHAUSTED else _form_of(batch))
                 if batch is _EXHAUSTED:
                     batch = _empty_batch(forms[remaining.index(1)], self.device)
-            yield batch
+            yield cast("_T", batch)
 
     @contextlib.contextmanager
     def _computing(self, samples: int | None) -> Iterator[None]:
@@ -194,7 +197,7 @@ def _take_first_ranks_values(module: Module, job: MpiWorld) -> None:
             transfer.write(x, values)
 
 
-def _form_of(batch: Any) -> Any:
+def _form_of(batch: object) -> dict[str, list[object]]:
     if isinstance(batch, (tuple, list)):
         return {"list" if isinstance(batch, list) else "tuple": list(map(_form_of, batch))}
     if not isinstance(batch, (RealArray, np.ndarray)) or not batch.ndim:
@@ -206,7 +209,7 @@ def _form_of(batch: Any) -> Any:
     return {place: [batch.shape[1:], batch.dtype.str]}
 
 
-def _empty_batch(form: Any, device: Device) -> Any:
+def _empty_batch(form: dict[str, list[Any]], device: Device) -> object:
     ((kind, content),) = form.items()
     if kind in ("list", "tuple"):
         items = [_empty_batch(item, device) for item in content]

@@ -1,18 +1,26 @@
 """Combining results over devices and ranks. They come to the host, the same on every rank."""
 
+from __future__ import annotations
+
 import io
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from .._array import RealArray
-from .._core import is_complex, is_float, is_numeric
+from .._core import Number, is_complex, is_float, is_numeric
 from ._world import refuse_in_capture, world
 
+_Value = RealArray | np.ndarray | Number
 
-def total(values: Any) -> Any:
+
+def total(values: _Value | Sequence[_Value]) -> Any:
     """The sum, over all ranks, of a number, an array, or a list of these on any devices.
+
+    >>> ka.parallel.total([ka.asarray(3), 4])
+    7
 
     Numbers and 0-d arrays give a Python number: integers are exact, and floats are rounded once,
     so the order and the number of ranks do not matter. Other arrays are added element by element
@@ -34,8 +42,11 @@ def total(values: Any) -> Any:
     return _wide_sum(_from_all_ranks("adding up a total", own))
 
 
-def gather(values: Any) -> np.ndarray:
+def gather(values: _Value | Sequence[_Value]) -> np.ndarray:
     """Every rank's array, or list of arrays, joined along the first axis in the order of the ranks.
+
+    >>> ka.parallel.gather([ka.arange(2), ka.arange(3)]).tolist()
+    [0, 1, 0, 1, 2]
 
     A number counts as one element. Every rank must call it; a list may be empty.
     """
@@ -45,11 +56,11 @@ def gather(values: Any) -> np.ndarray:
     return _joined(parts) if parts else np.empty(0)
 
 
-def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, (list, tuple)) else [values]
+def _listed(values: _Value | Sequence[_Value]) -> list[_Value]:
+    return list(values) if isinstance(values, (list, tuple)) else [cast(_Value, values)]
 
 
-def _on_host(caller: str, value: Any) -> np.ndarray:
+def _on_host(caller: str, value: object) -> np.ndarray:
     if isinstance(value, (RealArray, np.ndarray, np.generic, int, float, complex)):
         array = value.numpy() if isinstance(value, RealArray) else np.asarray(value)
         if is_numeric(array.dtype):

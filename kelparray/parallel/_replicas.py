@@ -11,7 +11,7 @@ from .._core import ResidencyError, layout_like, state, tree
 from .._runtime import View, check_dtype, host_call
 from ..banks import Bank
 from ..nn import Module, Parameter
-from ._buckets import Bucket, Staging, assign, download, fill_buckets, upload
+from ._buckets import Bucket, Slot, Staging, assign, download, fill_buckets, upload
 
 
 def _contents(value: object) -> list[object]:
@@ -159,7 +159,7 @@ class Replicas:
             self._mirror(original, copies)
         return self._modules[id(original)][1]
 
-    def _translated(self, value: Any, number: int) -> Any:
+    def _translated(self, value: object, number: int) -> object:
         """What replica `number` has in place of one of the original's values."""
         if tree.is_record(value) and not any(
             isinstance(x, (Module, RealArray)) for x in tree.walk(value)
@@ -220,7 +220,7 @@ class Replicas:
                 for slot in stale:
                     self.arrays[slot.number].sent = self.arrays[slot.number].stamp()
 
-    def _send(self, bucket: Bucket, slots: list[Any]) -> None:
+    def _send(self, bucket: Bucket, slots: list[Slot]) -> None:
         packed, flats = bucket.new(self._home), [bucket.new(bank) for bank in self._banks]
         for slot in slots:
             assign(self.arrays[slot.number].original, slot.of(packed))

@@ -4,6 +4,8 @@ Every collective starts with `meet`, where the ranks say what they are about to 
 have fallen out of step get an error, where MPI would hang or mix up their data.
 """
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import functools
@@ -17,6 +19,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from types import ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -61,7 +64,7 @@ class World:
         """Every rank's data."""
         return [data]
 
-    def gather(self, activity: str, value: Any) -> list[Any]:
+    def gather(self, activity: str, value: object) -> list[Any]:
         """Every rank's value, which travels as JSON."""
         return list(map(json.loads, self.gather_bytes(activity, json.dumps(value).encode())))
 
@@ -69,7 +72,7 @@ class World:
 class MpiWorld(World):
     """A job of several processes. One thread at a time calls MPI."""
 
-    def __init__(self, mpi: Any) -> None:
+    def __init__(self, mpi: ModuleType) -> None:
         self._mpi, self._timeout = mpi, _timeout()
         self._group = mpi.COMM_WORLD.Dup()  # The user's own messages stay apart from ours.
         self.rank, self.size = self._group.rank, self._group.size
@@ -117,7 +120,7 @@ class MpiWorld(World):
         for piece in _pieces(values.reshape(-1).view(np.uint8)):
             self._run(activity, self._group.Ibcast, piece)
 
-    def _run(self, activity: str, start: Callable[..., Any], *buffers: Any) -> None:
+    def _run(self, activity: str, start: Callable[..., Any], *buffers: object) -> None:
         """Start a collective, and sleep until it is done. MPI's own waits spin a core."""
         if self._broken:
             raise ParallelError(self._broken)
@@ -140,7 +143,7 @@ class MpiWorld(World):
 
     # The background
 
-    def submit(self, job: Callable[[], None]) -> "Future[None]":
+    def submit(self, job: Callable[[], None]) -> Future[None]:
         """Run `job` in the background, after those before it, with this thread's counters."""
         done: Future[None] = Future()
         modes = {"trackers": state.trackers, "transfers_allowed": state.transfers_allowed}
@@ -169,7 +172,9 @@ class MpiWorld(World):
 
     # The end
 
-    def _fail(self, kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    def _fail(
+        self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
         try:
             self._report(kind, error, traceback)
         finally:

@@ -1,9 +1,11 @@
 """What DataParallel and DistributedDataParallel share, so that one loop serves both."""
 
+from __future__ import annotations
+
 import contextlib
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Literal, NoReturn, SupportsIndex, TypedDict, TypeVar, Unpack
 
 from .._array import Accumulator, RealArray
 from .._core import ResidencyError, state, tree
@@ -11,6 +13,24 @@ from .._runtime import switched, watch
 from ..banks import Bank, Device, find_bank
 from ..data import Loader, whole_number
 from ..nn import Module, Parameter
+
+_T = TypeVar("_T")
+
+
+class LoaderOptions(TypedDict, total=False):
+    """The options of a `Loader`, without those that the wrapper fills in."""
+
+    shuffle: bool
+    seed: int | None
+    drop_last: bool
+    transform: object
+    resident: bool | Literal["auto"]
+    device_memory: int | None
+    host_memory: int
+    prefetch: int
+    num_threads: int | None
+    on_error: Literal["raise", "skip"]
+    progress: bool | None
 
 
 class Wrapper(Module):
@@ -46,11 +66,11 @@ class Wrapper(Module):
         if state.listener.recording:
             watch(self, *self.module.modules())
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._check_member(name, value)
         super().__setattr__(name, value)
 
-    def _register(self, name: str, value: Any, kind: type, replaceable: bool) -> None:
+    def _register(self, name: str, value: object, kind: type, replaceable: bool) -> None:
         self._check_member(name, value)
         super()._register(name, value, kind, replaceable)
 
@@ -83,22 +103,22 @@ class Wrapper(Module):
         """The device of the parameters, and of the loss that `forward_backward` gives."""
         return self._banks[0].device
 
-    def loader(self, dataset: Any, batch_size: int, **options: Any) -> Loader:
+    def loader(self, dataset: Any, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
         """A `Loader` of this process's parts. `batch_size` counts all devices and ranks."""
         raise NotImplementedError
 
-    def map(self, function: Callable[..., Any], batch: Any) -> list[Any]:
+    def map(self, function: Callable[..., _T], batch: object) -> list[_T]:
         """`function(replica, *part)` for each part of a batch that has samples, in a list."""
         raise NotImplementedError
 
-    def forward_backward(self, function: Callable[..., RealArray], batch: Any) -> RealArray:
+    def forward_backward(self, function: Callable[..., RealArray], batch: object) -> RealArray:
         """Add the gradient of the whole batch's mean loss to the parameters, and give that loss.
 
         `function(replica, *part)` returns the mean loss of one part.
         """
         raise NotImplementedError
 
-    def in_step(self, batches: Iterable[Any]) -> Iterator[Any]:
+    def in_step(self, batches: Iterable[_T]) -> Iterator[_T]:
         """These batches, then empty ones for as long as another rank still has some."""
         return iter(batches)
 
@@ -106,10 +126,10 @@ class Wrapper(Module):
         """A block in which gradients stay on this rank, and build up for the next backward."""
         return contextlib.nullcontext()
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> NoReturn:
         raise TypeError(f"A {type(self).__name__} cannot be copied or pickled. Use its .module.")
 
-    def _parts(self, batch: Any) -> list[tuple[Any, ...]]:
+    def _parts(self, batch: object) -> list[tuple[Any, ...]]:
         """A batch as a tuple of fields for each device."""
         name, banks = type(self).__name__, self._banks
         if len(banks) == 1 and isinstance(batch, list):
@@ -138,12 +158,12 @@ class Wrapper(Module):
         return [tuple(part) if isinstance(part, (tuple, list)) else (part,) for part in parts]
 
 
-def samples_in(value: Any) -> int | None:
+def samples_in(value: object) -> int | None:
     """The length of the first array that has one."""
     return next((len(x) for x in tree.found(RealArray, value) if x.ndim), None)
 
 
-def checked_loss(loss: Any) -> RealArray:
+def checked_loss(loss: object) -> RealArray:
     """What a loss function gave, as a 0-d array."""
     if not isinstance(loss, RealArray):
         raise TypeError(

@@ -1,19 +1,23 @@
 """NumPy's Generator, drawing on any device."""
 
+from __future__ import annotations
+
 import math
 import operator
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import NUMBER_TYPES, RealArray
+from .._array import NUMBER_TYPES, ArrayLike, Fused, RealArray
 from .._core import (
     INT64,
     DType,
+    DTypeLike,
     ResidencyError,
     Shape,
+    ShapeLike,
     as_axes,
     as_dtype,
     as_shape,
@@ -28,9 +32,9 @@ from .._core import (
 )
 from .._ops import dtype_on, searchsorted
 from .._runtime import transfer
-from ..banks import Bank, find_bank
+from ..banks import Bank, DeviceLike, find_bank
 from . import _distributions as kernels
-from ._stream import Stream
+from ._stream import SeedLike, Stream
 
 # Generators count from here, so that one seed gives them other numbers than `manual_seed` does.
 _FIRST_COUNT = 2**63
@@ -46,7 +50,7 @@ class Generator:
 
     __module__ = "kelparray.random"
 
-    def __init__(self, stream: Stream, device: Any = None) -> None:
+    def __init__(self, stream: Stream, device: DeviceLike = None) -> None:
         if not isinstance(stream, Stream):
             raise TypeError("Make a Generator with kelparray.random.default_rng(seed).")
         self._stream = stream
@@ -69,7 +73,7 @@ class Generator:
             raise ValueError(f"A Generator's state is what .state gave, not {state!r}.")
         self._stream.restart(state["seed"], state["counter"])
 
-    def _bank(self, name: str, *values: Any) -> Bank:
+    def _bank(self, name: str, *values: object) -> Bank:
         """Where to draw: the generator's device, else its arguments', else the default one."""
         banks = [value._bank for value in values if isinstance(value, RealArray)]
         bank = banks[0] if banks and self._device is None else find_bank(self._device)
@@ -81,7 +85,14 @@ class Generator:
                 )
         return bank
 
-    def _draw(self, kernel: Any, bank: Bank, size: Any, *values: Any, **options: Any) -> RealArray:
+    def _draw(
+        self,
+        kernel: Fused,
+        bank: Bank,
+        size: ShapeLike | None,
+        *values: ArrayLike,
+        **options: object,
+    ) -> RealArray:
         values = tuple(_placed(value, bank) for value in values)
         shapes = [value.shape for value in values if isinstance(value, RealArray)]
         shape = broadcast_shape(shapes, kernel.name) if shapes else ()
@@ -92,9 +103,12 @@ class Generator:
                     f"{kernel.name}: parameters of shape {own} do not broadcast to size {shape}."
                 )
         key, order = self._stream.next_key(), tuple(range(len(shape)))
-        return kernel(*values, *key, shape=shape, order=order, bank=bank, **options)
+        launch: Callable[..., RealArray] = kernel
+        return launch(*values, *key, shape=shape, order=order, bank=bank, **options)
 
-    def _fill(self, kernel: Any, size: Any, dtype: Any, out: RealArray | None) -> RealArray:
+    def _fill(
+        self, kernel: Fused, size: ShapeLike | None, dtype: DTypeLike, out: RealArray | None
+    ) -> RealArray:
         if out is not None and not isinstance(out, RealArray):
             raise TypeError(f"{kernel.name}: out must be a RealArray, not {type(out).__name__}.")
         bank = self._bank(kernel.name, out)
@@ -108,19 +122,24 @@ class Generator:
         return kernel(*self._stream.next_key(), dtype=dtype, out=out)
 
     def random(
-        self, size: Any = None, dtype: Any = None, out: RealArray | None = None
+        self, size: ShapeLike | None = None, dtype: DTypeLike = None, out: RealArray | None = None
     ) -> RealArray:
         """Floats spread evenly over [0, 1)."""
         return self._fill(kernels.random, size, dtype, out)
 
     def standard_normal(
-        self, size: Any = None, dtype: Any = None, out: RealArray | None = None
+        self, size: ShapeLike | None = None, dtype: DTypeLike = None, out: RealArray | None = None
     ) -> RealArray:
         """Floats from the normal distribution with mean 0 and deviation 1."""
         return self._fill(kernels.standard_normal, size, dtype, out)
 
     def uniform(
-        self, low: Any = 0.0, high: Any = 1.0, size: Any = None, *, dtype: Any = None
+        self,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike = None,
     ) -> RealArray:
         """Floats spread evenly over [low, high). The bounds may be arrays."""
         bank = self._bank("uniform", low, high)
@@ -136,9 +155,18 @@ class Generator:
         return self._draw(kernels.uniform, bank, size, low, high, dtype=dtype)
 
     def normal(
-        self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, *, dtype: Any = None
+        self,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike = None,
     ) -> RealArray:
-        """Floats from a normal distribution. `loc` and `scale` may be arrays, and get gradients."""
+        """Floats from a normal distribution. `loc` and `scale` may be arrays, and get gradients.
+
+        >>> ka.random.default_rng(0).normal([0, 100], 0.1, size=(3, 2)).shape
+        (3, 2)
+        """
         bank = self._bank("normal", loc, scale)
         dtype = _float_dtype("normal", bank, dtype)
         loc, scale = (_real("normal", value, bank) for value in (loc, scale))
@@ -148,10 +176,10 @@ class Generator:
 
     def integers(
         self,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
-        dtype: Any = INT64,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike = INT64,
         endpoint: bool = False,
     ) -> RealArray:
         """Integers from `low` up to `high`, which `endpoint` includes; or from 0 up to `low`."""
@@ -182,8 +210,12 @@ class Generator:
     def _order(self, length: int, bank: Bank) -> RealArray:
         return xp.argsort(self._draw(kernels.sort_keys, bank, length))
 
-    def permutation(self, x: Any, axis: int = 0) -> RealArray:
-        """A copy of `x` shuffled along `axis`; for an integer, a shuffled `arange(x)`."""
+    def permutation(self, x: ArrayLike, axis: SupportsIndex = 0) -> RealArray:
+        """A copy of `x` shuffled along `axis`; for an integer, a shuffled `arange(x)`.
+
+        >>> sorted(ka.random.default_rng(0).permutation(4).tolist())
+        [0, 1, 2, 3]
+        """
         bank = self._bank("permutation", x)
         if isinstance(x, (int, np.integer)):
             return self._order(max(int(x), 0), bank)
@@ -191,7 +223,7 @@ class Generator:
         (axis,) = as_axes(operator.index(axis), x.ndim)
         return xp.take(x, self._order(x.shape[axis], bank), axis=axis)
 
-    def shuffle(self, x: RealArray, axis: int = 0) -> None:
+    def shuffle(self, x: RealArray, axis: SupportsIndex = 0) -> None:
         """Shuffle the array `x` along `axis`, in place."""
         if not isinstance(x, RealArray):
             raise TypeError(
@@ -202,26 +234,31 @@ class Generator:
 
     def choice(
         self,
-        a: Any,
-        size: Any = None,
+        a: ArrayLike,
+        size: ShapeLike | None = None,
         replace: bool = True,
-        p: Any = None,
-        axis: int = 0,
+        p: ArrayLike | None = None,
+        axis: SupportsIndex = 0,
         shuffle: bool = True,
     ) -> RealArray:
         """Entries of `a` along `axis`, or of `arange(a)`, drawn with probabilities `p`.
+
+        >>> ka.random.default_rng(0).choice([10, 20, 30], 2, p=[0, 1, 0]).tolist()
+        [20, 20]
 
         The sample always comes in random order, whatever `shuffle` is.
         """
         bank = self._bank("choice", a, p)
         shape = () if size is None else as_shape(size)
-        count, counted = math.prod(shape), isinstance(a, (int, np.integer))
-        if not counted:
-            a = xp.asarray(a, device=bank.device)
-            if not a.ndim:
+        count = math.prod(shape)
+        if isinstance(a, (int, np.integer)):
+            entries, length = None, int(a)
+        else:
+            entries = xp.asarray(a, device=bank.device)
+            if not entries.ndim:
                 raise ValueError("choice: a must be an integer, or an array with an axis.")
-            (axis,) = as_axes(operator.index(axis), a.ndim)
-        length = int(a) if counted else a.shape[axis]
+            (axis,) = as_axes(operator.index(axis), entries.ndim)
+            length = entries.shape[axis]
         if count and length <= 0:
             raise ValueError(f"choice: cannot draw from a population of {length}.")
         if not replace and count > max(length, 0):
@@ -235,13 +272,13 @@ class Generator:
             chosen = self._below(length, shape, bank)
         else:
             chosen = self._distinct(length, count, bank).reshape(shape)
-        return chosen if counted else a[(slice(None),) * axis + (chosen,)]
+        return chosen if entries is None else entries[(slice(None),) * int(axis) + (chosen,)]
 
-    def _below(self, limit: Any, shape: Shape, bank: Bank) -> RealArray:
+    def _below(self, limit: int | RealArray, shape: Shape, bank: Bank) -> RealArray:
         wide = isinstance(limit, RealArray) or limit > 2**32
-        limit = limit if isinstance(limit, RealArray) else np.uint64(limit)
+        high = limit if isinstance(limit, RealArray) else np.uint64(limit)
         options = {"dtype": INT64, "endpoint": False, "wide": wide}
-        return self._draw(kernels.integers, bank, shape, np.uint64(0), limit, **options)
+        return self._draw(kernels.integers, bank, shape, np.uint64(0), high, **options)
 
     def _distinct(self, length: int, count: int, bank: Bank) -> RealArray:
         tries = 2 * count + 64
@@ -263,8 +300,12 @@ class Generator:
         return searchsorted(edges, self._below(edges[-1], shape, bank), side="right")
 
 
-def default_rng(seed: Any = None, device: Any = None) -> Generator:
+def default_rng(seed: SeedLike | Generator = None, device: DeviceLike = None) -> Generator:
     """A Generator whose arrays are made on `device`.
+
+    >>> rng = ka.random.default_rng(0)
+    >>> rng.integers(10, size=4).tolist()
+    [1, 4, 0, 0]
 
     `seed` is an integer or a sequence of them; None takes one from the operating system. With no
     `device`, each call draws where its array arguments are, or else on the default device.
@@ -277,33 +318,34 @@ def default_rng(seed: Any = None, device: Any = None) -> Generator:
     return Generator(stream, device)
 
 
-def _float_dtype(name: str, bank: Bank, dtype: Any) -> DType:
+def _float_dtype(name: str, bank: Bank, dtype: DTypeLike) -> DType:
     dtype = dtype_on(bank, dtype)
     if not is_float(dtype):
         raise TypeError(f"{name}: dtype must be float16, float32 or float64, not {dtype}.")
     return dtype
 
 
-def _real(name: str, value: Any, bank: Bank) -> Any:
+def _real(name: str, value: ArrayLike, bank: Bank) -> float | RealArray | np.ndarray:
     """A parameter as a Python float, a float NumPy array that `bank` can hold, or a RealArray."""
     array = value if isinstance(value, RealArray) else np.asarray(value)
     if not is_real(array.dtype) and not isinstance(value, int):
         raise TypeError(f"{name}: the parameters must be real numbers, not {array.dtype}.")
     if isinstance(array, RealArray):
         return array if is_float(array.dtype) else array.astype(dtype_on(bank, None))
-    return array.astype(dtype_on(bank, None)) if array.ndim else float(value)
+    return array.astype(dtype_on(bank, None)) if array.ndim else float(cast(float, value))
 
 
-def _whole(bound: Any) -> Any:
+def _whole(bound: ArrayLike) -> int | RealArray | np.ndarray:
     """A bound as a Python integer or an integer array. As in NumPy, a fraction is dropped."""
     if not isinstance(bound, RealArray):
-        if np.ndim(bound) == 0:
-            return int(bound)
+        number = cast(int, bound)
+        if np.ndim(number) == 0:
+            return int(number)
         bound = np.asarray(bound)
     return bound if is_integer(bound.dtype) else bound.astype(INT64)
 
 
-def _placed(value: Any, bank: Bank) -> Any:
+def _placed(value: ArrayLike, bank: Bank) -> ArrayLike:
     if type(value) in NUMBER_TYPES or isinstance(value, RealArray):
         return value
     return xp.asarray(value, device=bank.device)
@@ -315,14 +357,14 @@ def _together(values: list[Any], bank: Bank) -> list[Any]:
     return [_placed(value, bank) for value in values] if mixed else values
 
 
-def _holds(condition: Any) -> bool:
+def _holds(condition: RealArray | np.ndarray | np.bool_ | bool) -> bool:
     """Whether a check passes everywhere. On a device that is a wait, which `capture` leaves out."""
     if not isinstance(condition, RealArray):
         return bool(np.all(condition))
     return state.listener.recording or bool(transfer.read(condition.all(), size_word=True))
 
 
-def _within(value: Any, least: int, most: int) -> bool:
+def _within(value: int | RealArray | np.ndarray, least: int, most: int) -> bool:
     if isinstance(value, int):
         return least <= value <= most
     limits = np.iinfo(value.dtype)
@@ -333,13 +375,13 @@ def _within(value: Any, least: int, most: int) -> bool:
     return _holds((value >= max(least, limits.min)) & (value <= min(most, limits.max)))
 
 
-def _of(*values: Any) -> str:
+def _of(*values: object) -> str:
     """The end of an error message: the values, if they are plain numbers."""
     plain = all(isinstance(value, (int, float)) for value in values)
     return f", but got {' and '.join(map(str, values))}" if plain else ""
 
 
-def _weights(p: Any, length: int, needed: int, bank: Bank) -> RealArray:
+def _weights(p: ArrayLike, length: int, needed: int, bank: Bank) -> RealArray:
     """Checked probabilities as integers on `bank`. Those given on the host are converted there."""
     values: Any = p.detach() if isinstance(p, RealArray) else np.asarray(p)
     if not is_real(values.dtype):

@@ -11,24 +11,31 @@ as arguments:
     _dropout(x, p, *default_stream().next_key())
 """
 
+from __future__ import annotations
+
 import hashlib
 import operator
 import os
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
-from .._core import Symbol, functions as fn
+from .._core import Scalar, Symbol, functions as fn
 from .._runtime import live, refuse_replay
 
 _WORD = 2**32 - 1
 _PARITY = 0x1BD11BDA
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
+SeedLike = SupportsIndex | Sequence[SupportsIndex] | np.ndarray | np.random.SeedSequence | None
+_Bits = TypeVar("_Bits", int, Symbol)
 
-def threefry(key: Any, counter: Any, wrap: Callable[[Any], Any] = lambda x: x) -> tuple[Any, Any]:
+
+def threefry(
+    key: Sequence[_Bits], counter: Sequence[_Bits], wrap: Callable[[_Bits], _Bits] = lambda x: x
+) -> tuple[_Bits, _Bits]:
     """Two 32-bit words from two of key and two of counter. `wrap` cuts a sum to 32 bits."""
     schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
     a, b = wrap(counter[0] + schedule[0]), wrap(counter[1] + schedule[1])
@@ -57,17 +64,19 @@ def uniform(*key: Symbol) -> Symbol:
     return fraction(words(*key)[0])
 
 
-def as_seed(seed: Any) -> int:
+def as_seed(seed: SeedLike) -> int:
     """A 64-bit seed for None (from the operating system), an integer or a sequence of them."""
     if seed is None:
         return int.from_bytes(os.urandom(8))
+    given: Any = seed  # Any iterable or integer will do, so it is told apart by trying.
     try:
-        if isinstance(seed, (list, tuple)) or np.ndim(seed):
-            seed = np.random.SeedSequence([operator.index(part) for part in seed])
+        if isinstance(seed, (list, tuple)) or np.ndim(given):
+            seed = np.random.SeedSequence([operator.index(part) for part in given])
         elif not isinstance(seed, np.random.SeedSequence):
-            if 0 <= operator.index(seed) < 2**64:
-                return operator.index(seed)
-            seed = np.random.SeedSequence(operator.index(seed))
+            number = operator.index(given)
+            if 0 <= number < 2**64:
+                return number
+            seed = np.random.SeedSequence(number)
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"A seed is None, a non-negative integer or a sequence of them, not {seed!r}."
@@ -96,7 +105,7 @@ class Stream:
         with self._lock:
             self._seed, self._counter = state
 
-    def restart(self, seed: Any, counter: int = 0) -> None:
+    def restart(self, seed: SeedLike, counter: int = 0) -> None:
         """Go to a place in the stream of `seed`. Each replay of a capture does so again."""
 
         def go() -> tuple[()]:
@@ -113,7 +122,7 @@ class Stream:
         key = threefry((seed & _WORD, seed >> 32), (counter & _WORD, counter >> 32), _WORD.__and__)
         return np.uint32(key[0]), np.uint32(key[1])
 
-    def next_key(self) -> tuple[Any, ...]:
+    def next_key(self) -> tuple[Scalar, ...]:
         """The next key, to pass to a fused function. Each replay of a capture gets a new one."""
         return tuple(live(self.advance))
 

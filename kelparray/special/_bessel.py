@@ -1,15 +1,16 @@
 """Modified Bessel functions of the first kind, of orders 0 and 1."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import RealArray
-from .._core import functions as fn
+from .._array import ArrayLike, RealArray
+from .._core import Symbol, functions as fn
 from ._tools import evaluate, fitted, in_double
 
 _SPLIT = 8.0  # One fit is for smaller arguments, and one for larger.
@@ -36,7 +37,7 @@ def _references(order: int) -> tuple[Callable[[float], float], Callable[[float],
 
 
 @in_double
-def _bessel(x: Any, *, degree: int, scaled: bool) -> Any:
+def _bessel(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
     size, (near, far) = abs(x), _references(degree)
     small = fitted(near, 32, size * (2 / _SPLIT) - 1)
     large = fitted(far, 26, 2 * _SPLIT / size - 1) / fn.sqrt(size)
@@ -47,7 +48,7 @@ def _bessel(x: Any, *, degree: int, scaled: bool) -> Any:
     return value if scaled else value * fn.exp(size)
 
 
-def _evaluate(name: str, x: Any, order: int, scaled: bool) -> RealArray:
+def _evaluate(name: str, x: ArrayLike, order: int, scaled: bool) -> RealArray:
     def slope(y: RealArray, x: RealArray) -> RealArray:
         result = _bessel(x, degree=1 - order, scaled=scaled)
         if order:
@@ -57,21 +58,21 @@ def _evaluate(name: str, x: Any, order: int, scaled: bool) -> RealArray:
     return evaluate(name, lambda x: _bessel(x, degree=order, scaled=scaled), (x,), slope)
 
 
-def i0(x: Any, /) -> RealArray:
+def i0(x: ArrayLike, /) -> RealArray:
     """The modified Bessel function of order 0."""
     return _evaluate("i0", x, 0, scaled=False)
 
 
-def i0e(x: Any, /) -> RealArray:
+def i0e(x: ArrayLike, /) -> RealArray:
     """`i0(x) * exp(-abs(x))`, which does not overflow."""
     return _evaluate("i0e", x, 0, scaled=True)
 
 
-def i1(x: Any, /) -> RealArray:
+def i1(x: ArrayLike, /) -> RealArray:
     """The modified Bessel function of order 1."""
     return _evaluate("i1", x, 1, scaled=False)
 
 
-def i1e(x: Any, /) -> RealArray:
+def i1e(x: ArrayLike, /) -> RealArray:
     """`i1(x) * exp(-abs(x))`, which does not overflow."""
     return _evaluate("i1e", x, 1, scaled=True)

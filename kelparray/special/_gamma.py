@@ -3,13 +3,15 @@
 Each shifts its argument up by a recurrence until an asymptotic series is accurate.
 """
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Any
 
 from .. import _ops as xp
-from .._array import RealArray
-from .._core import functions as fn
+from .._array import ArrayLike, RealArray
+from .._core import Symbol, functions as fn
 from .._ops import operand
 from ._tools import evaluate, in_double
 
@@ -19,23 +21,23 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-def _polynomial(coefficients: list[float], x: Any) -> Any:
+def _polynomial(coefficients: list[float], x: Symbol) -> Symbol:
     total: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
 
 
-def _stirling(x: Any) -> Any:
+def _stirling(x: Symbol) -> Symbol:
     return (x - 0.5) * (fn.log(x) - 1) + (_LOG_ROOT_TAU - 0.5)
 
 
-def _stirling_series(x: Any) -> Any:
+def _stirling_series(x: Symbol) -> Symbol:
     terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
     return _polynomial(terms, 1 / (x * x)) / x
 
 
-def _log_gamma(x: Any) -> Any:
+def _log_gamma(x: Symbol) -> Symbol:
     """For x > 0."""
     small = x < _SHIFT
     shifted, skipped = fn.where(small, x + _SHIFT, x), math.prod(x + k for k in range(_SHIFT))
@@ -43,29 +45,33 @@ def _log_gamma(x: Any) -> Any:
     return fn.where((x == 1) | (x == 2), 0.0, value)
 
 
-def stirling_error(x: Any) -> Any:
+def stirling_error(x: Symbol) -> Symbol:
     """What Stirling's formula lacks of `gammaln(x)`, for a Symbol x > 0."""
     return fn.where(x < _SHIFT, _log_gamma(x) - _stirling(x), _stirling_series(x))
 
 
-def _half_turns(x: Any) -> Any:
+def _half_turns(x: Symbol) -> Symbol:
     """`pi * x`, less a whole multiple of pi."""
     return math.pi * (x - fn.rint(x))
 
 
 @in_double
-def _gammaln(x: Any) -> Any:
+def _gammaln(x: Symbol) -> Symbol:
     value = _log_gamma(fn.where(x > 0, x, 1 - x))
     reflected = math.log(math.pi) - fn.log(abs(fn.sin(_half_turns(x)))) - value
     return fn.where(fn.isinf(x), x, fn.where(x > 0, value, reflected))
 
 
-def gammaln(x: Any, /) -> RealArray:
-    """The logarithm of the size of the gamma function."""
+def gammaln(x: ArrayLike, /) -> RealArray:
+    """The logarithm of the size of the gamma function.
+
+    >>> round(ka.exp(ka.special.gammaln(5.0)).item())
+    24
+    """
     return evaluate("gammaln", _gammaln, (x,), lambda y, x: psi(x))
 
 
-def multigammaln(a: Any, d: int, /) -> RealArray:
+def multigammaln(a: ArrayLike, d: int, /) -> RealArray:
     """The logarithm of the multivariate gamma function of dimension `d`; NaN if 2a <= d - 1."""
     a, d = operand(a), operator.index(d)
     if d < 1:
@@ -75,7 +81,7 @@ def multigammaln(a: Any, d: int, /) -> RealArray:
 
 
 @in_double
-def _psi(x: Any) -> Any:
+def _psi(x: Symbol) -> Symbol:
     positive = fn.where(x < 0, 1 - x, x)
     shifted = positive + _SHIFT
     inverse_square = 1 / (shifted * shifted)
@@ -86,12 +92,12 @@ def _psi(x: Any) -> Any:
     return fn.where(x < 0, reflected, value)
 
 
-def psi(x: Any, /) -> RealArray:
+def psi(x: ArrayLike, /) -> RealArray:
     """The digamma function: the derivative of `gammaln`."""
     return evaluate("psi", _psi, (x,), lambda y, x: _hurwitz(2, x))
 
 
-def _power_sum(s: Any, q: Any) -> Any:
+def _power_sum(s: Symbol, q: Symbol | float) -> Symbol:
     """The sum of `(q + k) ** -s` over k >= 0, for q > 0, by the Euler-Maclaurin formula."""
     end = q + _SHIFT
     rest, factor = end / (s - 1) + 0.5, s / end
@@ -104,7 +110,7 @@ def _power_sum(s: Any, q: Any) -> Any:
     )
 
 
-def _zeta_of(s: Any, q: Any) -> Any:
+def _zeta_of(s: Symbol, q: Symbol) -> Symbol:
     fraction = q - fn.floor(q)
     value = _power_sum(s, fn.where(q > 0, q, fraction))
     # The terms with a negative base are those of one sum less those of another.
@@ -115,12 +121,12 @@ def _zeta_of(s: Any, q: Any) -> Any:
 
 
 @in_double
-def _hurwitz(s: Any, q: Any) -> Any:
+def _hurwitz(s: Symbol, q: Symbol) -> Symbol:
     return _zeta_of(s, q)
 
 
 @in_double
-def _riemann(s: Any) -> Any:
+def _riemann(s: Symbol) -> Symbol:
     mirrored = s < -0.01  # Nearer zero the mirror image is too close to the pole.
     value = _power_sum(fn.where(mirrored, 1 - s, s), 1.0)
     sine = fn.sin(_half_turns(s / 2)) * (1 - 2 * (fn.rint(s / 2) % 2))
@@ -128,7 +134,7 @@ def _riemann(s: Any) -> Any:
     return fn.where(mirrored, fn.where(sine == 0, 0.0, sine * factor * value), value)
 
 
-def zeta(x: Any, q: Any = None) -> RealArray:
+def zeta(x: ArrayLike, q: ArrayLike | None = None) -> RealArray:
     """Riemann's zeta function, or with `q` Hurwitz's: the sum of `(q + k) ** -x` over k >= 0."""
     if q is None:
         return evaluate("zeta", lambda x, _: _riemann(x), (x, 1), lambda *_: 0)
@@ -136,11 +142,11 @@ def zeta(x: Any, q: Any = None) -> RealArray:
 
 
 @in_double
-def _polygamma(n: Any, x: Any) -> Any:
+def _polygamma(n: Symbol, x: Symbol) -> Symbol:
     value = (2 * (n % 2) - 1) * fn.exp(_log_gamma(n + 1)) * _zeta_of(n + 1, x)
     return fn.where(n == 0, _psi.body(x), value)
 
 
-def polygamma(n: Any, x: Any, /) -> RealArray:
+def polygamma(n: ArrayLike, x: ArrayLike, /) -> RealArray:
     """The `n`th derivative of `psi`."""
     return evaluate("polygamma", _polygamma, (n, x), lambda y, n, x: _polygamma(n + 1, x))

@@ -1,11 +1,12 @@
 """The error function's relatives, and the normal distribution."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
 
 from .. import _ops as xp
-from .._array import RealArray
-from .._core import functions as fn
+from .._array import ArrayLike, RealArray
+from .._core import Symbol, functions as fn
 from ._tools import evaluate, fitted, in_double
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
@@ -22,17 +23,17 @@ def _tail_reference(t: float) -> float:
     return (1 + x) / (fraction * _ROOT_PI)
 
 
-def _scaled_tail(x: Any) -> Any:
+def _scaled_tail(x: Symbol) -> Symbol:
     """`exp(x * x) * erfc(x)` for x >= 0, which neither overflows nor underflows."""
     return fitted(_tail_reference, 26, 1 - 2 * _MIDDLE / (x + _MIDDLE)) / (1 + x)
 
 
-def _complement(x: Any) -> Any:
+def _complement(x: Symbol) -> Symbol:
     tail = fn.exp(-x * x) * _scaled_tail(abs(x))
     return fn.where(abs(x) < 0.5, 1 - fn.erf(x), fn.where(x < 0, 2 - tail, tail))
 
 
-def _inverse(size: Any, rest: Any) -> Any:
+def _inverse(size: Symbol, rest: Symbol) -> Symbol:
     """The z >= 0 with `erf(z) == size`. `rest` is `1 - size`, known more exactly in the tail."""
     # Winitzki's approximation has three digits, and each of Newton's steps doubles them.
     logarithm = fn.log(rest * (1 + size))
@@ -47,63 +48,67 @@ def _inverse(size: Any, rest: Any) -> Any:
 
 
 @in_double
-def _erfc(x: Any) -> Any:
+def _erfc(x: Symbol) -> Symbol:
     return _complement(x)
 
 
-def erfc(x: Any, /) -> RealArray:
+def erfc(x: ArrayLike, /) -> RealArray:
     """`1 - erf(x)`, accurate for large `x`."""
     return evaluate("erfc", _erfc, (x,), lambda y, x: xp.exp(-x * x) * (-2 / _ROOT_PI))
 
 
-def inverse_erf(y: Any) -> Any:
+def inverse_erf(y: Symbol) -> Symbol:
     """The expression for `erfinv`, in the precision of `y`."""
     return fn.copysign(_inverse(abs(y), 1 - abs(y)), y)
 
 
 @in_double
-def _erfinv(y: Any) -> Any:
+def _erfinv(y: Symbol) -> Symbol:
     return inverse_erf(y)
 
 
-def erfinv(y: Any, /) -> RealArray:
+def erfinv(y: ArrayLike, /) -> RealArray:
     """The inverse of `erf`."""
     return evaluate("erfinv", _erfinv, (y,), lambda x, y: xp.exp(x * x) * (_ROOT_PI / 2))
 
 
 @in_double
-def _ndtr(x: Any) -> Any:
+def _ndtr(x: Symbol) -> Symbol:
     return _complement(-x / _ROOT_TWO) / 2
 
 
-def ndtr(x: Any, /) -> RealArray:
-    """The standard normal distribution's probability below `x`."""
+def ndtr(x: ArrayLike, /) -> RealArray:
+    """The standard normal distribution's probability below `x`.
+
+    >>> round(ka.special.ndtr(1.96).item(), 3)
+    0.975
+    """
     return evaluate("ndtr", _ndtr, (x,), lambda y, x: xp.exp(-x * x / 2) / (_ROOT_PI * _ROOT_TWO))
 
 
 @in_double
-def _log_ndtr(x: Any) -> Any:
+def _log_ndtr(x: Symbol) -> Symbol:
     scaled, exponent = _scaled_tail(abs(x) / _ROOT_TWO) / 2, -x * x / 2
     return fn.where(x < 0, fn.log(scaled) + exponent, fn.log1p(-scaled * fn.exp(exponent)))
 
 
 @in_double
-def _log_ndtr_slope(x: Any) -> Any:
+def _log_ndtr_slope(x: Symbol) -> Symbol:
     scaled = _scaled_tail(abs(x) / _ROOT_TWO) / 2
     return 1 / (fn.where(x < 0, scaled, fn.exp(x * x / 2) - scaled) * (_ROOT_PI * _ROOT_TWO))
 
 
-def log_ndtr(x: Any, /) -> RealArray:
+def log_ndtr(x: ArrayLike, /) -> RealArray:
     """`log(ndtr(x))`, accurate far into both tails."""
     return evaluate("log_ndtr", _log_ndtr, (x,), lambda y, x: _log_ndtr_slope(x))
 
 
 @in_double
-def _ndtri(p: Any) -> Any:
+def _ndtri(p: Symbol) -> Symbol:
     size = _inverse(abs(2 * p - 1), 2 * fn.minimum(p, 1 - p))
     return fn.copysign(size * _ROOT_TWO, p - 0.5)
 
 
-def ndtri(p: Any, /) -> RealArray:
+def ndtri(p: ArrayLike, /) -> RealArray:
     """The inverse of `ndtr`."""
     return evaluate("ndtri", _ndtri, (p,), lambda x, p: xp.exp(x * x / 2) * (_ROOT_PI * _ROOT_TWO))

@@ -2,20 +2,19 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from .._array import NUMBER_TYPES, Fused, RealArray, needs_grad, record
-from .._core import FLOAT64, common_dtype, is_complex, is_float
+from .._array import NUMBER_TYPES, ArrayLike, Fused, RealArray, needs_grad, record
+from .._core import FLOAT64, Symbol, common_dtype, is_complex, is_float
 from .._ops import operand
 
 
-def in_double(body: Callable[..., Any]) -> Fused:
+def in_double(body: Callable[..., Symbol]) -> Fused:
     """A fused function that works in the device's widest float, and rounds once at the end."""
 
     @functools.wraps(body)
-    def widened(*args: Any, **options: Any) -> Any:
+    def widened(*args: Symbol, **options: object) -> Symbol:
         dtype = common_dtype(*args)
         if is_complex(dtype):
             raise TypeError(f"{body.__name__.lstrip('_')} takes real numbers, not {dtype}.")
@@ -26,7 +25,10 @@ def in_double(body: Callable[..., Any]) -> Fused:
 
 
 def evaluate(
-    name: str, compute: Callable[..., RealArray], args: Sequence[Any], slope: Callable[..., Any]
+    name: str,
+    compute: Callable[..., RealArray],
+    args: Sequence[ArrayLike],
+    slope: Callable[..., RealArray | int],
 ) -> RealArray:
     """`compute(*args)`, whose derivative by the last argument is `slope(result, *args)`.
 
@@ -42,7 +44,9 @@ def evaluate(
     if needs:
         numbers = [None if isinstance(arg, RealArray) else arg for arg in args]
 
-        def backward(grad: RealArray, result: RealArray, *arrays: Any) -> tuple[RealArray]:
+        def backward(
+            grad: RealArray, result: RealArray, *arrays: RealArray | None
+        ) -> tuple[RealArray]:
             given = [n if x is None else x for n, x in zip(numbers, arrays, strict=True)]
             return (grad * slope(result, *given),)
 
@@ -60,10 +64,12 @@ def _coefficients(function: Callable[[float], float], count: int) -> list[float]
     return (np.cos(angles) @ values * 2 / count).tolist()
 
 
-def fitted(function: Callable[[float], float], count: int, t: Any) -> Any:
+def fitted(function: Callable[[float], float], count: int, t: Symbol) -> Symbol:
     """A smooth Python function on [-1, 1] at the Symbol `t`, as a Chebyshev series."""
     first, *rest = _coefficients(function, count)
-    twice, current, previous = 2 * t, rest[-1], 0.0
+    twice = 2 * t
+    current: Symbol | float = rest[-1]
+    previous: Symbol | float = 0.0
     for coefficient in reversed(rest[:-1]):
         current, previous = twice * current - previous + coefficient, current
     return t * current - previous + first / 2
