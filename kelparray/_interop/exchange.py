@@ -4,19 +4,32 @@ An OpenCL handle means nothing outside its context, so DLPack shares only host m
 array goes as a copy, to a consumer that asks for the host.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._array import RealArray, needs_grad
-from .._core import BOOL, make_layout
+from .._core import BOOL, DTypeLike, make_layout
 from .._ops import asarray, dtype_on
+from ..banks import DeviceLike
 
 __all__ = ["from_dlpack"]
 
 # Device types from dlpack.h.
 _CPU, _OPENCL, _OTHER = 1, 4, 12
 _HOST_MEMORY = (_CPU, 3, 11, 13)  # Pinned and managed memory too.
+
+
+class SupportsDLPack(Protocol):
+    """An array of any library that can export through DLPack."""
+
+    @property
+    def __dlpack__(self) -> Callable[..., Any]: ...  # Its keywords depend on DLPack's version.
+
+    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 def dlpack_device(x: RealArray) -> tuple[int, int]:
@@ -27,7 +40,13 @@ def dlpack_device(x: RealArray) -> tuple[int, int]:
     return _OPENCL if hasattr(x._bank, "cl_device") else _OTHER, number
 
 
-def to_dlpack(x: RealArray, stream: Any, max_version: Any, dl_device: Any, copy: Any) -> Any:
+def to_dlpack(
+    x: RealArray,
+    stream: object,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> object:
     """The body of `RealArray.__dlpack__`."""
     if stream is not None:
         raise ValueError(f"__dlpack__: there are no streams to choose, but got {stream!r}.")
@@ -43,7 +62,9 @@ def to_dlpack(x: RealArray, stream: Any, max_version: Any, dl_device: Any, copy:
     return values.__dlpack__(max_version=max_version, copy=copy)
 
 
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> RealArray:
+def from_dlpack(
+    x: SupportsDLPack, /, *, device: DeviceLike = None, copy: bool | None = None
+) -> RealArray:
     """An array with the data of another library's array, sharing its memory if on the host.
 
     It stays where it is unless `device` names another place. `copy` is as in `asarray`.
@@ -65,7 +86,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> R
     return asarray(np.from_dlpack(x, device="cpu", copy=True), device=device)
 
 
-def reinterpreted(x: Any, dtype: Any = None) -> RealArray:
+def reinterpreted(x: RealArray, dtype: DTypeLike = None) -> RealArray:
     """The same bytes as another dtype. A change of width changes the last axis's length."""
     dtype, layout = dtype_on(x._bank, dtype, x.dtype), x._layout
     if dtype == x.dtype:

@@ -8,15 +8,15 @@ module's `_NUMPY_FORMS`.
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import RealArray
-from .._core import as_shape, dense_layout, is_complex
-from .._ops import deliver, operand
+from .._array import ArrayLike, RealArray
+from .._core import ShapeLike, as_shape, dense_layout, is_complex
+from .._ops import Casting, deliver, operand
 from .numpy_protocol import Unsupported, leave_to_numpy
 
 _MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft": "kelparray.fft"}
@@ -36,7 +36,13 @@ _REDUCING_UFUNCS: dict[Any, Any] = {
 _KIND = inspect.Parameter
 
 
-def array_function(self: RealArray, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+def array_function(
+    self: RealArray,
+    function: Callable[..., object],
+    types: Collection[type],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> Any:
     """The body of `RealArray.__array_function__`."""
     if not all(issubclass(kind, (RealArray, np.ndarray)) for kind in types):
         return NotImplemented
@@ -53,7 +59,7 @@ def array_function(self: RealArray, function: Any, types: Any, args: Any, kwargs
 
 
 @functools.cache
-def _counterpart(function: Any) -> Callable[..., Any] | None:
+def _counterpart(function: Callable[..., object]) -> Callable[..., Any] | None:
     if function in _ADAPTED:
         return _ADAPTED[function]
     home = "numpy.linalg" if function is np.cross else function.__module__
@@ -66,14 +72,20 @@ def _counterpart(function: Any) -> Callable[..., Any] | None:
 
 
 @functools.cache
-def _signature(function: Any) -> inspect.Signature | None:
+def _signature(function: Callable[..., object]) -> inspect.Signature | None:
     try:
         return inspect.signature(function)
     except ValueError:  # Older NumPy gives none for functions written in C.
         return None
 
 
-def _call(function: Any, ours: Any, args: Any, kwargs: Any, like: RealArray) -> Any:
+def _call(
+    function: Callable[..., object],
+    ours: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    like: RealArray,
+) -> object:
     positional, keywords = _as_given(function, args, kwargs)
     if function in _REDUCING_UFUNCS and keywords.keys() & {"initial", "where"}:
         return _REDUCING_UFUNCS[function].reduce(*positional, **{"axis": None, **keywords})
@@ -100,7 +112,9 @@ def _call(function: Any, ours: Any, args: Any, kwargs: Any, like: RealArray) -> 
     return result if out is None else deliver(result, out, function.__name__)
 
 
-def _as_given(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+def _as_given(
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+) -> tuple[list[Any], dict[str, Any]]:
     """The required arguments in order, and by name the others that are not at their defaults."""
     signature = _signature(function)
     if signature is None:
@@ -122,11 +136,13 @@ def _as_given(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], dict[st
     return positional, keywords
 
 
-def _is_default(value: Any, default: Any) -> bool:
+def _is_default(value: object, default: object) -> bool:
     return value is default or (isinstance(value, str) and value == default)
 
 
-def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def _copyto(
+    dst: ArrayLike, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
     dst = operand(dst)
     source = np.result_type(src, dst.dtype) if np.isscalar(src) else operand(src).dtype
     if not np.can_cast(source, dst.dtype, casting):
@@ -140,7 +156,13 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
     """A `..._like` function with NumPy's `order` and `shape` arguments."""
 
-    def create(x: Any, *fill: Any, order: str = "K", shape: Any = None, **options: Any) -> Any:
+    def create(
+        x: RealArray,
+        *fill: ArrayLike,
+        order: str = "K",
+        shape: ShapeLike | None = None,
+        **options: object,
+    ) -> RealArray:
         if order not in ("K", "C", "F"):
             raise Unsupported(f"with order={order!r}")
         if shape is not None or order != "K":

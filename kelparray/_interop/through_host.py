@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._array import RealArray, needs_grad
-from .._core import ResidencyError, as_dtype, state
+from .._array import ArrayLike, RealArray, needs_grad
+from .._core import CaptureError, Number, ResidencyError, as_dtype, state, user_line
 from .._ops import asarray, dtype_on, operand
 from .._runtime import mixed_places
 
 
-def through_host(name: str, function: Callable[..., Any], *values: Any, **options: Any) -> Any:
+def through_host(
+    name: str, function: Callable[..., Any], *values: ArrayLike, **options: object
+) -> Any:
     """`function` of these arrays, with the result, or tuple of results, back where they are."""
     arrays = [operand(value) for value in values]
     bank = arrays[0]._bank
@@ -28,12 +30,22 @@ def through_host(name: str, function: Callable[..., Any], *values: Any, **option
             "no_transfers(). Move it out of that block."
         )
 
-    def on_host(x: Any) -> Any:
+    def on_host(x: object) -> Any:
         if not isinstance(x, RealArray):
             return x
         return x.data if bank.is_host else x.numpy()
 
-    inputs = [on_host(x) for x in arrays]
+    if state.listener.recording:  # First, since `capture` reports the first obstacle that it meets.
+        state.listener.refuse(
+            f"cannot be replayed: {name} is computed on the host. Do it outside the function"
+        )
+    try:
+        inputs = [on_host(x) for x in arrays]
+    except CaptureError:
+        raise CaptureError(
+            f"{name} is computed on the host, which replays cannot do, but {user_line()} uses it "
+            f"in the captured function {state.listener.name}. Do it before or after that function."
+        ) from None
     try:
         with np.errstate(all="ignore"):
             result = function(*inputs, **{key: on_host(x) for key, x in options.items()})
@@ -45,7 +57,7 @@ def through_host(name: str, function: Callable[..., Any], *values: Any, **option
         error.args = (f"{name} of {described}: {error}",)
         raise
 
-    def returned(part: Any) -> RealArray:
+    def returned(part: np.ndarray | Number) -> RealArray:
         part = np.asarray(part)
         dtype = dtype_on(bank, None, as_dtype(part.dtype))
         shared = any(np.may_share_memory(part, x) for x in inputs)

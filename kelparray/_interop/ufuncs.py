@@ -1,14 +1,14 @@
 """`__array_ufunc__`: NumPy's ufuncs and their methods, as calls to the namespace."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import NUMBER_TYPES, RealArray
-from .._core import as_axes, as_axis
-from .._ops import deliver, operand, operands
+from .._array import NUMBER_TYPES, ArrayLike, Key, Out, RealArray
+from .._core import AxisLike, DType, DTypeLike, as_axes, as_axis
+from .._ops import Casting, deliver, operand, operands
 from .numpy_protocol import Unsupported, leave_to_numpy, plain
 
 _RENAMED = {
@@ -31,20 +31,22 @@ _REDUCTIONS = {
 _ACCUMULATIONS = {"add": "cumulative_sum", "multiply": "cumulative_prod"}
 
 
-def _matvec(matrix: Any, vector: Any, out: Any = None) -> RealArray:
+def _matvec(matrix: ArrayLike, vector: ArrayLike, out: Out = None) -> RealArray:
     if operand(matrix).ndim < 2:
         raise ValueError(f"A matrix needs two axes, but the shape is {operand(matrix).shape}.")
     return deliver(xp.matmul(matrix, xp.expand_dims(vector, -1)).squeeze(-1), out, "matvec")
 
 
-def _vecmat(vector: Any, matrix: Any, out: Any = None) -> RealArray:
+def _vecmat(vector: ArrayLike, matrix: ArrayLike, out: Out = None) -> RealArray:
     return _matvec(xp.matrix_transpose(matrix), xp.conj(vector), out)
 
 
 _DERIVED: dict[str, Callable[..., RealArray]] = {"matvec": _matvec, "vecmat": _vecmat}
 
 
-def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+def array_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[object], kwargs: dict[str, Any]
+) -> Any:
     """The body of `RealArray.__array_ufunc__`."""
     if any(map(_has_own_override, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
@@ -59,7 +61,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
         return leave_to_numpy(name, problem, getattr(ufunc, method), inputs, kwargs)
 
 
-def _has_own_override(value: Any) -> bool:
+def _has_own_override(value: object) -> bool:
     if isinstance(value, np.ma.MaskedArray):
         return True  # Its mask would be dropped.
     return hasattr(value, "__array_ufunc__") and not isinstance(value, (RealArray, np.ndarray))
@@ -77,20 +79,20 @@ def _refuse(options: dict[str, Any]) -> None:
         raise Unsupported(f"with {next(iter(options))}=")
 
 
-def _converted(value: Any, dtype: Any) -> Any:
+def _converted(value: ArrayLike, dtype: DType) -> ArrayLike:
     return dtype.type(value) if type(value) in NUMBER_TYPES else xp.astype(value, dtype, copy=False)
 
 
 def _call(
     ufunc: np.ufunc,
-    *inputs: Any,
-    out: Any = (None,),
-    where: Any = True,
-    dtype: Any = None,
-    casting: Any = "same_kind",
+    *inputs: ArrayLike,
+    out: tuple[Out, ...] = (None,),
+    where: ArrayLike = True,
+    dtype: DTypeLike = None,
+    casting: Casting = "same_kind",
     subok: bool = True,
     **options: Any,
-) -> Any:
+) -> object:
     name, inputs, where = ufunc.__name__, tuple(map(plain, inputs)), plain(where)
     if name == "divmod":
         halves = zip((np.floor_divide, np.remainder), out * (2 // len(out)), strict=True)
@@ -126,25 +128,25 @@ def _call(
     return target
 
 
-def _dtype_of(value: Any) -> Any:
+def _dtype_of(value: ArrayLike) -> DType:
     return value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
 
 
-def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+def _outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, **options: Any) -> object:
     a, b = operands(a, b)
     return _call(ufunc, a.reshape(a.shape + (1,) * b.ndim), b, **options)
 
 
 def _reduce(
     ufunc: np.ufunc,
-    x: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = (None,),
+    x: ArrayLike,
+    axis: AxisLike = 0,
+    dtype: DTypeLike = None,
+    out: tuple[Out, ...] = (None,),
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
-) -> Any:
+    where: ArrayLike = True,
+    initial: ArrayLike | None = None,
+) -> RealArray:
     name, x = ufunc.__name__, operand(x)
     function = _ours(_REDUCTIONS.get(name))
     axes = as_axes(axis, x.ndim) if x.ndim or axis != 0 else ()
@@ -167,13 +169,17 @@ def _reduce(
 
 
 def _accumulate(
-    ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, out: Any = (None,)
-) -> Any:
+    ufunc: np.ufunc,
+    x: ArrayLike,
+    axis: SupportsIndex = 0,
+    dtype: DTypeLike = None,
+    out: tuple[Out, ...] = (None,),
+) -> RealArray:
     function, x = _ours(_ACCUMULATIONS.get(ufunc.__name__)), operand(x)
     return deliver(function(x, axis=as_axis(axis, x.ndim), dtype=dtype), out[0], ufunc.__name__)
 
 
-def _at(ufunc: np.ufunc, x: Any, key: Any, *values: Any) -> None:
+def _at(ufunc: np.ufunc, x: ArrayLike, key: Key, *values: ArrayLike) -> None:
     if ufunc not in (np.add, np.subtract):
         raise Unsupported
     x, value = operand(x), plain(values[0])

@@ -1,8 +1,10 @@
 """Kernels that users write in OpenCL C."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from .._array import Fused, RealArray, needs_grad
 from .._core import (
     DType,
     Expr,
+    Number,
     ResidencyError,
+    ShapeLike,
     Source,
     Symbol,
     as_shape,
@@ -40,7 +44,7 @@ def _declarations(text: str, name: str) -> list[tuple[str, str]]:
     return [(pair[0], pair[1]) for pair in pairs]
 
 
-def _check_arrays(name: str, args: Sequence[Any]) -> list[RealArray]:
+def _check_arrays(name: str, args: Sequence[object]) -> list[RealArray]:
     arrays = [arg for arg in args if isinstance(arg, RealArray)]
     if not arrays or not all(x.is_gpu for x in arrays) or any(type(a) is np.ndarray for a in args):
         raise ResidencyError(f"{name} is OpenCL C, so its arrays must be on a device: .to_gpu().")
@@ -92,7 +96,9 @@ class ElementwiseKernel:
             for (kind, _), body in zip(self._outputs, self._bodies, strict=True)
         )
 
-    def __call__(self, *args: Any, out: Any = None) -> Any:
+    def __call__(
+        self, *args: RealArray | Number, out: RealArray | Sequence[RealArray] | None = None
+    ) -> Any:
         """Queue the kernel. It gives one array, or a tuple with one for each output."""
         if len(args) != len(self._inputs):
             raise TypeError(f"{self.name} takes {len(self._inputs)} arguments, not {len(args)}.")
@@ -139,7 +145,9 @@ class RawKernel:
             )
         return variable, "scalar", dtype
 
-    def __call__(self, global_size: Any, local_size: Any, *args: Any) -> None:
+    def __call__(
+        self, global_size: ShapeLike, local_size: ShapeLike | None, *args: RealArray | Number
+    ) -> None:
         """Queue the kernel over `global_size` work-items. `local_size` may be None."""
         if len(args) != len(self._parameters):
             raise TypeError(
@@ -176,12 +184,14 @@ class RawKernel:
         if all(grid):
             host_call(self.name, run, values["input"], values["output"])
 
-    def _checked(self, arg: Any, variable: str, role: str, dtype: DType | None) -> Any:
+    def _checked(
+        self, arg: RealArray | Number, variable: str, role: str, dtype: DType | None
+    ) -> RealArray | Number:
         if isinstance(arg, RealArray) != (role in ("input", "output")):
             wanted = "a number" if isinstance(arg, RealArray) else "an array"
             raise TypeError(f"{self.name}: {variable} takes {wanted}, not {type(arg).__name__}.")
         if role == "local":
-            return as_shape(arg)[0]
+            return as_shape(cast(int, arg))[0]
         if dtype is None:
             return arg
         own = arg.dtype if isinstance(arg, RealArray) else np.result_type(arg, dtype)

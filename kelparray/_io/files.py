@@ -1,9 +1,11 @@
 """Saving and loading arrays."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, overload
 
 from .._array import RealArray
 from .._core import (
@@ -11,24 +13,32 @@ from .._core import (
     STREAM_ERRORS,
     Malformed,
     OutOfMemoryError,
+    PathLike,
     describe,
     member_names,
     reading,
     replacing,
     warn,
 )
-from .._ops import asarray
-from ..banks import find_bank
+from .._ops import ArraySource, asarray
+from ..banks import DeviceLike, find_bank
 from . import npy_files as _npy_files, safetensors_files as _safetensors_files
 from .safetensors_files import CHECKSUM_KEY, Safetensors, is_safetensors
 
 __all__ = ["load", "save"]
 
-_Path = str | os.PathLike[str]
 
-
-def save(path: _Path, arrays: Any, /, metadata: Mapping[str, str] | None = None) -> None:
+def save(
+    path: PathLike,
+    arrays: ArraySource | Mapping[str, ArraySource],
+    /,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
     """Write an array to a .npy file, or a dict of arrays to a .npz or .safetensors file.
+
+    >>> ka.save("state.safetensors", {"steps": ka.arange(3)})
+    >>> ka.load("state.safetensors")["steps"].tolist()
+    [0, 1, 2]
 
     The suffix chooses the format. `metadata`, a dict of strings, goes into .safetensors only.
     Arrays leave their device a chunk at a time, and a failed save leaves any old file whole.
@@ -53,7 +63,11 @@ def save(path: _Path, arrays: Any, /, metadata: Mapping[str, str] | None = None)
     return None
 
 
-def save_safetensors(path: _Path, arrays: Any, metadata: Mapping[str, str] | None = None) -> None:
+def save_safetensors(
+    path: PathLike,
+    arrays: ArraySource | Mapping[str, ArraySource],
+    metadata: Mapping[str, str] | None = None,
+) -> None:
     """`save` in the safetensors format, whatever the suffix."""
     path = _as_path(path, "save")
     with _naming(path):
@@ -64,7 +78,15 @@ def save_safetensors(path: _Path, arrays: Any, metadata: Mapping[str, str] | Non
             _safetensors_files.write_safetensors(file, named, metadata)
 
 
-def load(path: _Path, /, device: Any = None, *, members: str | Iterable[str] | None = None) -> Any:
+@overload
+def load(
+    path: PathLike, /, device: DeviceLike = None, *, members: str | Iterable[str]
+) -> dict[str, RealArray]: ...
+@overload  # The file decides, and a union would make every caller test for what it knows.
+def load(path: PathLike, /, device: DeviceLike = None, *, members: None = None) -> Any: ...
+def load(
+    path: PathLike, /, device: DeviceLike = None, *, members: str | Iterable[str] | None = None
+) -> Any:
     """The array of a .npy file, or a dict of the arrays of a .npz or .safetensors file.
 
     The content decides the format. Data goes to `device` a chunk at a time. BF16 reads as
@@ -93,26 +115,26 @@ def load(path: _Path, /, device: Any = None, *, members: str | Iterable[str] | N
 
 
 @contextlib.contextmanager
-def open_safetensors(path: _Path) -> Iterator[Safetensors]:
+def open_safetensors(path: PathLike) -> Iterator[Safetensors]:
     """One version of a .safetensors file. Errors in the block get the file's name."""
     path = _as_path(path, "load")
     with _naming(path), reading(path) as file:
         yield Safetensors.checked(file, path)
 
 
-def load_metadata(path: _Path) -> dict[str, str]:
+def load_metadata(path: PathLike) -> dict[str, str]:
     """The metadata of a .safetensors file, without reading its arrays."""
     with open_safetensors(path) as content:
         return content.metadata
 
 
-def _as_path(path: Any, name: str) -> str:
+def _as_path(path: PathLike, name: str) -> str:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise TypeError(f"{name}: the first argument is a path, not {type(path).__name__}.")
     return os.fsdecode(path)
 
 
-def _named(arrays: Mapping[Any, Any]) -> dict[str, RealArray]:
+def _named(arrays: Mapping[str, ArraySource]) -> dict[str, RealArray]:
     named = {}
     for name, value in arrays.items():
         if not isinstance(name, str):

@@ -3,7 +3,7 @@
 import os
 import zipfile
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def _read_data(stream: IO[bytes], header: npy.Header, bank: Bank) -> RealArray:
     return result
 
 
-def write_npy(stream: IO[bytes], x: Any) -> None:
+def write_npy(stream: IO[bytes], x: RealArray) -> None:
     """Write one array. As in NumPy, one in Fortran order stays so."""
     fortran = x._layout.permuted(range(x.ndim)[::-1]).contiguous and not x._layout.contiguous
     header = {"descr": x.dtype.newbyteorder("<").str, "fortran_order": fortran, "shape": x.shape}

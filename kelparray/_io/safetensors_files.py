@@ -163,7 +163,7 @@ def _write(
         _streaming.write_to(file, arrays[name])
 
 
-def _check(arrays: Mapping[str, RealArray], metadata: Any) -> None:
+def _check(arrays: Mapping[str, RealArray], metadata: object) -> None:
     if not isinstance(metadata, Mapping):
         raise TypeError(f"metadata is a dict of strings, not {type(metadata).__name__}.")
     for key, value in metadata.items():

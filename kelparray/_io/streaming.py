@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -45,22 +45,22 @@ def fill_from(
         transfer.write(part, values if decode is None else decode(values))
 
 
-def write_to(stream: IO[bytes], x: Any) -> None:
-    """Write the elements of a RealArray or a NumPy array in C order, little-endian."""
-    for part in _chunks(x.detach() if isinstance(x, RealArray) else x):
+def write_to(stream: IO[bytes], x: RealArray) -> None:
+    """Write the elements of an array in C order, little-endian."""
+    for part in _chunks(x.detach()):
         stream.write(little_endian(part).reshape(-1).view(np.uint8).data)
 
 
-def little_endian(x: Any) -> np.ndarray:
+def little_endian(x: RealArray) -> np.ndarray:
     """The elements on the host as files keep them."""
-    values = x.numpy() if isinstance(x, RealArray) else x
+    values = x.numpy()
     dtype = values.dtype
     if sys.byteorder == "big" or not dtype.isnative:
         dtype = dtype.newbyteorder("<")
     return np.asarray(values, dtype, order="C")
 
 
-def _chunks(x: Any) -> Iterator[Any]:
+def _chunks(x: RealArray) -> Iterator[RealArray]:
     if x.nbytes <= CHUNK_BYTES or x.size == 1:
         yield x
     elif rows := CHUNK_BYTES // (x.nbytes // len(x)):

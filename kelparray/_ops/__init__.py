@@ -2,9 +2,10 @@
 
 from .constants import *
 from .creation import *
-from .creation import dtype_on as dtype_on, operand as operand
+from .creation import ArraySource as ArraySource, dtype_on as dtype_on, operand as operand
 from .cumulative import *
 from .data_types import *
+from .data_types import Casting as Casting
 from .elementwise import *
 from .indexing import *
 from .indexing import get_item as get_item, set_item as set_item
@@ -18,6 +19,7 @@ from .repeating import *
 from .searching import *
 from .sets import *
 from .sorting import *
+from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
 from .utility import *

@@ -1,16 +1,21 @@
 """Vector and matrix norms."""
 
+from __future__ import annotations
+
 import math
 import numbers
-from typing import Any
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
-from .._array import RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
+from .._array import ArrayLike, RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
 from .._core import (
     FLOAT64,
+    AxisLike,
     DType,
+    RealNumber,
     Shape,
+    Symbol,
     as_axes,
     computed_as,
     functions as fn,
@@ -20,33 +25,35 @@ from .._core import (
 from .._interop import through_host
 from .._ops import operand
 
+NormOrder: TypeAlias = RealNumber | Literal["fro", "f", "nuc"]
+
 
 def _norm_dtype(dtype: DType) -> DType:
     return np.finfo(dtype).dtype if is_inexact(dtype) else FLOAT64
 
 
-def _widened(x: Any) -> Any:
+def _widened(x: Symbol) -> Symbol:
     return x if is_complex(x.dtype) else x.astype(computed_as(_norm_dtype(x.dtype)))
 
 
 @fused
-def _size(x: Any) -> Any:
+def _size(x: Symbol) -> Symbol:
     return abs(_widened(x)).astype(_norm_dtype(x.dtype))
 
 
 @fused_reduce
-def _count_norm(x: Any) -> Any:
+def _count_norm(x: Symbol) -> Symbol:
     dtype = _norm_dtype(x.dtype)
     return fn.over("sum", (x != 0).astype(np.int64)).astype(dtype)
 
 
 @fused_reduce
-def _one_norm(x: Any) -> Any:
+def _one_norm(x: Symbol) -> Symbol:
     return fn.over("sum", abs(_widened(x))).astype(_norm_dtype(x.dtype))
 
 
 @fused_reduce
-def _norm(x: Any, p: Any) -> Any:
+def _norm(x: Symbol, p: Symbol | None) -> Symbol:
     """The p-norm; None stands for 2, which needs no general power."""
     dtype, x = _norm_dtype(x.dtype), _widened(x)
     if p is not None:
@@ -56,7 +63,7 @@ def _norm(x: Any, p: Any) -> Any:
 
 
 @fused
-def _norm_backward(grad: Any, x: Any, norm: Any, p: Any) -> Any:
+def _norm_backward(grad: Symbol, x: Symbol, norm: Symbol, p: Symbol | None) -> Symbol:
     slope = x / norm if p is None else fn.sign(x) * (abs(x) / norm) ** (p - 1)
     return fn.where((x == 0) | (norm == 0), 0, grad * slope)  # Zero at the kink, as in PyTorch.
 
@@ -77,7 +84,16 @@ def _extreme(sizes: RealArray, largest: bool, axes: Shape, keepdims: bool) -> Re
 
 
 @accepts_dim
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> RealArray:
+def vector_norm(
+    x: ArrayLike,
+    /,
+    *,
+    axis: AxisLike = None,
+    keepdims: bool = False,
+    ord: RealNumber = 2,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
     """The norm of order `ord`, any number or an infinity, over the given axes or over all."""
     x = operand(x)
     axes = as_axes(axis, x.ndim)
@@ -92,12 +108,12 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     return _power_norm(x, None if ord == 2 else float(ord), axes, keepdims)
 
 
-def _matrix_norm(x: RealArray, ord: Any, axes: Shape, keepdims: bool) -> RealArray:
+def _matrix_norm(x: RealArray, ord: NormOrder | None, axes: Shape, keepdims: bool) -> RealArray:
     if ord in (None, "fro", "f"):
         return _power_norm(x, None, axes, keepdims)
     if ord in (1, -1, math.inf, -math.inf):
-        summed = axes[0] if abs(ord) == 1 else axes[1]
-        return _extreme(_one_norm(x, axes=(summed,), keepdims=True), ord > 0, axes, keepdims)
+        summed, largest = axes[0] if ord in (1, -1) else axes[1], ord in (1, math.inf)
+        return _extreme(_one_norm(x, axes=(summed,), keepdims=True), largest, axes, keepdims)
     if ord in (2, -2, "nuc"):
         name = f"The matrix norm of order {ord!r}"
         return through_host(name, np.linalg.norm, x, ord=ord, axis=axes, keepdims=keepdims)
@@ -107,19 +123,35 @@ def _matrix_norm(x: RealArray, ord: Any, axes: Shape, keepdims: bool) -> RealArr
 
 
 @accepts_dim
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> RealArray:
+def matrix_norm(
+    x: ArrayLike, /, *, keepdims: bool = False, ord: NormOrder | None = "fro", keepdim: bool = False
+) -> RealArray:
     """The norm of the matrices in the last two axes. Orders 2, -2 and "nuc" run on the host."""
     x = operand(x)
     return _matrix_norm(x, ord, as_axes((-2, -1), x.ndim), keepdims)
 
 
 @accepts_dim
-def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> RealArray:
-    """NumPy's norm: `vector_norm` over one axis, and `matrix_norm` over two."""
+def norm(
+    x: ArrayLike,
+    /,
+    ord: NormOrder | None = None,
+    axis: AxisLike = None,
+    keepdims: bool = False,
+    *,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
+    """NumPy's norm: `vector_norm` over one axis, and `matrix_norm` over two.
+
+    >>> ka.linalg.norm([[3.0, 4.0], [6.0, 8.0]], axis=1).tolist()
+    [5.0, 10.0]
+    """
     x = operand(x)
     axes = as_axes(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+        order = 2 if ord is None else cast(float, ord)  # A name is refused there.
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=order)
     if len(axes) != 2:
         raise ValueError(f"norm takes one axis or two, not axes {axes} of shape {x.shape}.")
     return _matrix_norm(x, ord, axes, keepdims)

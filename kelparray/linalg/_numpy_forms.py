@@ -1,39 +1,44 @@
 """What a call to NumPy's function means where the standard's function of that name differs."""
 
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 
-from .._array import RealArray
+from .._array import ArrayLike, RealArray
 from .._core import is_complex
 from .._ops import operand
-from ._factorisations import eig, eigvals, pinv
+from ._factorisations import EigResult, eig, eigvals, pinv
 from ._products import cross
 
 
-def _real_if_possible(x: Any, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
+def _real_if_possible(x: ArrayLike, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
     """NumPy gives real eigenvalues where it can, and the standard never does."""
     if is_complex(operand(x).dtype) or bool((parts[0].imag != 0).any()):
         return parts
     return tuple(part.real.copy() for part in parts)
 
 
-def _eig(a: Any) -> Any:
+def _eig(a: ArrayLike) -> EigResult:
     result = eig(a)
     return type(result)(*_real_if_possible(a, result))
 
 
-def _eigvals(a: Any) -> RealArray:
+def _eigvals(a: ArrayLike) -> RealArray:
     return _real_if_possible(a, (eigvals(a),))[0]
 
 
-def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, rtol: Any = ...) -> RealArray:
+def _pinv(
+    a: ArrayLike,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    rtol: ArrayLike | EllipsisType | None = ...,
+) -> RealArray:
     if rtol is ...:  # NumPy's default cutoff is not the standard's.
         rcond, rtol = 1e-15 if rcond is None else rcond, None
     return pinv(a, rcond, hermitian, rtol=rtol)
 
 
-def _cross(a: Any, b: Any, axis: int | None = None) -> RealArray:
+def _cross(a: ArrayLike, b: ArrayLike, axis: int | None = None) -> RealArray:
     return cross(a, b, axis=-1 if axis is None else axis)
 
 

@@ -1,24 +1,28 @@
 """The standard's products, diagonals and traces, which work on the last axes."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import RealArray, accepts_dim, fused, needs_grad, record
-from .._core import as_axis, broadcast_shape
+from .._array import ArrayLike, RealArray, accepts_dim, fused, needs_grad, record
+from .._core import DTypeLike, Symbol, as_axis, broadcast_shape
 from .._ops import operand, vectors_last
 from ._factorisations import inv
 
 
 @fused
-def _cross(a: Any, b: Any, c: Any, d: Any) -> Any:
+def _cross(a: Symbol, b: Symbol, c: Symbol, d: Symbol) -> Symbol:
     return a * b - c * d
 
 
 @accepts_dim
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> RealArray:
+def cross(
+    x1: ArrayLike, x2: ArrayLike, /, *, axis: SupportsIndex = -1, dim: SupportsIndex | None = None
+) -> RealArray:
     """The cross products of vectors of length 3 along `axis`. Other axes broadcast."""
     x1, x2 = operand(x1), operand(x2)
     a, b = vectors_last(x1, axis), vectors_last(x2, axis)
@@ -33,17 +37,17 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> RealArray:
     return xp.stack(parts, axis=as_axis(axis, ndim))
 
 
-def diagonal(x: Any, /, *, offset: int = 0) -> RealArray:
+def diagonal(x: ArrayLike, /, *, offset: SupportsIndex = 0) -> RealArray:
     """A view of a diagonal of the matrices in the last two axes."""
     return xp.diagonal(x, offset, -2, -1)
 
 
-def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> RealArray:
+def trace(x: ArrayLike, /, *, offset: SupportsIndex = 0, dtype: DTypeLike = None) -> RealArray:
     """The sum along a diagonal of the matrices in the last two axes."""
     return xp.trace(x, offset, -2, -1, dtype)
 
 
-def outer(x1: Any, x2: Any, /) -> RealArray:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> RealArray:
     """The matrix of every element of the vector `x1` times every element of the vector `x2`."""
     a, b = operand(x1), operand(x2)
     if a.ndim != 1 or b.ndim != 1:
@@ -51,7 +55,7 @@ def outer(x1: Any, x2: Any, /) -> RealArray:
     return xp.outer(a, b)
 
 
-def matrix_power(x: Any, n: int, /) -> RealArray:
+def matrix_power(x: ArrayLike, n: SupportsIndex, /) -> RealArray:
     """Square matrices to an integer power. A negative power inverts them on the host first."""
     x, n = operand(x), operator.index(n)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:

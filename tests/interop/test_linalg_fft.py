@@ -123,3 +123,16 @@ def test_errors(bank):
     if x.is_gpu:
         with pytest.raises(ka.ResidencyError, match="solve"):
             ka.linalg.solve(x[:, :2], np.ones(2))
+
+
+@pytest.mark.parametrize("name", ["fft.fft", "fft.rfftn", "linalg.inv"])
+def test_capture_says_that_the_host_computes_it(name, gpu):
+    module, name = name.split(".")
+    function, cause = getattr(getattr(ka, module), name), f"{name} is computed on the host"
+    x, on_host = ka.eye(2, dtype=ka.float32, device=gpu), ka.eye(2, device="cpu")
+    with pytest.raises(ka.CaptureError, match=rf"{cause}.*test_linalg_fft.py:\d+"):
+        ka.capture(lambda x: function(x))(x)
+    step = ka.capture(lambda x: (x * 2, function(on_host)))
+    with pytest.warns(RuntimeWarning, match=cause):
+        for _ in range(4):
+            assert ka.array_equal(step(x)[1], function(on_host))

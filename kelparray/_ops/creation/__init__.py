@@ -1,6 +1,12 @@
 """Making arrays."""
 
-from .conversion import array, asarray, dtype_on as dtype_on, operand as operand
+from .conversion import (
+    ArraySource as ArraySource,
+    array,
+    asarray,
+    dtype_on as dtype_on,
+    operand as operand,
+)
 from .filled import (
     empty,
     empty_like,

@@ -7,7 +7,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, new_array
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, new_array, ops
 from ..._core import (
     DType,
     DTypeLike,
@@ -61,7 +61,7 @@ def _filled(result: RealArray, value: ArrayLike | LiveNumber, requires_grad: boo
     """`result` holding `value`, which is uploaded if it is a list or a NumPy array."""
     if type(value) not in NUMBER_TYPES and not isinstance(value, (RealArray, LiveNumber)):
         value = asarray(value, result.dtype, device=result.device)
-    result[...] = value
+    ops.set_item(result, ..., value)
     return result.requires_grad_() if requires_grad else result
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from types import EllipsisType
 from typing import SupportsIndex, cast
 
 import numpy as np
@@ -147,7 +146,7 @@ def kron(a: ArrayLike, b: ArrayLike, /) -> RealArray:
 
 
 def einsum(
-    *arguments: str | ArrayLike | Sequence[SupportsIndex | EllipsisType],
+    *arguments: str | ArrayLike | Sequence[object],  # A list may mix labels with `...`.
     out: Out = None,
     dtype: DTypeLike = None,
     optimize: bool | str | Sequence[object] = True,
