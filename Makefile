@@ -9,22 +9,31 @@ EMULATOR ?=
 # These two groups need PyTorch and MPI; .ci/run installs those and runs them.
 TORCH_TESTS := tests/nn/torch_parity
 MPI_TESTS := tests/parallel/mpi
+# This one needs mypy.
+TYPE_TESTS := tests/types
 # These have a few comparisons that `make test` skips without PyTorch.
 PARTLY_TORCH := tests/array/test_methods.py tests/array/test_ordering.py tests/data/test_transforms.py
 
-.PHONY: demo test test-torch test-mpi lint bench
+.PHONY: demo test test-torch test-mpi test-types test-layouts lint bench
 
 demo: $(VENV)/.with-demo
 	$(EMULATOR) $(BIN)/python examples/digits.py
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --ignore $(TORCH_TESTS) --ignore $(MPI_TESTS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(addprefix --ignore=,$(TORCH_TESTS) $(MPI_TESTS) $(TYPE_TESTS))
 
 test-torch: $(VENV)/.with-test $(VENV)/.with-hub
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(TORCH_TESTS) $(PARTLY_TORCH)
 
 test-mpi: $(VENV)/.with-test $(VENV)/.with-mpi
 	$(BIN)/python -m pytest -q $(MPI_TESTS)
+
+test-types: $(VENV)/.with-test $(VENV)/.with-lint
+	$(BIN)/python -m pytest -q $(TYPE_TESTS)
+
+test-layouts: $(VENV)/.with-test
+	KELPARRAY_TEST_TURN=all $(BIN)/python -m pytest -q -n auto --maxprocesses 4 \
+		tests/array/test_operation_table.py -k across_layouts
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .

@@ -13,9 +13,34 @@ SUBMODULES = (
 )
 MODULES = ["kelparray", *(f"kelparray.{name}" for name in SUBMODULES.split())]
 
+# Classes that users never name, but whose instances public functions give.
+RETURNED = {
+    "capture()": "_capture.function.Captured",
+    "memory_stats()": "banks.MemoryStats",
+    "profile()": "_runtime.profile.Profile",
+    "profile().kernels[]": "_runtime.profile.KernelTime",
+    "track()": "_runtime.Counts",
+}
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor divmod"
+PROTOCOLS = (
+    "lt le gt ge eq ne neg pos abs invert round bool int float complex index len iter next "
+    "contains getitem setitem delitem call enter exit array array_namespace array_ufunc "
+    "array_function dlpack dlpack_device"
+)
+OPERATORS = {f"__{form}{name}__" for name in ARITHMETIC.split() for form in ("", "r", "i")}
+OPERATORS |= {f"__{name}__" for name in PROTOCOLS.split()}
+
 
 def is_ours(value):
     return getattr(value, "__module__", "").startswith("kelparray")
+
+
+def is_public(name):
+    return not name.startswith("_") or name in OPERATORS
+
+
+def fields(kind):
+    return getattr(kind, "_fields" if issubclass(kind, tuple) else "__dataclass_fields__", ())
 
 
 def members(kind, public):
@@ -24,8 +49,9 @@ def members(kind, public):
     found = {}
     for base in reversed(kind.__mro__):
         if is_ours(base) and base not in inherited:
-            found |= {name: getattr(kind, name) for name in vars(base) if not name.startswith("_")}
-    return {k: v for k, v in sorted(found.items()) if callable(v) or isinstance(v, property)}
+            found |= {name: getattr(kind, name) for name in vars(base) if is_public(name)}
+    found = {k: v for k, v in found.items() if callable(v) or isinstance(v, property)}
+    return dict(sorted((found | dict.fromkeys(fields(kind))).items()))
 
 
 def public_names():
@@ -35,12 +61,15 @@ def public_names():
         name: {key: getattr(module, key) for key in sorted(module.__all__)}
         for name, module in modules.items()
     }
+    for name, path in RETURNED.items():
+        module, _, kind = f"kelparray.{path}".rpartition(".")
+        exported["kelparray"][name] = getattr(importlib.import_module(module), kind)
     classes = {v for values in exported.values() for v in values.values() if inspect.isclass(v)}
     result = {}
     for module, values in exported.items():
         result[module] = {}
         for name, value in values.items():
-            if not inspect.ismodule(value):
+            if not inspect.ismodule(value) and name not in RETURNED:
                 result[module][name] = value
             if inspect.isclass(value):
                 result[module] |= {f"{name}.{k}": v for k, v in members(value, classes).items()}
@@ -56,7 +85,7 @@ def parameters(value):
     except ValueError:
         return ""
     if inspect.isclass(value) and not is_ours(value.__init__):
-        return ""
+        return f"({', '.join(value._fields)})" if issubclass(value, tuple) else ""
     bare = [
         p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
     ]
@@ -80,7 +109,7 @@ def signatures():
 def pinned():
     """The same, as tests/public_api.txt has them."""
     lines = PINNED.read_text(encoding="utf-8").splitlines() if PINNED.exists() else []
-    return dict(re.fullmatch(r"([\w.]+)(.*)", line).groups() for line in lines)
+    return dict(re.fullmatch(r"((?:[\w.]|[(\[][)\]](?=\.))+)(.*)", line).groups() for line in lines)
 
 
 def reference():
@@ -89,6 +118,8 @@ def reference():
     for module, values in public_names().items():
         lines += ["", f"## {module}", ""]
         for name, value in values.items():
+            if name.rpartition(".")[2] in OPERATORS:
+                continue
             text = summary(value)
             entry = f"`{name}{parameters(value)}`{': ' * bool(text)}{text}"
             lines.append(f"{'  ' * ('.' in name)}- {entry}")

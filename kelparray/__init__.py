@@ -5,7 +5,7 @@ import typing as _typing
 
 from . import _array, _interop, _moved, _ops
 from ._array import RealArray as RealArray, enable_grad as enable_grad, no_grad as no_grad
-from ._capture import capture as capture
+from ._capture import capture as capture, fused as fused
 from ._checkpoint import load_checkpoint as load_checkpoint, save_checkpoint as save_checkpoint
 from ._core import (
     CaptureError as CaptureError,
@@ -68,10 +68,24 @@ _LOADED_ON_USE = (
 )
 
 
-def __getattr__(name: str) -> _typing.Any:
-    if name in _LOADED_ON_USE:
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
+    from . import (
+        autograd as autograd,
+        data as data,
+        fft as fft,
+        linalg as linalg,
+        nn as nn,
+        optim as optim,
+        parallel as parallel,
+        random as random,
+        special as special,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _LOADED_ON_USE:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

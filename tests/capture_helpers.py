@@ -4,7 +4,8 @@ import kelparray as ka
 from kelparray._runtime.live import self_guarding
 from kelparray.banks import NumpyBank, register_bank
 
-register_bank("quick", lambda: [NumpyBank(recycle=True)])
+QUICK = "quick"
+register_bank(QUICK, lambda: [NumpyBank(recycle=True)])
 
 
 def array(*values):

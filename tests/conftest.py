@@ -60,6 +60,12 @@ def family(request):
     return _available(request.param)
 
 
+@pytest.fixture(scope="session")
+def families():
+    """OpenCL with all of the kernel families, for a test that chooses among them."""
+    return [_available(name) for name in OPENCL] or pytest.skip("no OpenCL device was chosen")
+
+
 @pytest.fixture(params=OPENCL[:1], scope="session")
 def gpu(request):
     """One OpenCL device, for behaviour that does not depend on the kernel family."""

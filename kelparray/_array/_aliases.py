@@ -14,7 +14,7 @@ def accepts_dim(function: _F) -> _F:
     """
 
     @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> object:
         for alias, name in (("dim", "axis"), ("keepdim", "keepdims")) if kwargs else ():
             if alias in kwargs:
                 if name in kwargs:

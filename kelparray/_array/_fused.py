@@ -10,7 +10,7 @@ body as they are and select a kernel. The body returns one Symbol or a tuple.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -40,6 +40,7 @@ from .._runtime import Storage, allocate, dispatch
 from ..banks import Bank, find_bank
 from . import _graph
 from ._fused_gradient import Gradient
+from ._hints import Out
 from ._late import ops
 from ._realarray import RealArray
 
@@ -70,8 +71,8 @@ class Fused:
 
     def __call__(
         self,
-        *args: Any,
-        out: Any = None,
+        *args: object,
+        out: Out | Sequence[Out] = None,
         bank: Bank | None = None,
         grad: bool = True,
         **options: Any,
@@ -88,6 +89,8 @@ class Fused:
                 if arg is None:
                     key.append(None)
                     continue
+                if type(arg) is Symbol:
+                    return self._inlined(args, out, options)
                 arg = _normalised(arg)
             if isinstance(arg, RealArray):
                 inputs.append(arg)
@@ -112,6 +115,12 @@ class Fused:
                     self._record(call, inputs, scalars, results)
                     break
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _inlined(self, args: Sequence[Any], out: object, options: dict[str, object]) -> object:
+        """Inside another body, this one becomes part of the same kernel."""
+        if type(self) is not Fused or out is not None or "shape" in options:
+            raise TypeError(f"{self.name}: this call cannot be part of an element-wise kernel.")
+        return self.body(*(None if arg is None else symbol(arg) for arg in args), **options)
 
     def raw(self, *args: Any, **options: Any) -> Any:
         """Call without recording a gradient, to `record` one's own."""
@@ -157,7 +166,11 @@ class Fused:
         return out[0] if isinstance(out, (tuple, list)) and len(out) == 1 else out
 
     def _call_for(
-        self, kinds: tuple[Any, ...], float64: bool, targets: tuple[Layout, ...], options: Any
+        self,
+        kinds: tuple[Any, ...],
+        float64: bool,
+        targets: tuple[Layout, ...],
+        options: dict[str, Any],
     ) -> Call:
         key = (kinds, float64, targets, *options.items()) if options else (kinds, float64, targets)
         call = self._calls.get(key)
@@ -167,7 +180,9 @@ class Fused:
             call = self._calls[key] = self._prepare(kinds, float64, targets, **options)
         return call
 
-    def _trace(self, kinds: tuple[Any, ...], float64: bool, options: Any) -> tuple[Expr, ...]:
+    def _trace(
+        self, kinds: tuple[Any, ...], float64: bool, options: dict[str, Any]
+    ) -> tuple[Expr, ...]:
         args: list[Any] = []
         arrays = numbers = 0
         for kind in kinds:
@@ -200,7 +215,7 @@ class Fused:
         return full, order or axis_order(full, [layout.strides_in(full) for layout in layouts])
 
     def _converted(
-        self, exprs: tuple[Expr, ...], targets: Sequence[Layout], casting: Any
+        self, exprs: tuple[Expr, ...], targets: Sequence[Layout], casting: Literal["same_kind"]
     ) -> tuple[Expr, ...]:
         if len(targets) != len(exprs):
             raise ValueError(f"{self.name}: out needs {len(exprs)} arrays, not {len(targets)}.")

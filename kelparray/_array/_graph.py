@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core import DType, Layout, ResidencyError, Shape, is_complex, is_float, layout_like, state
 from .._runtime import Storage, allocate, copy, switched
@@ -11,6 +11,9 @@ from ..banks import Bank, next_serial
 from ._engine import Edge, Node, run_backward
 from ._late import ops
 from ._realarray import RealArray, new_array
+
+if TYPE_CHECKING:
+    from ._hints import ArrayLike
 
 
 class Form(NamedTuple):
@@ -34,7 +37,7 @@ def edge_of(x: RealArray) -> Edge | None:
     return x._edge
 
 
-def needs_grad(*values: Any) -> tuple[bool, ...] | None:
+def needs_grad(*values: object) -> tuple[bool, ...] | None:
     """Which of these need a gradient, or None if nothing is to be recorded."""
     if state.grad_enabled:
         for x in values:
@@ -121,7 +124,7 @@ class _Owned(NamedTuple):
     array: RealArray
 
 
-def record_write(name: str, target: RealArray, value: Any, write: Callable[[], None]) -> None:
+def record_write(name: str, target: RealArray, value: object, write: Callable[[], None]) -> None:
     """Run `write`, which overwrites all of `target` with `value`, and keep the graph right."""
     check_not_blind(target, name)
     root = target if target._base is None else target._base
@@ -217,7 +220,7 @@ def set_requires_grad(x: RealArray, wanted: bool) -> None:
     )
 
 
-def check_gradient(x: RealArray, grad: Any) -> None:
+def check_gradient(x: RealArray, grad: object) -> None:
     """Raise unless `grad` can be the gradient of `x`."""
     if not isinstance(grad, RealArray):
         raise TypeError(f"A gradient is a RealArray or None, not {type(grad).__name__}.")
@@ -311,7 +314,7 @@ def broadcast_axes(shape: Shape, full: Shape) -> Shape:
     return tuple(axis for axis, length in enumerate(full) if padded[axis] != length)
 
 
-def backward(x: RealArray, gradient: Any, retain_graph: bool) -> None:
+def backward(x: RealArray, gradient: "ArrayLike | None", retain_graph: bool) -> None:
     """The body of `RealArray.backward`."""
     edge = edge_of(x)
     if edge is None:

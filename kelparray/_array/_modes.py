@@ -4,9 +4,11 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, TypeVar, cast, overload
 
 from .._core import state
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class _Before(threading.local):
@@ -19,7 +21,12 @@ _before = _Before()
 class _GradMode:
     _enabled: bool
 
-    def __new__(cls, function: Callable[..., Any] | None = None, /) -> Any:
+    @overload
+    def __new__(cls, /) -> Self: ...
+    @overload
+    def __new__(cls, function: _F, /) -> _F: ...  # type: ignore[misc]
+
+    def __new__(cls, function: Callable[..., object] | None = None, /) -> Any:
         self = super().__new__(cls)
         return self if function is None else self(function)  # A decorator without parentheses.
 
@@ -30,12 +37,12 @@ class _GradMode:
     def __exit__(self, *error: object) -> None:
         state.grad_enabled, _before.modes = _before.modes[-1], _before.modes[:-1]
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
+    def __call__(self, function: _F) -> _F:
+        def call(*args: object, **kwargs: object) -> Any:
             with self:
                 return function(*args, **kwargs)
 
-        def generate(*args: Any, **kwargs: Any) -> Any:
+        def generate(*args: object, **kwargs: object) -> Any:
             generator, sent = function(*args, **kwargs), None
             try:
                 while True:
@@ -49,11 +56,18 @@ class _GradMode:
                     generator.close()
 
         wrapper = generate if inspect.isgeneratorfunction(function) else call
-        return functools.wraps(function, updated=())(wrapper)
+        return cast(_F, functools.wraps(function, updated=())(wrapper))
 
 
 class no_grad(_GradMode):
-    """Record no gradients in this thread, in a `with` block or a decorated function."""
+    """Record no gradients in this thread, in a `with` block or a decorated function.
+
+    >>> weight = ka.ones(2, requires_grad=True)
+    >>> with ka.no_grad():
+    ...     weight -= 0.25
+    >>> weight.tolist()
+    [0.75, 0.75]
+    """
 
     _enabled = False
 

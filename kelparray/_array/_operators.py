@@ -1,20 +1,26 @@
 """Python's operators, as calls to the namespace."""
 
+# Each `self` is a RealArray, which mypy will not be told of a base class.
+# mypy: disable-error-code="misc"
+
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ._late import ops
 
 if TYPE_CHECKING:
+    from ._hints import ArrayLike
     from ._realarray import RealArray
 
-_Binary = Callable[[Any, Any], "RealArray"]
+_Binary = Callable[["Operators", "ArrayLike"], "RealArray"]
 
 
 def _binary(name: str, reflected: bool = False, in_place: bool = False) -> _Binary:
-    def operator(self: Any, other: Any, /) -> Any:
+    def operator(self: Operators, other: ArrayLike, /) -> RealArray:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         function = getattr(ops, name)
@@ -49,29 +55,29 @@ class Operators:
     __or__, __ror__, __ior__ = _forms("bitwise_or")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
-    __eq__: Any = _binary("equal")
-    __ne__: Any = _binary("not_equal")
+    __eq__: ClassVar[_Binary] = _binary("equal")  # type: ignore[assignment]
+    __ne__: ClassVar[_Binary] = _binary("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__  # As in PyTorch, so that parameters can be dictionary keys.
 
-    def __neg__(self) -> "RealArray":
+    def __neg__(self: RealArray) -> RealArray:
         return ops.negative(self)
 
-    def __pos__(self) -> "RealArray":
+    def __pos__(self: RealArray) -> RealArray:
         return ops.positive(self)
 
-    def __abs__(self) -> "RealArray":
+    def __abs__(self: RealArray) -> RealArray:
         return ops.abs(self)
 
-    def __invert__(self) -> "RealArray":
+    def __invert__(self: RealArray) -> RealArray:
         return ops.bitwise_invert(self)
 
-    def __divmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
+    def __divmod__(self: RealArray, other: ArrayLike) -> tuple[RealArray, RealArray]:
         return ops.divmod(self, other)
 
-    def __rdivmod__(self, other: Any) -> tuple["RealArray", "RealArray"]:
+    def __rdivmod__(self: RealArray, other: ArrayLike) -> tuple[RealArray, RealArray]:
         return ops.divmod(other, self)
 
-    def __round__(self: Any, ndigits: int | None = None) -> Any:
+    def __round__(self: RealArray, ndigits: int | None = None) -> Any:
         # A reduction gives a 0-d array where NumPy gives a scalar, which round() makes an int of.
         if ndigits is None and not self.ndim:
             return round(self.item())

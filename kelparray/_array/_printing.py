@@ -2,14 +2,21 @@
 
 import numpy as np
 
+from .._core import DeviceError, in_worker
 from .._runtime import View, transfer
 from ._realarray import RealArray
 
 
 def describe(x: RealArray) -> str:
     """The values as NumPy prints them, then the dtype and device."""
-    values, summarised = _shown(x)
     prefix = f"{type(x).__name__}("
+    try:
+        values, summarised = _shown(x)
+    except DeviceError:
+        if not in_worker():
+            raise
+        # A pool's worker describes a result that it cannot send. Failing here, it hangs the pool.
+        return f"{prefix}<unreadable>, shape={x.shape}, dtype={x.dtype}, device='{x.device}')"
     threshold = 0 if summarised else None
     body = np.array2string(values, separator=", ", prefix=prefix, threshold=threshold)
     shape = f", shape={x.shape}" if summarised or not x.size else ""

@@ -1,36 +1,47 @@
 """The array class: what it holds, where it lives, and its place in the graph."""
 
-import sys
+from __future__ import annotations
+
 import weakref
 from collections.abc import Iterator
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from .._core import (
     DeviceError,
     DType,
+    DTypeLike,
     Layout,
     ResidencyError,
     Shape,
     dense_layout,
+    in_worker,
     is_integer,
     state,
 )
-from .._runtime import Storage, View, allocate, transfer
-from ..banks import HOST, Bank, Buffer, Device, find_bank
+from .._runtime import Storage, View, allocate, check_sound, transfer
+from ..banks import HOST, Bank, Buffer, Device, DeviceLike, find_bank
 from ._engine import Edge
 from ._late import ops
 from ._methods import Methods
 from ._operators import Operators
 from ._protocols import Interop
+from ._reductions import Reductions
+
+if TYPE_CHECKING:
+    from ._hints import ArrayLike, Key
 
 
-class RealArray(Operators, Methods, Interop, View):
+class RealArray(Operators, Methods, Reductions, Interop, View):
     """An n-dimensional array that lives in one place, and moves only when asked.
 
     It follows NumPy, and with `requires_grad` it records gradients as a PyTorch tensor does.
     Make one with `asarray`, `zeros` and the like.
+
+    >>> x = ka.asarray([[1.0, 2.0], [3.0, 4.0]])
+    >>> (x @ x.T + 1).tolist()
+    [[6.0, 12.0], [12.0, 26.0]]
     """
 
     __module__ = "kelparray"
@@ -100,7 +111,7 @@ class RealArray(Operators, Methods, Interop, View):
         """Whether the array lives anywhere but on the host."""
         return not self._bank.is_host
 
-    def to_gpu(self, device: str | Device | None = None) -> Self:
+    def to_gpu(self, device: DeviceLike = None) -> Self:
         """Move this array in place, with its gradient and all that shares its memory.
 
         A view made by indexing moves alone. If the move fails, nothing has moved.
@@ -113,7 +124,7 @@ class RealArray(Operators, Methods, Interop, View):
         _residency.move([self], HOST)
         return self
 
-    def to_device(self, device: str | Device, /, *, stream: None = None) -> "RealArray":
+    def to_device(self, device: str | Device, /, *, stream: None = None) -> RealArray:
         """A differentiable copy on `device`, or this array if it is there already."""
         if stream is not None:
             raise ValueError(f"to_device: there are no streams to choose, but got {stream!r}.")
@@ -131,13 +142,14 @@ class RealArray(Operators, Methods, Interop, View):
         return transfer.host_view(self)
 
     @data.setter
-    def data(self, values: Any) -> None:
+    def data(self, values: ArrayLike) -> None:
         self.data[...] = values  # So that `x.data -= step` works.
 
     @property
     def gpu_data(self) -> Any:
         """A `pyopencl.array.Array` over this array's memory and queue. It never transfers."""
         state.listener.host_read()
+        check_sound(self._storage.buffer, "gpu_data")
         return self._bank.export(self._storage.buffer, self._layout, self._offset)
 
     @property
@@ -163,7 +175,7 @@ class RealArray(Operators, Methods, Interop, View):
         """The elements, as nested Python lists."""
         return self.numpy().tolist()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.data, dtype, copy=copy)
 
     def _number(self) -> Any:
@@ -211,18 +223,18 @@ class RealArray(Operators, Methods, Interop, View):
             raise TypeError("len() of a 0-d array")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator["RealArray"]:
+    def __iter__(self) -> Iterator[RealArray]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
         return (self[i] for i in range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: ArrayLike) -> bool:
         return bool((self == value).any())
 
-    def __getitem__(self, key: Any) -> "RealArray":
+    def __getitem__(self, key: Key) -> RealArray:
         return ops.get_item(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Key, value: ArrayLike) -> None:
         ops.set_item(self, key, value)
 
     def __copy__(self) -> Self:
@@ -261,19 +273,19 @@ class RealArray(Operators, Methods, Interop, View):
         return edge is None or not edge.node.parents
 
     @property
-    def grad(self) -> "RealArray | None":
+    def grad(self) -> RealArray | None:
         """The gradient that `backward` has accumulated, on this array's device, or None."""
         state.listener.grad_read(self)
         return self._grad
 
     @grad.setter
-    def grad(self, grad: "RealArray | None") -> None:
+    def grad(self, grad: RealArray | None) -> None:
         if grad is not None:
             _graph.check_gradient(self, grad)
         state.listener.grad_written(self)
         self._set_grad(grad)
 
-    def _set_grad(self, grad: "RealArray | None") -> None:
+    def _set_grad(self, grad: RealArray | None) -> None:
         self._grad = grad
         if grad is not None:
             me = weakref.ref(self)
@@ -282,21 +294,26 @@ class RealArray(Operators, Methods, Interop, View):
                     return
             _residency.attach(self, _residency.GradientOf(self))
 
-    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+    def backward(self, gradient: ArrayLike | None = None, retain_graph: bool = False) -> None:
         """Add this array's gradient to the `grad` of every leaf that it came from.
 
         `gradient` is the gradient of this array itself. It may be left out for a single element.
+
+        >>> x = ka.asarray([1.0, 2.0], requires_grad=True)
+        >>> (x * x).sum().backward()
+        >>> x.grad.tolist()
+        [2.0, 4.0]
         """
         _graph.backward(self, gradient, retain_graph)
 
-    def detach(self) -> "RealArray":
+    def detach(self) -> RealArray:
         """An array over the same memory that is no part of any graph."""
         self._storage.shared = True
         result = RealArray(self._storage, self._layout, self._offset)
         result._partial = self._partial
         return result
 
-    def _view(self, layout: Layout, offset: int | None = None) -> "RealArray":
+    def _view(self, layout: Layout, offset: int | None = None) -> RealArray:
         """Another arrangement of the same memory. Its gradient follows from its geometry."""
         self._storage.shared = True
         offset = self._offset if offset is None else offset
@@ -330,8 +347,7 @@ def _unpickle(kind: type, values: np.ndarray, device: str, requires_grad: bool) 
     try:
         array = ops.asarray(values, device=device)
     except DeviceError as error:
-        workers = sys.modules.get("multiprocessing")
-        if workers is None or workers.parent_process() is None:
+        if not in_worker():
             raise
         # A pool's worker that fails to unpickle its task dies, and the pool waits for ever.
         buffer = Buffer(find_bank(device), None, values.nbytes)

@@ -2,11 +2,10 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from .._core import layout_like, state
 from .._runtime import Storage, allocate, transfer
-from ..banks import Bank, Buffer, find_bank
+from ..banks import Bank, Buffer, DeviceLike, find_bank
 from . import _graph
 from ._realarray import RealArray, new_array
 
@@ -28,7 +27,7 @@ def attach(x: RealArray, companion: Callable[[], RealArray | None]) -> None:
     x._storage.companions = (*alive, companion)
 
 
-def gpu_for(arrays: Iterable[RealArray], device: Any) -> Bank:
+def gpu_for(arrays: Iterable[RealArray], device: DeviceLike) -> Bank:
     """Where `to_gpu(device)` goes. With no device named, what is on one already stays there."""
     if device is not None:
         bank = find_bank(device)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from .function import Captured
+from .fusing import fused as fused
 from .module import captured_module
 
 if TYPE_CHECKING:
     from ..nn import Module
 
-__all__ = ["capture"]
+__all__ = ["capture", "fused"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,6 +30,12 @@ def capture(function: Callable[..., Any]) -> Callable[..., Any]:
     read has changed, it is recorded again; if that cannot be known, it runs eagerly and warns.
     Reading a device array inside it raises CaptureError. Given a module, it gives that module with
     its calls captured.
+
+    >>> @ka.capture
+    ... def normalise(x):
+    ...     return (x - x.mean()) / x.std()
+    >>> normalise(ka.asarray([1.0, 3.0])).tolist()
+    [-1.0, 1.0]
     """
     if not callable(function):
         raise TypeError(f"capture takes a function, not {type(function).__name__}.")

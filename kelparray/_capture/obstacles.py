@@ -66,7 +66,7 @@ def _is_mutable(value: object) -> bool:
 
 def in_state(recorder: Recorder) -> str | None:
     """What the call changed in Python's state, which a replay would not change again."""
-    change = recorder.guards.broken()
+    change = recorder.guards.changed_by_call()
     if change is None:
         return None
     if isinstance(change.value, RealArray):

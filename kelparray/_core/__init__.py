@@ -9,6 +9,7 @@ from . import (
     tree as tree,
 )
 from .caller import (
+    in_worker as in_worker,
     is_ours as is_ours,
     user_line as user_line,
     user_statement as user_statement,
@@ -127,6 +128,7 @@ from .operations import (
     Sort as Sort,
     Source as Source,
     Term as Term,
+    copy_of as copy_of,
 )
 from .stand_ins import START_BYTES as START_BYTES, describe as describe, stand_in as stand_in
 from .state import count as count, state as state

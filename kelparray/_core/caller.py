@@ -49,3 +49,9 @@ def _statement(code: CodeType, offset: int) -> str:
 def warn(message: str) -> None:
     """Give a RuntimeWarning, attributed to the user's line."""
     warnings.warn(message, RuntimeWarning, stacklevel=_user_frame()[1])
+
+
+def in_worker() -> bool:
+    """Whether `multiprocessing` started this process."""
+    workers = sys.modules.get("multiprocessing")
+    return workers is not None and workers.parent_process() is not None

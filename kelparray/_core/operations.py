@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .dtypes import INT64, DType
-from .expr import Expr
+from .expr import Expr, input_of
 from .layout import Shape
 
 
@@ -30,6 +30,11 @@ class Map(NamedTuple):
     """
 
     outputs: tuple[Expr, ...]
+
+
+def copy_of(dtype: DType) -> Map:
+    """The Map that copies its one input."""
+    return Map((input_of(0, dtype),))
 
 
 class Batch(NamedTuple):

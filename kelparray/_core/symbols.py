@@ -1,7 +1,7 @@
 """Building expressions with Python's operators and NumPy's promotion."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -69,13 +69,28 @@ class Symbol:
     def __bool__(self) -> bool:
         raise TypeError("An expression has no truth value. Use where().")
 
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise TypeError("This needs a whole array, but was given the stand-in for one element.")
+
+    def __pos__(self) -> "Symbol":
+        return self.astype((-self).dtype)  # Like negation, it refuses bool.
+
+    def __pow__(self, power: "Element") -> "Symbol":
+        if type(power) in (int, float) and power in (2, 3, 0.5) and kind_of(self.dtype) == "f":
+            # A general power costs some fifty times these.
+            square = self * self
+            return (
+                square if power == 2 else square * self if power == 3 else FUNCTIONS["sqrt"](self)
+            )
+        return FUNCTIONS["pow"](self, power)
+
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
     __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
     __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __rpow__ = _operator("pow", True)
     __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
@@ -99,6 +114,10 @@ def symbol(value: Element | Expr) -> Symbol:
         return Symbol(lambda dtype: cast(value, dtype), value.dtype, None)
     if type(value) in _DEFAULTS:
         return Symbol(lambda dtype: constant(value, dtype), _DEFAULTS[type(value)], type(value))
+    if not isinstance(value, (bool, np.generic)):
+        raise TypeError(
+            f"An expression takes its arguments and numbers, not {type(value).__name__}."
+        )
     return symbol(constant(value, as_dtype(type(value))))
 
 
@@ -150,7 +169,7 @@ def common_dtype(*values: Symbol) -> DType:
     return np.result_type(*(v.weak(0) if v.weak else v.dtype for v in values))
 
 
-def where(condition: Element, chosen: Element, other: Element) -> Symbol:
+def where(condition: Element | Expr, chosen: Element, other: Element) -> Symbol:
     """`chosen` where the condition holds, else `other`. Two Python numbers give a weak result."""
     test, a, b = symbol(condition).astype(BOOL).expr, symbol(chosen), symbol(other)
 

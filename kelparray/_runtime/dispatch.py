@@ -17,8 +17,8 @@ from .._core import (
     ResidencyError,
     Scatter,
     Source,
+    copy_of,
     count,
-    input_of,
     inputs_read,
     layout_like,
     state,
@@ -113,7 +113,7 @@ def _remember(plans: dict[Any, Plan], key: Any, plan: Plan, bound: int) -> None:
 
 def copy(source: View, target: View) -> None:
     """Copy between views of one dtype on one bank."""
-    dispatch(Map((input_of(0, source._layout.dtype),)), (source,), (target,), (), "copy")
+    dispatch(copy_of(source._layout.dtype), (source,), (target,), (), "copy")
 
 
 def packed(view: View) -> View:

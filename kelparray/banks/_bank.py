@@ -45,11 +45,6 @@ class Device:
     def __hash__(self) -> int:
         return hash(self._bank.name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ._registry import find_device
-
-        return find_device, (self._bank.name,)
-
 
 class Bank(ABC):
     """One device's memory and arithmetic. Subclass it and pass it to `register_bank`.

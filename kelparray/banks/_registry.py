@@ -1,6 +1,7 @@
 """Device names, and the banks behind them."""
 
 import atexit
+import copyreg
 import os
 import sys
 import threading
@@ -74,6 +75,9 @@ def find_bank(device: DeviceLike) -> Bank:
 def find_device(device: DeviceLike) -> Device:
     """The Device for a name."""
     return find_bank(device).device
+
+
+copyreg.pickle(Device, lambda device: (find_device, (str(device),)))
 
 
 def _select(name: str) -> Bank:

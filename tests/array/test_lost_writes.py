@@ -21,6 +21,7 @@ WRITES = [
     "a[1, 1][...] = 9",
     "a[i, 1].fill(9)",
     "a[None].transpose(0, 2, 1).view(-1)[0] = 9",
+    "a.T.view(-1)[0] = 9",
 ]
 SOUND = [
     "a[i, 1] = 9",

@@ -132,10 +132,10 @@ def test_pytorch_habits():
         assert_matches(call(ka.asarray(values)), call(torch.from_numpy(values)).numpy())
 
 
-def test_view_does_not_copy():
-    x = ka.ones((2, 3))
-    with pytest.raises(ValueError, match="copy"):
-        x.T.view(6)
+def test_view_copies_only_if_it_must():
+    x = ka.zeros((2, 3))
+    x.view(6)[1] = 1
+    assert x.T.view(6).tolist() == [0, 0, 1, 0, 0, 0]
 
 
 def test_a_reduction_acts_as_a_number(bank):

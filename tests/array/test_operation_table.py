@@ -1,6 +1,9 @@
 """One table of operations: values against NumPy, gradients against finite differences."""
 
+import datetime
 import math
+import os
+import random
 import sys
 import warnings
 
@@ -74,8 +77,10 @@ for _label, _function in {
     TABLE[_label] = (_function, 1, ANYWHERE, True)
 TABLE["average(weights)"] = (lambda xp, x, w: xp.average(x, -1, w + 1), 2, POSITIVE, True)
 
-# On OpenCL every row would be a kernel; test_special_values.py covers each function's code.
 ON_OPENCL = ["subtract", "std(axis=0)", "prod(axis=-1, keepdims=True)"]
+# On OpenCL each case is a kernel to build, so a run takes every other row in one layout and
+# family, and the next day's takes the next. KELPARRAY_TEST_TURN is a failure's number, or "all".
+TURN = os.environ.get("KELPARRAY_TEST_TURN") or str(datetime.date.today().toordinal())
 
 
 @pytest.fixture(autouse=True)
@@ -126,10 +131,16 @@ def test_gradients_in_every_layout(name):
         assert_gradients(function, bases, "cpu", note=layout)
 
 
-@pytest.mark.parametrize("name", ON_OPENCL)
-def test_values_in_every_layout_on_opencl(name, family):
-    for layout in layouts_for(name):
-        assert_like_numpy(*case(name, layout, ["float32"]), family, note=layout)
+@pytest.mark.parametrize("name", TABLE)
+def test_values_across_layouts_on_opencl(name, families):
+    cases = [(layout, family) for layout in layouts_for(name) for family in families]
+    random.Random(name).shuffle(cases)
+    if TURN != "all" and name not in ON_OPENCL:
+        cases = [cases[int(TURN) % len(cases)]]
+    dtype = "int32" if "bitwise" in name else "float32"
+    for layout, family in cases:
+        note = f"{layout} on {family}, KELPARRAY_TEST_TURN={TURN}"
+        assert_like_numpy(*case(name, layout, [dtype]), family, note=note)
 
 
 @pytest.mark.parametrize("name", [*ON_OPENCL, "clip", "nanmean()", "nanmax()", "nanstd(ddof)"])

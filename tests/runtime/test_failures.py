@@ -50,6 +50,8 @@ def test_a_failure_upstream_is_raised_and_stays_with_its_results(x, monkeypatch,
     for spoiled in (y, z):
         with pytest.raises(ka.DeviceError, match="no valid contents.*failed on the device"):
             spoiled.numpy()
+        with pytest.raises(ka.DeviceError, match="no valid contents"):
+            spoiled.gpu_data.get()
     assert (x + x).tolist() == [2] * 64
 
 

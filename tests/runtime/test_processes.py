@@ -119,9 +119,13 @@ def test_a_device_array_in_a_forked_pool_is_an_error_and_no_hang(gpu):
                     pool.map_async(function, [x]).get(20)
                 except ka.DeviceError as error:
                     print(error)
+            try:
+                pool.apply_async(eval, ["__import__('__main__').x"]).get(20)
+            except multiprocessing.pool.MaybeEncodingError as error:
+                print(error)
             print(pool.map(float, [x.to_device("cpu")]))
     """)
-    assert done.stdout.count('get_context("spawn")') == 2 and done.stdout.endswith("[1.0]\n")
+    assert done.stdout.count('get_context("spawn")') == 3 and done.stdout.endswith("[1.0]\n")
 
 
 @needs_fork

@@ -15,8 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from capture_helpers import QUICK
+from PIL import Image
 
 import kelparray as ka
+from kelparray._capture.recording import Recording
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -157,3 +160,34 @@ def test_resnet18_loads_a_folder(example, tmp_path, capsys):
     assert "class 7  kelp" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="config.json"):
         module.main([*options, str(tmp_path / "config.json")])
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    """A list that grows with each replay. Falling back with a warning fails any test."""
+    made, replay = [], Recording.replay
+    monkeypatch.setattr(Recording, "replay", lambda *args: made.append(1) or replay(*args))
+    return made
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("digits", []),
+        ("fashion_mnist", []),
+        ("fashion_mnist", ["--model", "cnn"]),
+        ("char_lm", ["--model", "lstm", "--steps", "6"]),
+        ("char_lm", ["--model", "transformer", "--steps", "6"]),
+    ],
+)
+def test_every_example_replays(example, replays, name, options):
+    example(name).main(["--quick", "--capture", "--device", QUICK, *options])
+    assert replays
+
+
+def test_resnet18_replays_from_the_second_image(example, replays, tmp_path):
+    paths = [tmp_path / "a.png", tmp_path / "b.png"]
+    for path in paths:
+        Image.new("RGB", (8, 8)).save(path)
+    example("resnet18").main(["--quick", "--capture", "--device", QUICK, *map(str, paths)])
+    assert replays

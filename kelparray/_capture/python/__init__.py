@@ -6,7 +6,7 @@ the call into one of `guards`, and `kinds` says which objects and code can be wa
 """
 
 from .calls import Calls as Calls
-from .guards import Change as Change
+from .guards import Change as Change, Guards as Guards
 from .kinds import is_our_class as is_our_class, is_plain as is_plain
 from .reads import LARGEST_COMPARED as LARGEST_COMPARED, WHOLE as WHOLE
 from .tracer import Tracer as Tracer

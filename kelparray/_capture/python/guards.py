@@ -47,6 +47,7 @@ class Guards:
         self._reads: list[Callable[[], object]] = []
         self._values: list[object] = []
         self._notes: list[Change] = []
+        self._once: list[tuple[Callable[[], object], Change]] = []
         self.numbers: dict[Key, int] = {}
         # Once this is a set, it collects the guards that are used from then on.
         self.late: set[int] | None = None
@@ -64,8 +65,18 @@ class Guards:
         return value, value is self._values[number]
 
     def require(self, key: Key, check: Callable[[], bool], label: str) -> None:
-        """Require `check()` to be true before each replay."""
+        """Require `check()` to be true before each replay, even if it is not just now."""
         self.value(key, check, label)
+        self._values[self.numbers[key]] = True
+
+    def during_call(self, read: Callable[[], object], label: str) -> None:
+        """What `read()` gives may change later, but the call itself must not change it."""
+        self._once.append((read, Change(label, self._line(), read())))
+
+    def changed_by_call(self) -> Change | None:
+        """The first thing that has changed, when the recorded call has just ended."""
+        once, self._once = self._once, []
+        return self.broken() or next((x for read, x in once if not same(read(), x.value)), None)
 
     def hold(self) -> bool:
         """Whether every check passes."""

@@ -342,6 +342,8 @@ class Reads:
         if not outside:  # What followed code put into it has escaped already.
             followed = what is Holds.NOTHING or is_a(value, types.GeneratorType)
             return () if followed else [x for x in gc.get_referents(value) if x is not kind]
+        if "__array_interface__" in (own_attributes(value) or ()):  # It names memory by address.
+            self.refuse(objection_to_state(value, self.label(value)))
         if what is Holds.PARTS:
             return self._parts(value)
         if what is Holds.TARGET:
@@ -365,24 +367,21 @@ class Reads:
             self.reach(part, self.label(owner))
 
     def _parts(self, value: Any) -> list[object]:
-        is_cache = hasattr(type(value), "cache_info")
+        own = own_attributes(value)  # Read by name, as any attribute is.
 
         def parts() -> list[object]:
-            own = own_attributes(value)  # Read by name, as any attribute is.
-            found = [x for x in gc.get_referents(value) if x is not own and x is not type(value)]
-            if is_cache:  # Others may add to its table.
-                return [y for x in found for y in (x.values() if type(x) is dict else [x])]
-            return found
+            return [x for x in gc.get_referents(value) if x is not own and x is not type(value)]
 
         first = parts()
-        self._reach_all(first, value)
-        if is_cache:
-            held = set(map(id, first))
+        if hasattr(type(value), "cache_info"):
+            # Others may add to a cache. What this call adds is from before the next one.
+            label, held = f"the cache of {self.label(value)}", _cached(first)
             self.guards.require(
-                (id(value), WHOLE),
-                lambda: bool(first) and held <= set(map(id, parts())),
-                f"the cache of {self.label(value)}",
+                (id(value), WHOLE), lambda: held.keys() <= _cached(parts()).keys(), label
             )
+            self.guards.during_call(partial(_misses, value), label)
+            first = list(held.values())
+        self._reach_all(first, value)
         return first
 
     def _release_code(self, value: Any) -> Iterable[object]:
@@ -467,6 +466,16 @@ def _origin(x: RealArray) -> object:
     """Where an array's gradient goes. A leaf that was frozen and thawed is as it was."""
     edge = edge_of(x)
     return edge and (not edge.node.parents or edge)
+
+
+def _cached(parts: Iterable[object]) -> dict[tuple[int, int], object]:
+    """What a `functools` cache holds, by the identity of each key and value."""
+    tables = (part if type(part) is dict else {None: part} for part in parts)
+    return {(id(key), id(value)): value for table in tables for key, value in table.items()}
+
+
+def _misses(cache: Any) -> object:
+    return type(cache).cache_info(cache)[1]
 
 
 def contents_of(cell: types.CellType) -> object:

@@ -1,12 +1,13 @@
 """NumPy's element-wise functions beyond the standard, and its own names for the standard's."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
 
 import numpy as np
 
-from ..._array import RealArray, fused
-from ..._core import FLOAT16, common_dtype, functions as fn, is_complex, is_float
+from ..._array import ArrayLike, Out, RealArray, fused
+from ..._core import FLOAT16, Symbol, common_dtype, functions as fn, is_complex, is_float
 from . import standard as elementwise
 from .primitives import KERNELS
 
@@ -35,7 +36,7 @@ right_shift = elementwise.bitwise_right_shift
 true_divide = elementwise.divide
 
 
-def _as_real_float(name: str, *values: Any) -> list[Any]:
+def _as_real_float(name: str, *values: Symbol) -> list[Symbol]:
     """Symbols in the smallest float dtype that holds them all, as NumPy's float functions take."""
     floats = [v if v.weak else v.astype(np.result_type(v.dtype, FLOAT16)) for v in values]
     dtype = np.result_type(common_dtype(*floats), FLOAT16)
@@ -45,37 +46,37 @@ def _as_real_float(name: str, *values: Any) -> list[Any]:
 
 
 @fused
-def _angle(z: Any, *, deg: bool) -> Any:
+def _angle(z: Symbol, *, deg: bool) -> Symbol:
     radians = fn.atan2(fn.imag(z), fn.real(z)) if is_complex(z.dtype) else fn.atan2(0, z)
     return radians * (180 / math.pi) if deg else radians
 
 
-def angle(z: Any, /, deg: bool = False) -> RealArray:
+def angle(z: ArrayLike, /, deg: bool = False) -> RealArray:
     """The angle of each complex number from the positive real axis, in radians or degrees."""
     return _angle(z, deg=bool(deg))
 
 
-def cbrt(x: Any, /, out: Any = None) -> RealArray:
+def cbrt(x: ArrayLike, /, out: Out = None) -> RealArray:
     """The real cube root of each element."""
     return KERNELS["cbrt"](x, out=out)
 
 
 @fused
-def _deg2rad(x: Any) -> Any:
+def _deg2rad(x: Symbol) -> Symbol:
     return _as_real_float("deg2rad", x)[0] * (math.pi / 180)
 
 
-def deg2rad(x: Any, /, out: Any = None) -> RealArray:
+def deg2rad(x: ArrayLike, /, out: Out = None) -> RealArray:
     """Angles in degrees, converted to radians."""
     return _deg2rad(x, out=out)
 
 
 @fused
-def _rad2deg(x: Any) -> Any:
+def _rad2deg(x: Symbol) -> Symbol:
     return _as_real_float("rad2deg", x)[0] * (180 / math.pi)
 
 
-def rad2deg(x: Any, /, out: Any = None) -> RealArray:
+def rad2deg(x: ArrayLike, /, out: Out = None) -> RealArray:
     """Angles in radians, converted to degrees."""
     return _rad2deg(x, out=out)
 
@@ -84,97 +85,99 @@ radians, degrees = deg2rad, rad2deg
 
 
 @fused
-def _divmod(x1: Any, x2: Any) -> Any:
+def _divmod(x1: Symbol, x2: Symbol) -> tuple[Symbol, Symbol]:
     return x1 // x2, x1 % x2
 
 
-def divmod(x1: Any, x2: Any, /, out: Any = None) -> tuple[RealArray, RealArray]:
+def divmod(
+    x1: ArrayLike, x2: ArrayLike, /, out: tuple[Out, Out] | None = None
+) -> tuple[RealArray, RealArray]:
     """`x1 // x2` and `x1 % x2`, from one pass over the elements."""
     return _divmod(x1, x2, out=out)
 
 
-def exp2(x: Any, /, out: Any = None) -> RealArray:
+def exp2(x: ArrayLike, /, out: Out = None) -> RealArray:
     """Two to the power of each element."""
     return KERNELS["exp2"](x, out=out)
 
 
 @fused
-def _fabs(x: Any) -> Any:
+def _fabs(x: Symbol) -> Symbol:
     return abs(_as_real_float("fabs", x)[0])
 
 
-def fabs(x: Any, /, out: Any = None) -> RealArray:
+def fabs(x: ArrayLike, /, out: Out = None) -> RealArray:
     """The absolute value of each real element, as a float."""
     return _fabs(x, out=out)
 
 
 @fused
-def _fmax(x1: Any, x2: Any) -> Any:
+def _fmax(x1: Symbol, x2: Symbol) -> Symbol:
     return fn.where(fn.isnan(x2), x1, fn.where(fn.isnan(x1), x2, fn.maximum(x1, x2)))
 
 
-def fmax(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
+def fmax(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The larger value, or the other one where one is NaN, element by element."""
     return _fmax(x1, x2, out=out)
 
 
 @fused
-def _fmin(x1: Any, x2: Any) -> Any:
+def _fmin(x1: Symbol, x2: Symbol) -> Symbol:
     return fn.where(fn.isnan(x2), x1, fn.where(fn.isnan(x1), x2, fn.minimum(x1, x2)))
 
 
-def fmin(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
+def fmin(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The smaller value, or the other one where one is NaN, element by element."""
     return _fmin(x1, x2, out=out)
 
 
 @fused
-def _fmod(x1: Any, x2: Any) -> Any:
+def _fmod(x1: Symbol, x2: Symbol) -> Symbol:
     rest = x1 % x2
     if is_float(rest.dtype):
         return fn.fmod(x1, x2)
     return fn.where((rest != 0) & ((rest < 0) != (x1 < 0)), rest - x2, rest)
 
 
-def fmod(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
+def fmod(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The remainder with the sign of `x1`, as in C, element by element."""
     return _fmod(x1, x2, out=out)
 
 
 @fused
-def _heaviside(x: Any, at_zero: Any) -> Any:
+def _heaviside(x: Symbol, at_zero: Symbol) -> Symbol:
     x, at_zero = _as_real_float("heaviside", x, at_zero)
     return fn.where(x == 0, at_zero, fn.maximum(fn.sign(x), 0))
 
 
-def heaviside(x1: Any, x2: Any, /, out: Any = None) -> RealArray:
+def heaviside(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """0 where `x1` is negative, `x2` where it is zero, and 1 where it is positive."""
     return _heaviside(x1, x2, out=out)
 
 
 @fused
-def _isneginf(x: Any) -> Any:
+def _isneginf(x: Symbol) -> Symbol:
     return _as_real_float("isneginf", x)[0] == -math.inf
 
 
-def isneginf(x: Any, /, out: Any = None) -> RealArray:
+def isneginf(x: ArrayLike, /, out: Out = None) -> RealArray:
     """A test for negative infinity for each element."""
     return _isneginf(x, out=out)
 
 
 @fused
-def _isposinf(x: Any) -> Any:
+def _isposinf(x: Symbol) -> Symbol:
     return _as_real_float("isposinf", x)[0] == math.inf
 
 
-def isposinf(x: Any, /, out: Any = None) -> RealArray:
+def isposinf(x: ArrayLike, /, out: Out = None) -> RealArray:
     """A test for positive infinity for each element."""
     return _isposinf(x, out=out)
 
 
 @fused
-def _nan_to_num(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
-    def finite(part: Any) -> Any:
+def _nan_to_num(x: Symbol, nan: Symbol, posinf: Symbol | None, neginf: Symbol | None) -> Symbol:
+    def finite(part: Symbol) -> Symbol:
         limits = np.finfo(part.dtype)
         high = limits.max if posinf is None else posinf.astype(part.dtype)
         low = limits.min if neginf is None else neginf.astype(part.dtype)
@@ -187,28 +190,33 @@ def _nan_to_num(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
 
 
 def nan_to_num(
-    x: Any, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: ArrayLike,
+    /,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> RealArray:
     """NaN replaced by `nan`, and infinities by the given or the extreme finite values.
 
     With `copy=False` it writes into `x`.
     """
-    in_place = not copy and isinstance(x, RealArray)
-    return _nan_to_num(x, nan, posinf, neginf, out=x if in_place else None)
+    out = x if not copy and isinstance(x, RealArray) else None
+    return _nan_to_num(x, nan, posinf, neginf, out=out)
 
 
-def rint(x: Any, /, out: Any = None) -> RealArray:
+def rint(x: ArrayLike, /, out: Out = None) -> RealArray:
     """The nearest whole number to each element, as a float; a half goes to the even neighbour."""
     return KERNELS["rint"](x, out=out)
 
 
 @fused
-def _sinc(x: Any) -> Any:
+def _sinc(x: Symbol) -> Symbol:
     # The stand-in keeps the branch that is not taken, and its gradient, free of NaN.
-    turn = math.pi * fn.where(x == 0, np.ones((), x.dtype)[()], x)
+    turn = math.pi * fn.where(x == 0, x.dtype.type(1), x)
     return fn.where(x == 0, 1, fn.sin(turn) / turn)
 
 
-def sinc(x: Any, /) -> RealArray:
+def sinc(x: ArrayLike, /) -> RealArray:
     """`sin(pi * x) / (pi * x)`, and 1 at zero, for each element."""
     return _sinc(x)

@@ -1,12 +1,13 @@
 """The kernel behind each element-wise function, and the argument rules that some need."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ..._array import Fused, RealArray
+from ..._array import ArrayLike, Fused, Out, RealArray
 from ..._core import (
     BOOL,
     FLOAT16,
@@ -43,10 +44,6 @@ def _nextafter(a: Symbol, b: Symbol) -> Symbol:
     return fn.half_nextafter(a, b) if result.dtype == FLOAT16 else result
 
 
-def _positive(x: Symbol) -> Symbol:
-    return x.astype((-x).dtype)  # Like negation, it refuses bool.
-
-
 _BODIES: dict[str, Callable[..., Symbol]] = {
     **FUNCTIONS,
     "bitwise_invert": fn.invert,
@@ -61,13 +58,13 @@ _BODIES: dict[str, Callable[..., Symbol]] = {
     "logical_or": _logical(fn.bitwise_or),
     "logical_xor": _logical(fn.bitwise_xor),
     "nextafter": _nextafter,
-    "positive": _positive,
+    "positive": operator.pos,
     "square": _square,
 }
 KERNELS = {name: Fused(body, name) for name, body in _BODIES.items()}
 
 # A general power costs some fifty times these.
-_SIMPLE_POWERS: dict[float, Fused] = {
+_SIMPLE_POWERS: dict[object, Fused] = {
     2: KERNELS["square"],
     3: Fused(lambda x: x * x * x, "pow"),
     0.5: KERNELS["sqrt"],
@@ -75,7 +72,7 @@ _SIMPLE_POWERS: dict[float, Fused] = {
 }
 
 
-def power(x1: Any, x2: Any, out: Any) -> RealArray:
+def power(x1: ArrayLike, x2: ArrayLike, out: Out) -> RealArray:
     """`x1 ** x2`."""
     kind = kind_of(x1.dtype) if hasattr(x1, "dtype") else None
     if kind == "f" and type(x2) in (int, float) and x2 in _SIMPLE_POWERS:
@@ -88,12 +85,12 @@ def power(x1: Any, x2: Any, out: Any) -> RealArray:
     return KERNELS["pow"](x1, x2, out=out)
 
 
-def compare(name: str, x1: Any, x2: Any, out: Any) -> RealArray:
+def compare(name: str, x1: ArrayLike, x2: ArrayLike, out: Out) -> RealArray:
     """A comparison. As in NumPy, a Python integer need not fit the array's dtype."""
     return KERNELS[name](_comparable(x1, x2), _comparable(x2, x1), out=out)
 
 
-def _comparable(value: Any, other: Any) -> Any:
+def _comparable(value: ArrayLike, other: ArrayLike) -> ArrayLike:
     if type(value) is int and isinstance(other, RealArray) and is_integer(other.dtype):
         limits = np.iinfo(other.dtype)
         if not limits.min <= value <= limits.max:
@@ -102,13 +99,13 @@ def _comparable(value: Any, other: Any) -> Any:
 
 
 @Fused
-def _clip(x: Any, low: Any, high: Any) -> Any:
+def _clip(x: Symbol, low: Symbol | None, high: Symbol | None) -> Symbol:
     x = x.astype(common_dtype(*(value for value in (x, low, high) if value is not None)))
     x = x if low is None else fn.at_least(x, low)
     return x if high is None else fn.at_most(x, high)
 
 
-def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:
+def clipped(x: ArrayLike, low: ArrayLike | None, high: ArrayLike | None, out: Out) -> RealArray:
     """`x` between two bounds. As in NumPy, a Python integer need not fit the array's dtype."""
     dtype = getattr(x, "dtype", None)
     if dtype is not None and is_integer(dtype):
@@ -119,8 +116,8 @@ def clipped(x: Any, low: Any, high: Any, out: Any) -> RealArray:
 
 
 @Fused
-def _round(x: Any, scale: Any, *, coarse: bool) -> Any:
-    def part(value: Any) -> Any:
+def _round(x: Symbol, scale: Symbol | None, *, coarse: bool) -> Symbol:
+    def part(value: Symbol) -> Symbol:
         if scale is None:
             return fn.rint(value)
         return fn.rint(value / scale) * scale if coarse else fn.rint(value * scale) / scale
@@ -134,14 +131,14 @@ def _round(x: Any, scale: Any, *, coarse: bool) -> Any:
     return part(x)
 
 
-def rounded(x: Any, decimals: int, out: Any) -> RealArray:
+def rounded(x: ArrayLike, decimals: int, out: Out) -> RealArray:
     """`x` rounded as NumPy does it: scale by a power of ten, round, and scale back."""
     decimals = operator.index(decimals)
     scale = 10.0 ** min(abs(decimals), 308) if decimals else None
     return _round(x, scale, coarse=decimals < 0, out=out)
 
 
-def complex_part(x: Any, index: int) -> RealArray:
+def complex_part(x: ArrayLike, index: int) -> RealArray:
     """A view of the real (0) or imaginary (1) parts."""
     x = operand(x)
     if not is_complex(x.dtype):

@@ -1,5 +1,6 @@
 """The bank that keeps arrays on an OpenCL device. Importing it loads pyopencl."""
 
+from .bank import OpenCLBank as OpenCLBank
 from .discovery import discover as discover, repairs as repairs, skipped as skipped
 from .products import clblast as clblast
 from .tuning import (

@@ -14,13 +14,12 @@ import pyopencl as cl
 from ..._core import (
     DeviceError,
     Layout,
-    Map,
     Operation,
     OutOfMemoryError,
     as_dtype,
+    copy_of,
     count,
     dense_layout,
-    input_of,
     layout_like,
     make_layout,
     warn,
@@ -64,7 +63,7 @@ class OpenCLBank(Bank):
 
     _warned = False
 
-    def __init__(self, device: Any, family: str | None = None) -> None:
+    def __init__(self, device: cl.Device, family: str | None = None) -> None:
         super().__init__(device.global_mem_size)
         self.cl_device = device
         driver = " ".join(device.platform.version.split(",")[0].split())
@@ -151,7 +150,7 @@ class OpenCLBank(Bank):
             with contextlib.suppress(IndexError):  # Another thread has been here.
                 self._wait(queues.pending[-(MOST_QUEUED - MOST_QUEUED // 16)], "queued work")
 
-    def _wait(self, event: Any, what: str) -> None:
+    def _wait(self, event: cl.Event, what: str) -> None:
         """Sleep until an event is done, and raise if it or any command before it has failed."""
         try:
             try:
@@ -164,7 +163,7 @@ class OpenCLBank(Bank):
             self.pool.empty()
             raise self.pool.out_of_memory(f"the driver had no room for {what}") from None
 
-    def _spoil_since(self, failed: Any) -> str:
+    def _spoil_since(self, failed: cl.Event) -> str:
         """Mark all that a failed command or a later one wrote, and give that command's name."""
         events = self.queues.give_up_pending()
         suspect, buffers = set(map(id, events)), [*self.pool.buffers(), *self._exports.values()]
@@ -190,7 +189,7 @@ class OpenCLBank(Bank):
         with self.queues.lock:
             return self._messages.setdefault(message, len(self._messages) + 1)
 
-    def expect_status(self, event: Any) -> None:
+    def expect_status(self, event: cl.Event) -> None:
         """Note, holding the lock, that this thread queued a kernel which may write to `status`."""
         self._unchecked = event
         self._checkers.add(threading.current_thread())
@@ -293,7 +292,7 @@ class OpenCLBank(Bank):
     def _packers(self, layout: Layout, dense: Layout) -> list[Any]:
         plan = self.plans.get((layout, dense))
         if plan is None:
-            plan = self.prepare(Map((input_of(0, layout.dtype),)), [layout], [dense])
+            plan = self.prepare(copy_of(layout.dtype), [layout], [dense])
             self.plans[layout, dense] = plan
         return [step.plan for step in plan.steps] if isinstance(plan, Builder) else [plan]
 
@@ -385,7 +384,7 @@ class OpenCLBank(Bank):
             queues.compute = queues.timed if self._profilers else queues.untimed
 
 
-def _family_for(device: Any) -> str:
+def _family_for(device: cl.Device) -> str:
     chosen = os.environ.get("KELPARRAY_KERNELS")
     if chosen and chosen not in ("cpu", "gpu"):
         raise ValueError(f"KELPARRAY_KERNELS is {chosen!r}, but it must be cpu or gpu.")

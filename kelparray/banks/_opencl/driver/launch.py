@@ -39,7 +39,7 @@ def _converter(dtype: DType) -> Callable[[Any], Any]:
     return dtype.type
 
 
-def span(bank: "OpenCLBank", event: Any) -> tuple[int, int] | None:
+def span(bank: "OpenCLBank", event: cl.Event) -> tuple[int, int] | None:
     """When a finished kernel ran, in nanoseconds; None if its queue keeps no times."""
     try:
         scale = bank.nanoseconds_per_tick
@@ -55,7 +55,7 @@ class Launch(Plan):
     def __init__(
         self,
         bank: "OpenCLBank",
-        program: Any,
+        program: cl.Program,
         name: str,
         operands: tuple[int, int],
         scalars: Sequence[tuple[int, DType]],

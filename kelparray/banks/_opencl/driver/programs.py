@@ -33,7 +33,7 @@ def expand(text: str, snippets: Mapping[str, str] | None = None) -> str:
     return _INCLUDE.sub(lambda m: expand(_read(m[1]) if m[1] else given[m[2]], given), text)
 
 
-def _build_error(device: Any, source: str, report: str) -> DeviceError:
+def _build_error(device: cl.Device, source: str, report: str) -> DeviceError:
     """The compiler's log, with the source line under each message that has a line number."""
     lines, shown = source.splitlines(), []
     for message in report.splitlines():
@@ -50,7 +50,7 @@ def _build_error(device: Any, source: str, report: str) -> DeviceError:
 class Programs:
     """The programs built for one device."""
 
-    def __init__(self, context: Any, device: Any) -> None:
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._context, self._device = context, device
         self._built: dict[str, Any] = {}
         self._lock = threading.Lock()
@@ -77,7 +77,7 @@ class Programs:
                 self._built[source] = program
             return program
 
-    def _build(self, program: Any) -> Any:
+    def _build(self, program: cl.Program) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # pyopencl warns of any compiler output.
             return program.build(self._options, cache_dir=False)
@@ -110,7 +110,7 @@ class Programs:
         return program
 
 
-def new_kernel(program: Any, name: str) -> Any:
+def new_kernel(program: cl.Program, name: str) -> Any:
     """A kernel object with arguments of its own."""
     try:
         return cl.Kernel(program, name)

@@ -33,7 +33,7 @@ _open: "weakref.WeakSet[Queues]" = weakref.WeakSet()
 class _Slot:
     """Pinned host memory that uploads leave from, and the copies that still read it."""
 
-    def __init__(self, context: Any, queue: Any) -> None:
+    def __init__(self, context: cl.Context, queue: cl.CommandQueue) -> None:
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
         self.memory = cl.Buffer(context, flags, STAGING_BYTES)
         self.host, mapped = cl.enqueue_map_buffer(
@@ -49,7 +49,7 @@ class _Slot:
 class Queues:
     """The context and queues of one device. Hold `lock` to set a kernel's arguments and enqueue."""
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: cl.Device) -> None:
         check_process()
         Process.started = True
         self.context = cl.Context([device])
@@ -99,7 +99,7 @@ class Queues:
         for buffer in buffers:
             buffer.event = event
 
-    def wait_for(self, event: Any, what: str) -> None:
+    def wait_for(self, event: cl.Event | None, what: str) -> None:
         """Sleep until an event of any queue is done."""
         check_process()
         if event is not None:
@@ -112,7 +112,9 @@ class Queues:
         check_process()
         return cl.enqueue_marker(self.compute) if self.shared else self.last
 
-    def upload(self, memory: Any, start: int, source: np.ndarray, after: Any) -> Any:
+    def upload(
+        self, memory: cl.Buffer, start: int, source: np.ndarray, after: cl.Event | None
+    ) -> Any:
         """Queue a copy that starts once `after` is done, and that later kernels wait for."""
         check_process()
         before = None if is_done(after) else [after]
@@ -161,7 +163,7 @@ class Queues:
         slots.rotate(-1)
         return slot
 
-    def download(self, memory: Any, start: int, out: np.ndarray) -> None:
+    def download(self, memory: cl.Buffer, start: int, out: np.ndarray) -> None:
         """Copy from memory whose writes are known to be done."""
         copy = cl.enqueue_copy(self.downloads, out, memory, src_offset=start, is_blocking=False)
         try:
@@ -172,7 +174,7 @@ class Queues:
             raise
 
 
-def _leak(*objects: Any) -> None:
+def _leak(*objects: object) -> None:
     """Keep objects past the interpreter's end: releasing them would wait on the device."""
     for item in objects:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))

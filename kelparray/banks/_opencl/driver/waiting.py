@@ -4,7 +4,6 @@ import math
 import os
 import threading
 import time
-from typing import Any
 
 import pyopencl as cl
 
@@ -34,7 +33,7 @@ def _code(error: Exception) -> int | None:
     return getattr(error, "code", None)  # An error that pyopencl itself raised has none.
 
 
-def status_of(event: Any) -> int:
+def status_of(event: cl.Event) -> int:
     """Above 0 while a command is to come, 0 once its results are visible, below if it failed."""
     status: int = event.command_execution_status
     if status == 0:
@@ -42,12 +41,12 @@ def status_of(event: Any) -> int:
     return status
 
 
-def is_done(event: Any) -> bool:
+def is_done(event: cl.Event | None) -> bool:
     """Whether there is nothing to wait for."""
     return event is None or status_of(event) <= 0
 
 
-def wait(event: Any, what: str, timeout: float = math.inf) -> None:
+def wait(event: cl.Event, what: str, timeout: float = math.inf) -> None:
     """Sleep until `event` is done. Its queue must have been flushed. Ctrl-C interrupts it."""
     try:
         status = event.command_execution_status
@@ -74,7 +73,7 @@ def _mode() -> str:
     return mode
 
 
-def _native(event: Any) -> int:
+def _native(event: cl.Event) -> int:
     try:
         event.wait()
     except cl.Error:
@@ -83,7 +82,7 @@ def _native(event: Any) -> int:
     return event.command_execution_status
 
 
-def _poll(event: Any, timeout: float) -> int:
+def _poll(event: cl.Event, timeout: float) -> int:
     started = time.perf_counter()
     background = threading.current_thread() is not threading.main_thread()
     while (status := event.command_execution_status) > 0:

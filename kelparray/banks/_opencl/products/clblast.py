@@ -123,7 +123,7 @@ class Gemm(Plan):
             return before, queues.last
 
 
-def _span(bank: "OpenCLBank", before: Any, last: Any) -> tuple[int, int] | None:
+def _span(bank: "OpenCLBank", before: cl.Event, last: cl.Event) -> tuple[int, int] | None:
     """CLBlast may run several kernels, and gives the event of the last alone."""
     marker, own = span(bank, before), span(bank, last)
     return own and marker and (min(marker[1] or own[0], own[0]), own[1])

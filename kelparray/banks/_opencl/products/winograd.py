@@ -4,7 +4,6 @@ Images and weights are transformed by maps, multiplied as 16 matrices, and trans
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ...._core import (
     FLOAT32,
@@ -54,15 +53,15 @@ def _both_ways(transform: Callable[..., list[Symbol]], square: list[list[Symbol]
     return [value.expr for row in zip(*columns, strict=True) for value in transform(*row)]
 
 
-def _of_images(a: Any, b: Any, c: Any, d: Any) -> list[Symbol]:
+def _of_images(a: Symbol, b: Symbol, c: Symbol, d: Symbol) -> list[Symbol]:
     return [a - c, b + c, c - b, b - d]
 
 
-def _of_weights(a: Any, b: Any, c: Any) -> list[Symbol]:
+def _of_weights(a: Symbol, b: Symbol, c: Symbol) -> list[Symbol]:
     return [a, (a + b + c) * 0.5, (a - b + c) * 0.5, c]
 
 
-def _of_products(a: Any, b: Any, c: Any, d: Any) -> list[Symbol]:
+def _of_products(a: Symbol, b: Symbol, c: Symbol, d: Symbol) -> list[Symbol]:
     return [a + b + c, b - c - d]
 
 

@@ -107,7 +107,7 @@ VENDORS = {
 }
 
 
-def default_tuning(device: Any, family: str) -> Tuning:
+def default_tuning(device: cl.Device, family: str) -> Tuning:
     """The table's entry for a device."""
     on_cpu = device.type & cl.device_type.CPU
     if family == "gpu" and on_cpu:
