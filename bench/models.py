@@ -1,6 +1,6 @@
 """The reference networks. Each is written once, as a function of `nn`: kelparray's or PyTorch's.
 
-ours, theirs = steps("cnn", "gpu")   # the same weights and batch; each call is one step
+`our_step` and `torch_step` start from the same weights and batch, and each call is one step.
 """
 
 from collections.abc import Callable
@@ -161,8 +161,3 @@ def torch_step(name, best=False):
         model, x = (part.to(memory_format=torch.channels_last) for part in (model, x))
     step = step_function(torch, name, model, **({"fused": True} if best else {}))
     return lambda: step(x, target)
-
-
-def steps(name, device):
-    """Our step and PyTorch's."""
-    return our_step(name, device), torch_step(name)
