@@ -1,7 +1,9 @@
 """Differentiable functions of your own, and a check of their gradients."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +27,11 @@ class FunctionCtx:
         self._constant: Sequence[RealArray] = ()
         self._dirty: Sequence[RealArray] = ()
         self._materialize = True
+
+    if TYPE_CHECKING:  # It takes any attribute.
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: object) -> None: ...
 
     def save_for_backward(self, *arrays: RealArray | None) -> None:
         """Keep arrays for `backward`, which raises if one has been overwritten by then."""
@@ -61,6 +68,20 @@ class Function:
     `backward(ctx, *gradients)` takes a gradient for each result, and returns one, or None, for
     each argument. Neither is recorded. If the class defines `setup_context(ctx, inputs, output)`,
     then `forward` takes no `ctx`.
+
+    >>> class Square(ka.autograd.Function):
+    ...     @staticmethod
+    ...     def forward(ctx, x):
+    ...         ctx.save_for_backward(x)
+    ...         return x * x
+    ...
+    ...     @staticmethod
+    ...     def backward(ctx, grad):
+    ...         return 2 * ctx.saved_tensors[0] * grad
+    >>> x = ka.asarray([3.0], requires_grad=True)
+    >>> Square.apply(x).sum().backward()
+    >>> x.grad.tolist()
+    [6.0]
     """
 
     @staticmethod
@@ -69,7 +90,7 @@ class Function:
         raise NotImplementedError("A Function needs a static method forward(ctx, *args).")
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Any, ...], output: Any) -> None:
         """Fill `ctx` apart from `forward`."""
 
     @staticmethod
@@ -77,7 +98,7 @@ class Function:
         """Compute the arguments' gradients. Do not write to those that are passed in."""
         raise NotImplementedError("A Function needs a static method backward(ctx, *gradients).")
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, *args: object, **kwargs: object) -> Any:
         raise TypeError(f"Call {cls.__name__}.apply(...) instead of making an instance.")
 
     @classmethod
@@ -108,16 +129,19 @@ class Function:
         return tuple(results) if isinstance(output, (tuple, list)) else results[0]
 
 
-def _among(x: Any, arrays: Sequence[Any]) -> bool:
+def _among(x: object, arrays: Sequence[object]) -> bool:
     return any(x is array for array in arrays)
 
 
-def _untracked(x: Any, ctx: FunctionCtx) -> Any:
-    tracked = isinstance(x, RealArray) and x.requires_grad
-    return x.detach() if tracked and not _among(x, ctx._dirty) else x
+def _untracked(x: object, ctx: FunctionCtx) -> object:
+    if isinstance(x, RealArray) and x.requires_grad and not _among(x, ctx._dirty):
+        return x.detach()
+    return x
 
 
-def _record(function: type[Function], ctx: FunctionCtx, args: Any, given: list[Any]) -> list[Any]:
+def _record(
+    function: type[Function], ctx: FunctionCtx, args: Sequence[object], given: list[Any]
+) -> list[Any]:
     """The results as arrays in the graph. `ctx` is left holding no array."""
     name, dirty = function.__name__, ctx._dirty
     if not any(isinstance(x, RealArray) for x in given):
@@ -142,7 +166,7 @@ def _record(function: type[Function], ctx: FunctionCtx, args: Any, given: list[A
     forms = [(x.shape, x.dtype, x.device) if isinstance(x, RealArray) else None for x in given]
     shapes = [x.shape if isinstance(x, RealArray) else None for x in args]
 
-    def backward(*values: Any) -> Sequence[Any]:
+    def backward(*values: RealArray | None) -> Sequence[RealArray | None]:
         arrived = dict(zip(slots, values, strict=False))
         grads = [arrived.get(slot) for slot in range(len(forms))]
         for slot, form in enumerate(forms):
@@ -163,7 +187,9 @@ def _record(function: type[Function], ctx: FunctionCtx, args: Any, given: list[A
     return results
 
 
-def _checked(name: str, returned: Any, shapes: list[Any], needs: Sequence[bool]) -> list[Any]:
+def _checked(
+    name: str, returned: object, shapes: list[Any], needs: Sequence[bool]
+) -> list[RealArray | None]:
     grads = list(returned) if isinstance(returned, (tuple, list)) else [returned]
     if len(grads) < len(shapes) or any(grad is not None for grad in grads[len(shapes) :]):
         raise RuntimeError(
@@ -195,8 +221,8 @@ _PRECISION = {FLOAT64: (1e-6, 1e-5, 1e-3), FLOAT32: (5e-3, 5e-3, 1e-2)}
 
 
 def gradcheck(
-    func: Callable[..., Any],
-    inputs: Any,
+    func: Callable[..., object],
+    inputs: RealArray | Sequence[object],
     *,
     eps: float | None = None,
     atol: float | None = None,
@@ -208,6 +234,9 @@ def gradcheck(
     It covers the inputs that require grad, and leaves every value and gradient as it was. The
     defaults are PyTorch's for float64, and coarser for float32. A difference raises
     GradcheckError, or gives False without `raise_exception`. Keep the inputs small.
+
+    >>> ka.autograd.gradcheck(ka.tanh, ka.asarray([0.5, 1.0], requires_grad=True))
+    True
     """
     args = list(inputs) if isinstance(inputs, (tuple, list)) else [inputs]
     varied = {}

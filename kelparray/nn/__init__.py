@@ -10,9 +10,10 @@ from ._dropout import Dropout, Dropout2d
 from ._embedding import Embedding
 from ._linear import Flatten, Identity, Linear, Unflatten
 from ._losses import BCEWithLogitsLoss, HuberLoss, L1Loss, MSELoss, SmoothL1Loss
-from ._module import Module, Parameter
+from ._module import Module
 from ._multihead import MultiheadAttention
 from ._normalisation import LayerNorm, LocalResponseNorm
+from ._parameter import Parameter
 from ._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,

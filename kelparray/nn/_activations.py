@@ -3,12 +3,13 @@
 `inplace=True` overwrites the input, as in PyTorch. If the gradient needs it, it is copied.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import Any
 
-from .._array import Fused, RealArray, fused, needs_grad, record
-from .._core import BOOL, FLOAT64, functions as fn
+from .._array import ArrayLike, Fused, RealArray, fused, needs_grad, record
+from .._core import BOOL, FLOAT64, Symbol, functions as fn
 from .._ops import operand
 from ._module import Module
 from ._shared import copied, float_input, may_overwrite, wide, written_back
@@ -20,8 +21,8 @@ class _Activation:
     def __init__(
         self,
         name: str,
-        value: Callable[..., Any],
-        slope: Callable[..., Any],
+        value: Callable[..., Symbol],
+        slope: Callable[..., Symbol],
         of_result: bool = False,
     ) -> None:
         self._name, self._of_result = name, of_result
@@ -31,7 +32,7 @@ class _Activation:
             f"{name} backward",
         )
 
-    def __call__(self, input: Any, *numbers: float, inplace: bool = False) -> RealArray:
+    def __call__(self, input: ArrayLike, *numbers: float, inplace: bool = False) -> RealArray:
         x = float_input(self._name, input)
         if not needs_grad(x):
             return self._forward.raw(x, *numbers, out=x if inplace else None)
@@ -48,16 +49,16 @@ class _Activation:
         return written_back(x, result) if inplace else result
 
 
-def _times(grad: Any, slope: Any) -> Any:
+def _times(grad: Symbol, slope: Symbol) -> Symbol:
     return fn.where(slope, grad, 0) if slope.dtype == BOOL else grad * slope
 
 
-def logistic(x: Any) -> Any:
+def logistic(x: Symbol) -> Symbol:
     """The sigmoid of a Symbol."""
     return 1 / (1 + fn.exp(-x))
 
 
-def log1p_exp(x: Any) -> Any:
+def log1p_exp(x: Symbol) -> Symbol:
     """`log(1 + exp(x))` for a Symbol, without overflow."""
     return fn.relu(x) + fn.log1p(fn.exp(-abs(x)))
 
@@ -67,15 +68,16 @@ _TAIL_SCALE = 0.2316419
 _TAIL_COEFFICIENTS = (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
 
 
-def _normal_density(x: Any) -> Any:
+def _normal_density(x: Symbol) -> Symbol:
     return fn.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
 
 
-def _normal_share(x: Any) -> Any:
+def _normal_share(x: Symbol) -> Symbol:
     if x.dtype == FLOAT64:
         return 0.5 + 0.5 * fn.erf(x * math.sqrt(0.5))
     # Enough for single precision, far cheaper than erf, and the slope needs the density anyway.
-    step, series = 1 / (1 + _TAIL_SCALE * abs(x)), _TAIL_COEFFICIENTS[0]
+    step = 1 / (1 + _TAIL_SCALE * abs(x))
+    series: Symbol | float = _TAIL_COEFFICIENTS[0]
     for coefficient in _TAIL_COEFFICIENTS[1:]:
         series = series * step + coefficient
     tail = _normal_density(x) * series * step
@@ -87,22 +89,22 @@ _GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
 
-def _tanh_share(x: Any) -> Any:
+def _tanh_share(x: Symbol) -> Symbol:
     return logistic(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
 
 
-def _gelu_tanh_slope(x: Any) -> Any:
+def _gelu_tanh_slope(x: Symbol) -> Symbol:
     share = _tanh_share(x)
     return share + share * (1 - share) * x * (_GELU_LINEAR + 3 * _GELU_CUBIC * x * x)
 
 
-def _mish_gate(x: Any) -> Any:
+def _mish_gate(x: Symbol) -> Symbol:
     """`tanh(softplus(x))` from a single exponential. It is 1 to double precision beyond 20."""
     power = fn.exp(fn.minimum(x, 20))
     return power * (power + 2) / (power * (power + 2) + 2)
 
 
-def _mish_slope(x: Any) -> Any:
+def _mish_slope(x: Symbol) -> Symbol:
     gate = _mish_gate(x)
     return gate + x * logistic(x) * (1 - gate * gate)
 
@@ -143,29 +145,33 @@ _tanh = _Activation("tanh", fn.tanh, lambda y: 1 - y * y, of_result=True)
 
 
 @fused
-def _relu(x: Any) -> Any:
+def _relu(x: Symbol) -> Symbol:
     return fn.relu(x)
 
 
-def relu(input: Any, inplace: bool = False) -> RealArray:
-    """`max(input, 0)`."""
+def relu(input: ArrayLike, inplace: bool = False) -> RealArray:
+    """`max(input, 0)`.
+
+    >>> F.relu(ka.asarray([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+    """
     x = operand(input)
     if not inplace:
         return _relu(x)
     return _relu_in_place(x, inplace=True) if needs_grad(x) else _relu.raw(x, out=x)
 
 
-def relu6(input: Any, inplace: bool = False) -> RealArray:
+def relu6(input: ArrayLike, inplace: bool = False) -> RealArray:
     """`min(max(input, 0), 6)`."""
     return _relu6(input, inplace=inplace)
 
 
-def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> RealArray:
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> RealArray:
     """`input` where it is positive, else `negative_slope * input`."""
     return _leaky_relu(input, float(negative_slope), inplace=inplace)
 
 
-def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> RealArray:
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> RealArray:
     """`input` where it is positive, else `alpha * (exp(input) - 1)`."""
     return _elu(input, float(alpha), inplace=inplace)
 
@@ -176,32 +182,32 @@ def _gelu_form(approximate: str) -> _Activation:
     return _GELU[approximate]
 
 
-def gelu(input: Any, approximate: str = "none") -> RealArray:
+def gelu(input: ArrayLike, approximate: str = "none") -> RealArray:
     """`input` times the normal distribution function of it, exact or in the "tanh" form."""
     return _gelu_form(approximate)(input)
 
 
-def silu(input: Any, inplace: bool = False) -> RealArray:
+def silu(input: ArrayLike, inplace: bool = False) -> RealArray:
     """`input * sigmoid(input)`."""
     return _silu(input, inplace=inplace)
 
 
-def mish(input: Any, inplace: bool = False) -> RealArray:
+def mish(input: ArrayLike, inplace: bool = False) -> RealArray:
     """`input * tanh(softplus(input))`."""
     return _mish(input, inplace=inplace)
 
 
-def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> RealArray:
+def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> RealArray:
     """`log(1 + exp(beta * input)) / beta`; just `input` where `beta * input > threshold`."""
     return _softplus(input, float(beta), float(threshold))
 
 
-def sigmoid(input: Any) -> RealArray:
+def sigmoid(input: ArrayLike) -> RealArray:
     """`1 / (1 + exp(-input))`."""
     return _sigmoid(input)
 
 
-def tanh(input: Any) -> RealArray:
+def tanh(input: ArrayLike) -> RealArray:
     """The hyperbolic tangent."""
     return _tanh(input)
 
@@ -214,28 +220,28 @@ class _MayOverwrite(Module):
 class ReLU(_MayOverwrite):
     """`max(x, 0)`."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return relu(input, self.inplace)
 
 
 class ReLU6(_MayOverwrite):
     """`min(max(x, 0), 6)`."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return relu6(input, self.inplace)
 
 
 class SiLU(_MayOverwrite):
     """`x * sigmoid(x)`."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return silu(input, self.inplace)
 
 
 class Mish(_MayOverwrite):
     """`x * tanh(softplus(x))`."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return mish(input, self.inplace)
 
 
@@ -247,7 +253,7 @@ class LeakyReLU(Module):
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         self.negative_slope, self.inplace = negative_slope, inplace
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return leaky_relu(input, self.negative_slope, self.inplace)
 
 
@@ -259,7 +265,7 @@ class ELU(Module):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         self.alpha, self.inplace = alpha, inplace
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return elu(input, self.alpha, self.inplace)
 
 
@@ -272,7 +278,7 @@ class GELU(Module):
         _gelu_form(approximate)
         self.approximate = approximate
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return gelu(input, self.approximate)
 
 
@@ -284,19 +290,19 @@ class Softplus(Module):
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         self.beta, self.threshold = beta, threshold
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return softplus(input, self.beta, self.threshold)
 
 
 class Sigmoid(Module):
     """`1 / (1 + exp(-x))`."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return sigmoid(input)
 
 
 class Tanh(Module):
     """The hyperbolic tangent."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return tanh(input)

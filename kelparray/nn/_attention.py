@@ -4,17 +4,20 @@ Scaling, masking, softmax and dropout are one kernel between the two products. T
 and write the heads where they lie, so splitting and merging heads copies nothing.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._array import RealArray, fused_rows, needs_grad, new_array, record
+from .._array import ArrayLike, RealArray, fused_rows, needs_grad, new_array, record
 from .._core import (
     BOOL,
     FLOAT16,
     FLOAT32,
     Layout,
     Shape,
+    Symbol,
     broadcast_shape,
     dense_layout,
     functions as fn,
@@ -29,8 +32,14 @@ from ._shared import bare_permuted, float_input, memory_order, optional, probabi
 
 @fused_rows
 def _attention_softmax(
-    scores: Any, first: Any, second: Any, scale: Any, causal: Any, *dropout: Any, hides: bool
-) -> Any:
+    scores: Symbol,
+    first: Symbol | None,
+    second: Symbol | None,
+    scale: Symbol,
+    causal: Symbol | None,
+    *dropout: Symbol,
+    hides: bool,
+) -> tuple[Symbol, ...]:
     """`hides` is the value of a bool mask that hides a key. `causal` counts the keys in order."""
     x = wide(scores) * scale
     for mask in (first, second):
@@ -51,7 +60,9 @@ def _attention_softmax(
 
 
 @fused_rows
-def _attention_softmax_backward(grad: Any, weights: Any, used: Any, scale: Any) -> Any:
+def _attention_softmax_backward(
+    grad: Symbol, weights: Symbol, used: Symbol | None, scale: Symbol
+) -> Symbol:
     # `used` is the weights times dropout's factors, so the mask need not be drawn again.
     pull = wide(grad) * (weights if used is None else used)
     return ((pull - weights * fn.over("sum", pull)) * scale).astype(grad.dtype)
@@ -103,7 +114,13 @@ def attend(
     product_into(merged, used, value, None, name)
     if needs := needs_grad(*masks, *sources):
 
-        def backward(grad: Any, of_used: Any, weights: Any, used: Any, *sources: Any) -> list[Any]:
+        def backward(
+            grad: RealArray | None,
+            of_used: RealArray | None,
+            weights: RealArray,
+            used: RealArray | None,
+            *sources: RealArray,
+        ) -> list[RealArray | None]:
             label, bank = f"{name} backward", weights._bank
             grads = [new_array(bank, layout) for layout in layouts[:-1]]
             (query, key, value), (of_query, of_key, of_value) = heads(*sources), heads(*grads)
@@ -164,10 +181,10 @@ def _batch_of(name: str, query: RealArray, key: RealArray, value: RealArray) -> 
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,

@@ -1,13 +1,16 @@
 """Batch normalisation."""
 
-from typing import Any
+from __future__ import annotations
 
-from .._array import RealArray, fused, fused_reduce, needs_grad, record
-from .._core import FLOAT32, INT64, functions as fn
+from .._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record
+from .._core import FLOAT32, INT64, DTypeLike, Symbol, functions as fn
 from .._ops import empty, zeros
+from ..banks import DeviceLike
 from . import init
-from ._module import Module, new_parameter
+from ._module import Module
+from ._parameter import MaybeArray, MaybeParameter, new_parameter
 from ._shared import (
+    Integer,
     bare,
     bare_reshaped,
     check_matching,
@@ -23,19 +26,21 @@ from ._shared import (
 
 
 @fused_reduce
-def _rough_mean(x: Any, count: Any) -> Any:
+def _rough_mean(x: Symbol, count: Symbol) -> Symbol:
     return fn.over("sum", wide(x)) / count
 
 
 @fused_reduce
-def _batch_statistics(x: Any, rough: Any, count: Any, eps: Any) -> Any:
+def _batch_statistics(x: Symbol, rough: Symbol, count: Symbol, eps: Symbol) -> tuple[Symbol, ...]:
     drift = fn.over("sum", x - rough) / count
     variance = fn.relu(fn.over("sum", (x - rough) * (x - rough)) / count - drift * drift)
     # The maximum of a constant is how `rough` reaches the part after the reduction.
     return fn.over("max", rough) + drift, variance, 1 / fn.sqrt(variance + eps)
 
 
-def _statistics(x: RealArray, axes: tuple[int, ...], count: int, eps: float) -> Any:
+def _statistics(
+    x: RealArray, axes: tuple[int, ...], count: int, eps: float
+) -> tuple[RealArray, RealArray, RealArray]:
     """Each channel's mean, variance and inverse deviation.
 
     mean(x * x) - mean(x) ** 2 cancels unless x is measured from near its mean. The mean of an
@@ -49,8 +54,13 @@ def _statistics(x: RealArray, axes: tuple[int, ...], count: int, eps: float) -> 
 
 @fused
 def _track_statistics(
-    old_mean: Any, old_variance: Any, mean: Any, variance: Any, unbiased: Any, momentum: Any
-) -> Any:
+    old_mean: Symbol,
+    old_variance: Symbol,
+    mean: Symbol,
+    variance: Symbol,
+    unbiased: Symbol,
+    momentum: Symbol,
+) -> tuple[Symbol, Symbol]:
     if not momentum.weak:  # The number of batches so far, for a plain average of them all.
         momentum = 1 / momentum.astype(mean.dtype)
     return (
@@ -60,12 +70,19 @@ def _track_statistics(
 
 
 @fused
-def _inverse_deviation(variance: Any, eps: Any) -> Any:
+def _inverse_deviation(variance: Symbol, eps: Symbol) -> Symbol:
     return 1 / fn.sqrt(wide(variance) + eps)
 
 
 @fused
-def _batch_norm(x: Any, mean: Any, spread: Any, weight: Any, bias: Any, eps: Any) -> Any:
+def _batch_norm(
+    x: Symbol,
+    mean: Symbol,
+    spread: Symbol,
+    weight: Symbol | None,
+    bias: Symbol | None,
+    eps: Symbol | None,
+) -> Symbol:
     """`spread` is the variance if there is an `eps`, and otherwise the inverse deviation."""
     scale = 1 if weight is None else wide(weight)
     scale = scale * spread if eps is None else scale / fn.sqrt(wide(spread) + eps)
@@ -74,15 +91,24 @@ def _batch_norm(x: Any, mean: Any, spread: Any, weight: Any, bias: Any, eps: Any
 
 
 @fused_reduce
-def affine_gradients(grad: Any, x: Any, mean: Any, inverse: Any) -> Any:
+def affine_gradients(
+    grad: Symbol, x: Symbol, mean: Symbol, inverse: Symbol
+) -> tuple[Symbol, Symbol]:
     """The gradients of the weight and the bias that follow a normalisation."""
     return fn.over("sum", grad * ((wide(x) - mean) * inverse)), fn.over("sum", wide(grad))
 
 
 @fused
 def _batch_norm_backward(
-    grad: Any, inverse: Any, weight: Any, x: Any, mean: Any, along: Any, total: Any, share: Any
-) -> Any:
+    grad: Symbol,
+    inverse: Symbol,
+    weight: Symbol | None,
+    x: Symbol | None,
+    mean: Symbol,
+    along: Symbol,
+    total: Symbol,
+    share: Symbol,
+) -> Symbol:
     slope = wide(grad)
     if x is not None:  # The statistics depend on the input too.
         slope = slope - ((wide(x) - mean) * inverse * along + total) * share
@@ -90,11 +116,11 @@ def _batch_norm_backward(
 
 
 def batch_norm(
-    input: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    input: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
@@ -108,7 +134,7 @@ def batch_norm(
     return _normalise("batch_norm", x, list(arrays), training, float(momentum), float(eps))
 
 
-def _check(name: str, x: RealArray, arrays: list[Any], training: bool) -> None:
+def _check(name: str, x: RealArray, arrays: list[RealArray | None], training: bool) -> None:
     if x.ndim < 2:
         raise ValueError(
             f"{name}: the input must have shape (batch, channels, ...), not {x.shape}."
@@ -128,7 +154,7 @@ def _check(name: str, x: RealArray, arrays: list[Any], training: bool) -> None:
 def _normalise(
     name: str,
     x: RealArray,
-    arrays: list[Any],
+    arrays: list[RealArray | None],
     training: bool,
     momentum: float | None,
     eps: float,
@@ -158,10 +184,16 @@ def _normalise(
     result = _batch_norm.raw(x, mean, inverse, weight, bias, None, order=order)
     if needs:
 
-        def backward(grad: RealArray, x: Any, mean: Any, inverse: Any, weight: Any) -> list[Any]:
+        def backward(
+            grad: RealArray,
+            x: RealArray | None,
+            mean: RealArray,
+            inverse: RealArray,
+            weight: RealArray | None,
+        ) -> list[RealArray | None]:
             grad = in_order(grad, order)
-            grads: list[Any] = [None, None, None]
-            through: tuple[Any, ...] = (None,) * 5
+            grads: list[RealArray | None] = [None, None, None]
+            through: tuple[RealArray | float | None, ...] = (None,) * 5
             if x is not None:
                 sums = affine_gradients.raw(grad, x, mean, inverse, axes=axes, keepdims=True)
                 grads[1:] = [bare_reshaped(total, (channels,)) for total in sums]
@@ -179,24 +211,26 @@ def _normalise(
 class _BatchNorm(Module):
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     _shapes: dict[int, str]
-    running_mean: Any
-    running_var: Any
-    num_batches_tracked: Any
+    weight: MaybeParameter
+    bias: MaybeParameter
+    running_mean: MaybeArray
+    running_var: MaybeArray
+    num_batches_tracked: MaybeArray
 
     def __init__(
         self,
-        num_features: int,
+        num_features: Integer,
         eps: float = 1e-5,
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         self.num_features = count_of(type(self).__name__, "num_features", num_features)
         self.eps, self.momentum = eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        shape, dtype = (num_features,), FLOAT32 if dtype is None else dtype
+        shape, dtype = (self.num_features,), FLOAT32 if dtype is None else dtype
         self.weight = new_parameter(shape, device, dtype) if affine else None
         self.bias = new_parameter(shape, device, dtype) if affine else None
         for name, form in {
@@ -219,7 +253,7 @@ class _BatchNorm(Module):
         self.reset_running_stats()
         init._as_identity(self.weight, self.bias)
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         name = type(self).__name__
         x = float_input(name, input)
         if x.ndim not in self._shapes or x.shape[1] != self.num_features:
@@ -245,6 +279,11 @@ class BatchNorm1d(_BatchNorm):
 
     Training uses the batch's statistics, and evaluation a running average of them. With
     `momentum=None` all batches count alike.
+
+    >>> norm = nn.BatchNorm1d(1, momentum=0.5)
+    >>> y = norm(ka.asarray([[1.0], [3.0]], ka.float32))
+    >>> norm.running_mean.tolist()
+    [1.0]
     """
 
     _shapes = {2: "", 3: ", length"}

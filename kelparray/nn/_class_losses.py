@@ -1,10 +1,11 @@
 """Losses over classes: cross-entropy and negative log-likelihood."""
 
-import math
-from typing import Any
+from __future__ import annotations
 
-from .._array import RealArray, fused, fused_reduce, fused_rows, needs_grad, record
-from .._core import INT64, ResidencyError, functions as fn, is_float, is_integer
+import math
+
+from .._array import ArrayLike, RealArray, fused, fused_reduce, fused_rows, needs_grad, record
+from .._core import INT64, DType, ResidencyError, Symbol, functions as fn, is_float, is_integer
 from .._ops import operand
 from ._losses import Loss, check_reduction
 from ._shared import (
@@ -20,7 +21,14 @@ from ._shared import (
 from ._softmax import log_softmax
 
 
-def _wanted(label: Any, ignored: Any, weight: Any, share: Any, keep: Any, spread: Any) -> Any:
+def _wanted(
+    label: Symbol,
+    ignored: Symbol,
+    weight: Symbol | None,
+    share: Symbol,
+    keep: Symbol | None,
+    spread: Symbol | None,
+) -> Symbol:
     """The weighted, smoothed target for one class. `share` is the weight of the row's label."""
     hit = fn.where(fn.position(-1) == label, share, 0)
     if spread is None:
@@ -30,16 +38,16 @@ def _wanted(label: Any, ignored: Any, weight: Any, share: Any, keep: Any, spread
 
 @fused_rows
 def _row_losses(
-    x: Any,
-    label: Any,
-    weight: Any,
-    classes: Any,
-    ignored: Any,
-    keep: Any,
-    spread: Any,
+    x: Symbol,
+    label: Symbol,
+    weight: Symbol | None,
+    classes: Symbol,
+    ignored: Symbol,
+    keep: Symbol | None,
+    spread: Symbol | None,
     *,
     name: str,
-) -> Any:
+) -> tuple[Symbol, ...]:
     """Each row's loss and weight; for logits, also what rebuilds the softmax in backward."""
     x, label = wide(x), label.astype(INT64)
     counted = label != ignored
@@ -65,14 +73,27 @@ def _row_losses(
 
 
 @fused_reduce
-def _total(losses: Any, shares: Any, *, mean: bool, dtype: Any) -> Any:
+def _total(losses: Symbol, shares: Symbol, *, mean: bool, dtype: DType) -> tuple[Symbol, Symbol]:
     total, count = fn.over("sum", losses), fn.over("sum", shares)
     return (total / count if mean else total).astype(dtype), count
 
 
 @fused
-def _rows_backward(*args: Any, dtype: Any) -> Any:
-    grad, count, x, label, weight, share, top, scale, ignored, keep, spread = args
+def _rows_backward(
+    grad: Symbol,
+    count: Symbol | None,
+    x: Symbol | None,
+    label: Symbol,
+    weight: Symbol | None,
+    share: Symbol,
+    top: Symbol | None,
+    scale: Symbol | None,
+    ignored: Symbol,
+    keep: Symbol | None,
+    spread: Symbol | None,
+    *,
+    dtype: DType,
+) -> Symbol:
     label = label.astype(INT64)
     slope = -_wanted(label, ignored, weight, share, keep, spread)
     if x is not None:
@@ -148,17 +169,22 @@ def _from_labels(
 
 @fused_reduce
 def _against_probabilities(
-    log_p: Any, target: Any, weight: Any, keep: Any, spread: Any, count: Any
-) -> Any:
+    log_p: Symbol,
+    target: Symbol,
+    weight: Symbol | None,
+    keep: Symbol,
+    spread: Symbol,
+    count: Symbol,
+) -> Symbol:
     wanted = keep * wide(target) + spread
     total = fn.over("sum", -log_p * (wanted if weight is None else wanted * weight))
     return (total / count).astype(log_p.dtype)
 
 
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
@@ -168,6 +194,9 @@ def cross_entropy(
 
     `weight` has a factor for each class. A label that is out of range raises IndexError, on a
     device by the first read that depends on it.
+
+    >>> round(F.cross_entropy(ka.zeros((2, 4)), ka.asarray([0, 3])).item(), 4)  # log(4)
+    1.3863
     """
     name = "cross_entropy"
     x, target, weight = float_input(name, input), operand(target), optional(weight)
@@ -189,9 +218,9 @@ def cross_entropy(
 
 
 def nll_loss(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
@@ -207,7 +236,7 @@ class _ClassLoss(Loss):
     weight: RealArray | None
 
     def __init__(
-        self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+        self, weight: ArrayLike | None = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
         super().__init__(reduction=reduction)
         self._keep("weight", weight)
@@ -217,7 +246,7 @@ class _ClassLoss(Loss):
 class NLLLoss(_ClassLoss):
     """`functional.nll_loss` as a module."""
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return nll_loss(
             input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
         )
@@ -228,7 +257,7 @@ class CrossEntropyLoss(_ClassLoss):
 
     def __init__(
         self,
-        weight: Any = None,
+        weight: ArrayLike | None = None,
         *,
         ignore_index: int = -100,
         reduction: str = "mean",
@@ -237,7 +266,7 @@ class CrossEntropyLoss(_ClassLoss):
         super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
         self.label_smoothing = probability("CrossEntropyLoss", "label_smoothing", label_smoothing)
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return cross_entropy(
             input,
             target,

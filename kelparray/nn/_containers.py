@@ -1,13 +1,17 @@
 """Modules that hold other modules."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, overload
 
 from ._module import Module
 
+NamedModules: TypeAlias = Mapping[str, Module] | Iterable[tuple[str, Module]]
 
-def _checked(owner: Module, module: Any) -> Module:
+
+def _checked(owner: Module, module: object) -> Module:
     if not isinstance(module, Module):
         if isinstance(module, type):
             found = f"the class {module.__name__}. Call it to make one"
@@ -82,8 +86,17 @@ class _Ordered(Module):
 
 
 class Sequential(_Ordered):
-    """Modules that are applied in order. Give them one by one, or as a dict by name."""
+    """Modules that are applied in order. Give them one by one, or as a dict by name.
 
+    >>> model = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2))
+    >>> model(ka.ones((4, 3), ka.float32)).shape
+    (4, 2)
+    """
+
+    @overload
+    def __init__(self, *args: Module) -> None: ...
+    @overload
+    def __init__(self, modules: Mapping[str, Module], /) -> None: ...
     def __init__(self, *args: Any) -> None:
         if len(args) == 1 and isinstance(args[0], Mapping):
             for name, module in args[0].items():
@@ -103,7 +116,12 @@ class Sequential(_Ordered):
 
 
 class ModuleList(_Ordered):
-    """A list of modules whose parameters belong to the module that holds it."""
+    """A list of modules whose parameters belong to the module that holds it.
+
+    >>> blocks = nn.ModuleList(nn.Linear(2, 2) for _ in range(3))
+    >>> len(list(blocks.parameters()))
+    6
+    """
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(() if modules is None else modules)
@@ -117,7 +135,7 @@ class ModuleList(_Ordered):
 class ModuleDict(Module):
     """A dict of modules whose parameters belong to the module that holds it."""
 
-    def __init__(self, modules: Any = None) -> None:
+    def __init__(self, modules: NamedModules | None = None) -> None:
         self.update(() if modules is None else modules)
 
     def __getitem__(self, key: str) -> Any:
@@ -152,7 +170,7 @@ class ModuleDict(Module):
         """The modules."""
         return [module for _, module in self.items()]
 
-    def update(self, modules: Any) -> None:
+    def update(self, modules: NamedModules) -> None:
         """Add modules from a dict or from pairs."""
         for name, module in dict(modules).items():
             self[name] = module

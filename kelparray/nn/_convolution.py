@@ -4,10 +4,12 @@ Shapes are NCHW, as in PyTorch, but results lie channels-last in memory. The ker
 so, and element-wise operations, pooling and normalisation keep that order.
 """
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from .._array import RealArray, needs_grad, new_array, record
+from functools import lru_cache
+from typing import NamedTuple
+
+from .._array import ArrayLike, RealArray, needs_grad, new_array, record
 from .._core import (
     Convolution,
     DType,
@@ -23,6 +25,8 @@ from .._ops import operand
 from .._runtime import dispatch
 from ._shared import (
     CHANNELS_LAST,
+    Integer,
+    Sizes,
     as_images,
     bare_reshaped,
     check_matching,
@@ -39,9 +43,9 @@ from ._shared import (
 class Geometry(NamedTuple):
     """The settings that the three directions share, over two axes."""
 
-    stride: Any
-    padding: Any
-    dilation: Any
+    stride: tuple[int, int]
+    padding: tuple[int, int]
+    dilation: tuple[int, int]
     groups: int
 
 
@@ -87,9 +91,15 @@ def _convolve(
     if needs := needs_grad(x, weight, bias):
         forms = dense_layout(dtype, images.shape, CHANNELS_LAST), layout_like(kernel._layout, dtype)
 
-        def backward(grad: RealArray, images: RealArray, kernel: RealArray) -> list[Any]:
+        def backward(
+            grad: RealArray, images: RealArray, kernel: RealArray
+        ) -> list[RealArray | None]:
             grad = in_order(as_images(grad, axes), CHANNELS_LAST)
-            grads: list[Any] = [None, None, summed.raw(grad, axes=(0, 2, 3)) if needs[2] else None]
+            grads: list[RealArray | None] = [
+                None,
+                None,
+                summed.raw(grad, axes=(0, 2, 3)) if needs[2] else None,
+            ]
             if needs[1]:
                 pair = (grad, images) if transposed else (images, grad)
                 found = _run(f"{name} backward", "weight", geometry, forms[1], *pair)
@@ -105,7 +115,7 @@ def _convolve(
 
 
 def _check_channels(
-    name: str, axes: int, x: RealArray, weight: RealArray, groups: int, transposed: bool
+    name: str, axes: int, x: RealArray, weight: RealArray, groups: Integer, transposed: bool
 ) -> None:
     check_spatial(name, x, axes)
     if weight.ndim != axes + 2 or not weight.size:
@@ -126,7 +136,7 @@ def _check_channels(
 
 
 def margins_of(
-    name: str, padding: Any, kernel: Shape, stride: Shape, dilation: Shape
+    name: str, padding: Sizes | str, kernel: Shape, stride: Shape, dilation: Shape
 ) -> list[tuple[int, int]]:
     """The padding before and after each axis."""
     if not isinstance(padding, str):
@@ -139,13 +149,25 @@ def margins_of(
     return [(total // 2, total - total // 2) for total in totals]
 
 
-def _geometry(stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Geometry:
-    return Geometry((1, *stride)[-2:], (0, *padding)[-2:], (1, *dilation)[-2:], int(groups))
+def _geometry(stride: Shape, padding: Shape, dilation: Shape, groups: Integer) -> Geometry:
+    if len(stride) == 1:
+        return Geometry((1, stride[0]), (0, padding[0]), (1, dilation[0]), int(groups))
+    return Geometry(
+        (stride[0], stride[1]), (padding[0], padding[1]), (dilation[0], dilation[1]), int(groups)
+    )
 
 
-def _conv(axes: int, input: Any, weight: Any, bias: Any, *settings: Any) -> RealArray:
+def _conv(
+    axes: int,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: Sizes,
+    padding: Sizes | str,
+    dilation: Sizes,
+    groups: Integer,
+) -> RealArray:
     name, x, weight = f"conv{axes}d", operand(input), operand(weight)
-    stride, padding, dilation, groups = settings
     _check_channels(name, axes, x, weight, groups, False)
     stride = per_axis(name, "stride", stride, axes)
     dilation = per_axis(name, "dilation", dilation, axes)
@@ -176,9 +198,18 @@ def transposed_size(
     )
 
 
-def _conv_transpose(axes: int, input: Any, weight: Any, bias: Any, *settings: Any) -> RealArray:
+def _conv_transpose(
+    axes: int,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: Sizes,
+    padding: Sizes,
+    extra: Sizes,
+    groups: Integer,
+    dilation: Sizes,
+) -> RealArray:
     name, x, weight = f"conv_transpose{axes}d", operand(input), operand(weight)
-    stride, padding, extra, groups, dilation = settings
     _check_channels(name, axes, x, weight, groups, True)
     stride = per_axis(name, "stride", stride, axes)
     padding = per_axis(name, "padding", padding, axes, 0)
@@ -200,13 +231,13 @@ def _conv_transpose(axes: int, input: Any, weight: Any, bias: Any, *settings: An
 
 
 def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: Integer = 1,
 ) -> RealArray:
     """The cross-correlation of `(batch, channels, length)` with a bank of filters.
 
@@ -217,31 +248,34 @@ def conv1d(
 
 
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: Integer = 1,
 ) -> RealArray:
     """The cross-correlation of `(batch, channels, height, width)` with a bank of filters.
 
     The weight has shape `(filters, channels / groups, kernel_height, kernel_width)`.
     `padding` may also be "same" or "valid". The batch axis may be left out.
+
+    >>> F.conv2d(ka.ones((1, 3, 3)), ka.ones((1, 1, 2, 2))).tolist()
+    [[[4.0, 4.0], [4.0, 4.0]]]
     """
     return _conv(2, input, weight, bias, stride, padding, dilation, groups)
 
 
 def conv_transpose1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: Integer = 1,
+    dilation: Sizes = 1,
 ) -> RealArray:
     """The transpose of `conv1d`: the gradient of its input, as a layer that enlarges.
 
@@ -253,14 +287,14 @@ def conv_transpose1d(
 
 
 def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: Integer = 1,
+    dilation: Sizes = 1,
 ) -> RealArray:
     """The transpose of `conv2d`: the gradient of its input, as a layer that enlarges.
 

@@ -1,12 +1,15 @@
 """The convolution modules."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import Literal
 
 from .. import _ops as xp
 from .._array import RealArray
-from .._core import as_ints
+from .._core import DTypeLike, ShapeLike, as_ints
 from .._ops import operand
+from ..banks import DeviceLike
 from . import init
 from ._convolution import (
     conv1d,
@@ -16,11 +19,12 @@ from ._convolution import (
     margins_of,
     transposed_size,
 )
-from ._module import Module, new_parameter
-from ._shared import check_spatial, count_of, per_axis
+from ._module import Module
+from ._parameter import MaybeParameter, new_parameter
+from ._shared import Integer, Sizes, check_spatial, count_of, per_axis
 
 # PyTorch's names, and NumPy's.
-_PADDING_MODES = {
+_PADDING_MODES: dict[str, Literal["constant", "reflect", "edge", "wrap"]] = {
     "zeros": "constant",
     "reflect": "reflect",
     "replicate": "edge",
@@ -34,10 +38,16 @@ class _Filters(Module):
         *("groups", "bias"),
     )
     _axes: int
-    padding: Any
+    bias: MaybeParameter
 
     def _configure(
-        self, channels: int, filters: int, kernel: Any, stride: Any, dilation: Any, groups: int
+        self,
+        channels: Integer,
+        filters: Integer,
+        kernel: Sizes,
+        stride: Sizes,
+        dilation: Sizes,
+        groups: Integer,
     ) -> None:
         name = type(self).__name__
         self.in_channels = count_of(name, "in_channels", channels)
@@ -52,7 +62,9 @@ class _Filters(Module):
                 f"out_channels={filters}."
             )
 
-    def _allocate(self, first: int, second: int, bias: bool, device: Any, dtype: Any) -> None:
+    def _allocate(
+        self, first: Integer, second: Integer, bias: bool, device: DeviceLike, dtype: DTypeLike
+    ) -> None:
         shape = (first, second // self.groups, *self.kernel_size)
         self.weight = new_parameter(shape, device, dtype)
         self.bias = new_parameter((self.out_channels,), device, dtype) if bias else None
@@ -66,17 +78,17 @@ class _Filters(Module):
 class _Conv(_Filters):
     def __init__(
         self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
+        in_channels: Integer,
+        out_channels: Integer,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: Integer = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         name = type(self).__name__
         self._configure(in_channels, out_channels, kernel_size, stride, dilation, groups)
@@ -89,8 +101,8 @@ class _Conv(_Filters):
         self.padding_mode = padding_mode
         self._allocate(out_channels, in_channels, bias, device, dtype)
 
-    def forward(self, input: Any) -> RealArray:
-        padding = self.padding
+    def forward(self, input: RealArray) -> RealArray:
+        padding: Sizes | str = self.padding
         if self.padding_mode != "zeros":
             name, input = type(self).__name__, operand(input)
             check_spatial(name, input, self._axes)
@@ -104,18 +116,18 @@ class _Conv(_Filters):
 class _ConvTranspose(_Filters):
     def __init__(
         self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        groups: int = 1,
+        in_channels: Integer,
+        out_channels: Integer,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: Integer = 1,
         bias: bool = True,
-        dilation: Any = 1,
+        dilation: Sizes = 1,
         padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         name = type(self).__name__
         self._configure(in_channels, out_channels, kernel_size, stride, dilation, groups)
@@ -125,7 +137,7 @@ class _ConvTranspose(_Filters):
             raise ValueError(f'{name}: padding_mode can only be "zeros", not {padding_mode!r}.')
         self._allocate(in_channels, out_channels, bias, device, dtype)
 
-    def _padding_for(self, x: RealArray, output_size: Any) -> tuple[int, ...]:
+    def _padding_for(self, x: RealArray, output_size: ShapeLike) -> tuple[int, ...]:
         name, wanted = type(self).__name__, as_ints(output_size)[-self._axes :]
         check_spatial(name, x, self._axes)
         least = transposed_size(
@@ -141,7 +153,7 @@ class _ConvTranspose(_Filters):
             )
         return tuple(n - a for n, a in zip(wanted, least, strict=True))
 
-    def forward(self, input: Any, output_size: Any = None) -> RealArray:
+    def forward(self, input: RealArray, output_size: ShapeLike | None = None) -> RealArray:
         extra = self.output_padding
         if output_size is not None:
             extra = self._padding_for(operand(input), output_size)
@@ -157,7 +169,11 @@ class Conv1d(_Conv):
 
 
 class Conv2d(_Conv):
-    """A convolution over `(batch, channels, height, width)`. `groups=in_channels` is depthwise."""
+    """A convolution over `(batch, channels, height, width)`. `groups=in_channels` is depthwise.
+
+    >>> nn.Conv2d(3, 8, 3, stride=2, padding=1)(ka.ones((1, 3, 32, 32), ka.float32)).shape
+    (1, 8, 16, 16)
+    """
 
     _axes = 2
 

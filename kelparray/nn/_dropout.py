@@ -1,27 +1,27 @@
 """Dropout. No mask is stored: backward draws the same one again from the same key."""
 
-from typing import Any
+from __future__ import annotations
 
-from .._array import RealArray, fused, needs_grad, record
-from .._core import functions as fn
+from .._array import ArrayLike, RealArray, fused, needs_grad, record
+from .._core import Scalar, Symbol, functions as fn
 from .._ops import operand
 from ..random import default_stream, fraction, words
 from ._module import Module
 from ._shared import float_input, may_overwrite, probability, wide, written_back
 
 
-def drawn(p: float) -> tuple[Any, ...]:
+def drawn(p: float) -> tuple[Scalar, ...]:
     """The numbers that `dropped` takes, with a new key."""
     return p, 1 / (1 - p) if p < 1 else 0.0, *default_stream().next_key()
 
 
-def dropped(x: Any, p: Any, scale: Any, *key: Any, at: Any = None) -> Any:
+def dropped(x: Symbol, p: Symbol, scale: Symbol, *key: Symbol, at: Symbol | None = None) -> Symbol:
     """A Symbol, zeroed with probability `p` and otherwise scaled."""
     return x * fn.where(fraction(words(*key, at=at)[0]) >= p, scale, 0).astype(x.dtype)
 
 
 @fused
-def _dropout(x: Any, channels: Any, *numbers: Any) -> Any:
+def _dropout(x: Symbol, channels: Symbol | None, *numbers: Symbol) -> Symbol:
     plane = None if channels is None else fn.position(0) * channels + fn.position(1)
     return dropped(wide(x), *numbers, at=plane).astype(x.dtype)
 
@@ -35,7 +35,9 @@ def _drop(name: str, x: RealArray, p: float, inplace: bool, channels: int | None
     return written_back(x, result) if inplace else result
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> RealArray:
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> RealArray:
     """In training, zero each element with probability `p` and scale the rest by `1 / (1 - p)`.
 
     After `ka.manual_seed` the mask is the same on every device.
@@ -45,7 +47,7 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = F
 
 
 def dropout2d(
-    input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> RealArray:
     """Like `dropout`, but for whole channels of `(batch, channels, ...)`."""
     x, p = operand(input), probability("dropout2d", "p", p)
@@ -64,14 +66,18 @@ class _Dropout(Module):
 
 
 class Dropout(_Dropout):
-    """In training, zeroes each element with probability `p` and scales up the rest."""
+    """In training, zeroes each element with probability `p` and scales up the rest.
 
-    def forward(self, input: Any) -> RealArray:
+    >>> nn.Dropout(0.5).eval()(ka.ones(3)).tolist()
+    [1.0, 1.0, 1.0]
+    """
+
+    def forward(self, input: RealArray) -> RealArray:
         return dropout(input, self.p, self.training, self.inplace)
 
 
 class Dropout2d(_Dropout):
     """In training, zeroes each whole channel with probability `p` and scales up the rest."""
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return dropout2d(input, self.p, self.training, self.inplace)

@@ -1,40 +1,44 @@
 """Looking up rows of a table."""
 
-from typing import Any, Self
+from __future__ import annotations
 
-from .._array import RealArray, fused, needs_grad, record
-from .._core import INT64, ResidencyError, Scatter, functions as fn, is_integer
+from typing import Self
+
+from .._array import ArrayLike, RealArray, fused, needs_grad, record
+from .._core import INT64, DTypeLike, ResidencyError, Scatter, Symbol, functions as fn, is_integer
 from .._ops import asarray, operand, zeros
 from .._runtime import dispatch
+from ..banks import DeviceLike
 from . import init
-from ._module import Module, Parameter, new_parameter
-from ._shared import bare_reshaped, count_of
+from ._module import Module
+from ._parameter import Parameter, new_parameter
+from ._shared import Integer, bare_reshaped, count_of
 
 _ADD_ROWS = Scatter("add", 1, False)
 
 
 @fused
-def _embedding(table: Any, index: Any, rows: Any) -> Any:
+def _embedding(table: Symbol, index: Symbol, rows: Symbol) -> Symbol:
     index = index.astype(INT64)
     message = "embedding: an index is negative, or not less than the number of rows."
     return table.at(fn.checked(index, (index >= 0) & (index < rows), message), fn.position(1))
 
 
 @fused
-def _trained_rows(index: Any, rows: Any, padding: Any) -> Any:
+def _trained_rows(index: Symbol, rows: Symbol, padding: Symbol) -> Symbol:
     index = index.astype(INT64)
     return fn.where((index == padding) | (index >= rows), -1, index)
 
 
 @fused
-def _one_hot(label: Any, classes: Any) -> Any:
+def _one_hot(label: Symbol, classes: Symbol) -> Symbol:
     label = label.astype(INT64)
     message = "one_hot: a label is negative, or not less than num_classes."
     label = fn.checked(label, (label >= 0) & (label < classes), message)
     return (fn.position(-1) == label).astype(INT64)
 
 
-def _indices(name: str, input: Any) -> RealArray:
+def _indices(name: str, input: ArrayLike) -> RealArray:
     index = operand(input)
     if not is_integer(index.dtype):
         raise TypeError(
@@ -44,13 +48,13 @@ def _indices(name: str, input: Any) -> RealArray:
     return index
 
 
-def _padding_row(name: str, padding_idx: int | None, rows: int) -> int | None:
+def _padding_row(name: str, padding_idx: Integer | None, rows: int) -> int | None:
     if padding_idx is not None and not -rows <= padding_idx < rows:
         raise ValueError(f"{name}: padding_idx {padding_idx} is not one of the {rows} rows.")
     return None if padding_idx is None else int(padding_idx) % rows
 
 
-def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> RealArray:
+def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: Integer | None = None) -> RealArray:
     """The rows of `weight` at the indices `input`. The row `padding_idx` gets no gradient.
 
     An index that is out of range raises IndexError, on a device by the first dependent read.
@@ -83,7 +87,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> RealAr
     return result
 
 
-def one_hot(tensor: Any, num_classes: int) -> RealArray:
+def one_hot(tensor: ArrayLike, num_classes: Integer) -> RealArray:
     """For each label, `num_classes` int64 zeros with a one at the label."""
     labels, classes = _indices("one_hot", tensor), count_of("one_hot", "num_classes", num_classes)
     shape = (*labels.shape, classes)
@@ -92,31 +96,35 @@ def one_hot(tensor: Any, num_classes: int) -> RealArray:
 
 
 class Embedding(Module):
-    """A table of `num_embeddings` vectors. The one at `padding_idx` starts at zero and stays."""
+    """A table of `num_embeddings` vectors. The one at `padding_idx` starts at zero and stays.
+
+    >>> nn.Embedding(10, 4)(ka.asarray([[1, 2, 9]])).shape
+    (1, 3, 4)
+    """
 
     _shown = ("num_embeddings", "embedding_dim", "padding_idx")
 
     def __init__(
         self,
-        num_embeddings: int,
-        embedding_dim: int,
-        padding_idx: int | None = None,
+        num_embeddings: Integer,
+        embedding_dim: Integer,
+        padding_idx: Integer | None = None,
         *,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         self._configure(num_embeddings, embedding_dim, padding_idx)
         self.weight = new_parameter((num_embeddings, embedding_dim), device, dtype)
         self.reset_parameters()
 
-    def _configure(self, rows: int, width: int, padding_idx: int | None) -> None:
+    def _configure(self, rows: Integer, width: Integer, padding_idx: Integer | None) -> None:
         self.num_embeddings = count_of("Embedding", "num_embeddings", rows)
         self.embedding_dim = count_of("Embedding", "embedding_dim", width)
-        self.padding_idx = _padding_row("Embedding", padding_idx, rows)
+        self.padding_idx = _padding_row("Embedding", padding_idx, self.num_embeddings)
 
     @classmethod
     def from_pretrained(
-        cls, embeddings: Any, freeze: bool = True, padding_idx: int | None = None
+        cls, embeddings: ArrayLike, freeze: bool = True, padding_idx: Integer | None = None
     ) -> Self:
         """A layer over a given matrix, which is not trained unless `freeze` is false."""
         table = embeddings if isinstance(embeddings, RealArray) else asarray(embeddings)
@@ -133,5 +141,5 @@ class Embedding(Module):
         if self.padding_idx is not None:
             init.zeros_(self.weight[self.padding_idx])
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return embedding(input, self.weight, self.padding_idx)

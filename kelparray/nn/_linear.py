@@ -1,16 +1,30 @@
 """The fully connected layer, and layers that only rearrange."""
 
+from __future__ import annotations
+
 import math
 from functools import lru_cache
 from typing import Any
 
-from .._array import RealArray, needs_grad, record
-from .._core import DType, Matmul, as_axis, as_ints, input_of, result_of, symbol
+from .._array import ArrayLike, RealArray, needs_grad, record
+from .._core import (
+    DType,
+    DTypeLike,
+    Matmul,
+    ShapeLike,
+    as_axis,
+    as_ints,
+    input_of,
+    result_of,
+    symbol,
+)
 from .._ops import operand, product
 from .._runtime import dispatch
+from ..banks import DeviceLike
 from . import init
-from ._module import Module, new_parameter
-from ._shared import bare, bare_permuted, bare_reshaped, check_matching, count_of, summed
+from ._module import Module
+from ._parameter import MaybeParameter, new_parameter
+from ._shared import Integer, bare, bare_permuted, bare_reshaped, check_matching, count_of, summed
 
 
 def as_rows(x: RealArray) -> RealArray:
@@ -39,7 +53,7 @@ def product_into(
     return out
 
 
-def linear(input: Any, weight: Any, bias: Any = None) -> RealArray:
+def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> RealArray:
     """`input @ weight.T + bias`, in one launch."""
     x, weight = operand(input), operand(weight)
     bias = None if bias is None else operand(bias)
@@ -61,7 +75,9 @@ def linear(input: Any, weight: Any, bias: Any = None) -> RealArray:
         result = bare_reshaped(result, (*shape[:-1], sizes[0]))
     if needs := needs_grad(x, weight, bias):
 
-        def backward(grad: RealArray, rows: RealArray, weight: RealArray) -> tuple[Any, ...]:
+        def backward(
+            grad: RealArray, rows: RealArray, weight: RealArray
+        ) -> tuple[RealArray | None, ...]:
             grad = as_rows(grad)
             return (
                 bare_reshaped(product(grad, weight), shape) if needs[0] else None,
@@ -75,17 +91,23 @@ def linear(input: Any, weight: Any, bias: Any = None) -> RealArray:
 
 
 class Linear(Module):
-    """`x @ weight.T + bias`, over the last axis."""
+    """`x @ weight.T + bias`, over the last axis.
+
+    >>> layer = nn.Linear(3, 2)
+    >>> layer.weight.shape, layer(ka.ones((4, 3), ka.float32)).shape
+    ((2, 3), (4, 2))
+    """
 
     _shown = ("in_features", "out_features", "bias")
+    bias: MaybeParameter
 
     def __init__(
         self,
-        in_features: int,
-        out_features: int,
+        in_features: Integer,
+        out_features: Integer,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         self.in_features = count_of("Linear", "in_features", in_features, 0)
         self.out_features = count_of("Linear", "out_features", out_features, 0)
@@ -97,14 +119,14 @@ class Linear(Module):
         """Draw the parameters again, uniformly within 1 / sqrt(in_features) of zero."""
         init._within_fan(self.in_features, self.weight, self.bias)
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return linear(input, self.weight, self.bias)
 
 
 class Identity(Module):
     """Returns its input. It accepts and ignores any arguments, to stand in for another layer."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         pass
 
     def forward(self, input: Any) -> Any:
@@ -119,7 +141,7 @@ class Flatten(Module):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         x = operand(input)
         shape = x.shape or (1,)
         start, end = as_axis(self.start_dim, len(shape)), as_axis(self.end_dim, len(shape))
@@ -137,10 +159,10 @@ class Unflatten(Module):
 
     _shown = ("dim", "unflattened_size")
 
-    def __init__(self, dim: int, unflattened_size: Any) -> None:
+    def __init__(self, dim: int, unflattened_size: ShapeLike) -> None:
         self.dim, self.unflattened_size = dim, as_ints(unflattened_size)
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         x = operand(input)
         axis = as_axis(self.dim, x.ndim)
         return x.reshape((*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))

@@ -1,11 +1,13 @@
 """Copying a state dict into a module: everything is checked before anything is written."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._array import RealArray
+from .._array import ArrayLike, RealArray
 from .._ops import operand
 from .._runtime import check_sound, check_writable, transfer
 
@@ -24,7 +26,7 @@ def _listed(keys: list[str]) -> str:
     return ", ".join(map(repr, keys[:_KEYS_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
-def _source(key: str, value: Any, target: RealArray) -> RealArray | str:
+def _source(key: str, value: ArrayLike, target: RealArray) -> RealArray | str:
     """`value` as an array, or what is wrong with it."""
     try:
         source = operand(value).detach()
@@ -38,7 +40,7 @@ def _source(key: str, value: Any, target: RealArray) -> RealArray | str:
 
 
 def load(
-    name: str, own: dict[str, RealArray], given: Mapping[str, Any], strict: bool
+    name: str, own: dict[str, RealArray], given: Mapping[str, ArrayLike], strict: bool
 ) -> IncompatibleKeys:
     """Copy `given` into the arrays of `own`."""
     if not isinstance(given, Mapping):

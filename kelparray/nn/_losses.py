@@ -1,12 +1,13 @@
 """Losses that compare element by element. Each is one launch forward and one backward."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
 
-from .._array import Fused, FusedReduce, RealArray
-from .._core import FLOAT32, broadcast_shape, functions as fn
+from .._array import ArrayLike, Fused, FusedReduce, RealArray
+from .._core import FLOAT32, Symbol, broadcast_shape, functions as fn
 from .._ops import asarray, operand
 from ._module import Module
 from ._shared import float_input, optional, wide
@@ -21,8 +22,8 @@ def check_reduction(name: str, reduction: str) -> None:
 class _Elementwise:
     """A loss from the expression for one element. Its result has the input's dtype."""
 
-    def __init__(self, name: str, body: Callable[..., Any]) -> None:
-        def each(x: Any, target: Any, *rest: Any) -> Any:
+    def __init__(self, name: str, body: Callable[..., Symbol]) -> None:
+        def each(x: Symbol, target: Symbol, *rest: Symbol | None) -> Symbol:
             return body(wide(x), target.astype(wide(x).dtype), *rest)
 
         self._name = name
@@ -31,7 +32,9 @@ class _Elementwise:
             lambda count, x, *rest: (fn.over("sum", each(x, *rest)) / count).astype(x.dtype), name
         )
 
-    def __call__(self, input: Any, target: Any, reduction: str, *rest: Any) -> RealArray:
+    def __call__(
+        self, input: ArrayLike, target: ArrayLike, reduction: str, *rest: RealArray | float | None
+    ) -> RealArray:
         name = self._name
         x, target = float_input(name, input), operand(target)
         check_reduction(name, reduction)
@@ -49,12 +52,14 @@ class _Elementwise:
         return self._total(count, x, target, *rest, axes=tuple(range(len(shape))))
 
 
-def _huber_element(x: Any, target: Any, delta: Any) -> Any:
+def _huber_element(x: Symbol, target: Symbol, delta: Symbol) -> Symbol:
     error = x - target
     return fn.where(abs(error) < delta, 0.5 * error * error, delta * (abs(error) - 0.5 * delta))
 
 
-def _logits_element(x: Any, target: Any, weight: Any, pos_weight: Any) -> Any:
+def _logits_element(
+    x: Symbol, target: Symbol, weight: Symbol | None, pos_weight: Symbol | None
+) -> Symbol:
     # Picking a side with where(), and not with abs(), keeps the slope right at zero.
     below = x < 0
     tail = fn.log1p(fn.exp(fn.where(below, x, -x)))
@@ -70,17 +75,23 @@ _smooth_l1 = _Elementwise("smooth_l1_loss", lambda x, t, beta: _huber_element(x,
 _logits = _Elementwise("binary_cross_entropy_with_logits", _logits_element)
 
 
-def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> RealArray:
-    """The squared error."""
+def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> RealArray:
+    """The squared error.
+
+    >>> F.mse_loss(ka.asarray([1.0, 3.0]), ka.zeros(2)).item()
+    5.0
+    """
     return _mse(input, target, reduction)
 
 
-def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> RealArray:
+def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> RealArray:
     """The absolute error."""
     return _l1(input, target, reduction)
 
 
-def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> RealArray:
+def huber_loss(
+    input: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0
+) -> RealArray:
     """Half the squared error up to `delta`, and linear beyond."""
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
@@ -88,7 +99,7 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
 
 
 def smooth_l1_loss(
-    input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
 ) -> RealArray:
     """The Huber loss divided by its `beta`."""
     if not beta >= 0:
@@ -99,12 +110,12 @@ def smooth_l1_loss(
 
 
 def binary_cross_entropy_with_logits(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     reduction: str = "mean",
-    pos_weight: Any = None,
+    pos_weight: ArrayLike | None = None,
 ) -> RealArray:
     """The cross-entropy between `sigmoid(input)` and targets from 0 to 1, without overflow.
 
@@ -133,7 +144,7 @@ class Loss(Module):
         check_reduction(type(self).__name__, reduction)
         self.reduction = reduction
 
-    def _keep(self, name: str, weights: Any) -> None:
+    def _keep(self, name: str, weights: ArrayLike | None) -> None:
         """Make weights a buffer, so that they move with the module. A list becomes float32."""
         if weights is not None:
             weights = asarray(weights, None if hasattr(weights, "dtype") else FLOAT32)
@@ -143,14 +154,14 @@ class Loss(Module):
 class MSELoss(Loss):
     """The squared error."""
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return mse_loss(input, target, reduction=self.reduction)
 
 
 class L1Loss(Loss):
     """The absolute error."""
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return l1_loss(input, target, reduction=self.reduction)
 
 
@@ -161,7 +172,7 @@ class HuberLoss(Loss):
         super().__init__(reduction=reduction)
         self.delta = delta
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return huber_loss(input, target, self.reduction, self.delta)
 
 
@@ -172,7 +183,7 @@ class SmoothL1Loss(Loss):
         super().__init__(reduction=reduction)
         self.beta = beta
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
@@ -183,13 +194,17 @@ class BCEWithLogitsLoss(Loss):
     pos_weight: RealArray | None
 
     def __init__(
-        self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+        self,
+        weight: ArrayLike | None = None,
+        *,
+        reduction: str = "mean",
+        pos_weight: ArrayLike | None = None,
     ) -> None:
         super().__init__(reduction=reduction)
         self._keep("weight", weight)
         self._keep("pos_weight", pos_weight)
 
-    def forward(self, input: Any, target: Any) -> RealArray:
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return binary_cross_entropy_with_logits(
             input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
         )

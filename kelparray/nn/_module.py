@@ -1,50 +1,55 @@
-"""Parameter and Module. A module's parameters, buffers and children are its plain attributes."""
+"""Module. A module's parameters, buffers and children are its plain attributes."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from .._array import RealArray, _residency
-from .._core import FLOAT32, is_float, state, tree, warn
-from .._ops import asarray, dtype_on, empty
+from .._array import ArrayLike, RealArray, _residency
+from .._core import DTypeLike, is_float, state, tree
+from .._ops import dtype_on
 from .._runtime import CacheStats, LayerCache, cache_stats, self_guarding
-from ..banks import HOST, Device, find_bank
+from ..banks import HOST, Device, DeviceLike, find_bank
 from ._loading import IncompatibleKeys, load
+from ._parameter import Parameter, take_over
+from ._strays import enrol, warn_of_strays
 
-_ITEMS_SEARCHED = 32  # For stray layers, so that a vocabulary does not slow parameters() down.
-
-
-class Parameter(RealArray):
-    """An array that a module trains. It shares the memory of the array that it is made from."""
-
-    __module__ = "kelparray.nn"
-    __slots__ = ()
-
-    def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        values = data if isinstance(data, RealArray) else asarray(data)
-        if values._partial or not values._layout.dense:
-            values = values.detach().copy("K")  # So that moving it leaves its base behind.
-        values._storage.shared = True
-        super().__init__(values._storage, values._layout, values._offset)
-        self.requires_grad = requires_grad
+T = TypeVar("T")
+Result = TypeVar("Result", covariant=True)
 
 
-def new_parameter(shape: tuple[int, ...], device: Any, dtype: Any) -> Parameter:
-    """An uninitialised parameter, float32 unless `dtype` says otherwise."""
-    return Parameter(empty(shape, FLOAT32 if dtype is None else dtype, device=device))
+class _Gives(Protocol[Result]):
+    """Lets a type checker see that calling a module gives what its `forward` does."""
+
+    _layer_cache: LayerCache
+
+    @property
+    def forward(self) -> Callable[..., Result]: ...
 
 
 class Module:
-    """The base of layers and models. Assign parameters and layers, and write `forward`."""
+    """The base of layers and models. Assign parameters and layers, and write `forward`.
+
+    >>> class Net(nn.Module):
+    ...     def __init__(self):
+    ...         self.head = nn.Linear(3, 2)
+    ...
+    ...     def forward(self, x):
+    ...         return F.relu(self.head(x))
+    >>> Net()(ka.ones((4, 3), ka.float32)).shape
+    (4, 2)
+    """
 
     __module__ = "kelparray.nn"
     training: bool
     _buffer_is_saved: dict[str, bool]
     _layer_cache: LayerCache
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         # Here and not in __init__, so that a subclass need not call that first, or at all.
         self = super().__new__(cls)
         vars(self).update(training=True, _buffer_is_saved={}, _layer_cache=LayerCache(cls.__name__))
+        enrol(self)
         return self
 
     def __init__(self) -> None:
@@ -54,7 +59,7 @@ class Module:
         """The computation. Call the module itself, so that it uses its cache."""
         raise NotImplementedError(f"{type(self).__name__} has no forward() method.")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: _Gives[T], *args: Any, **kwargs: Any) -> T:
         outer = state.layer_cache
         state.layer_cache = self._layer_cache
         try:
@@ -62,18 +67,24 @@ class Module:
         finally:
             state.layer_cache = outer
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    if TYPE_CHECKING:  # Members may be added by name, as `register_buffer` does.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setattr__(self, name: str, value: object) -> None:
         if value is not None:
             self._check_replacement(name, value)
         super().__setattr__(name, value)
         if isinstance(value, (Parameter, Module)):
             self._buffer_is_saved.pop(name, None)
+        elif isinstance(value, RealArray) and name in self._buffer_is_saved:
+            take_over(value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         self._buffer_is_saved.pop(name, None)
 
-    def _check_replacement(self, name: str, value: Any) -> None:
+    def _check_replacement(self, name: str, value: object) -> None:
         """Refuse a value that would make a member vanish from the module without a word."""
         old = vars(self).get(name)
         if isinstance(old, Parameter) and not isinstance(value, Parameter):
@@ -97,7 +108,7 @@ class Module:
 
     # Members
 
-    def _register(self, name: str, value: Any, kind: type, replaceable: bool) -> None:
+    def _register(self, name: str, value: object, kind: type, replaceable: bool) -> None:
         if not isinstance(name, str) or not name or "." in name:
             raise KeyError(f"A member's name is a non-empty string without dots, not {name!r}.")
         if value is not None and not isinstance(value, kind):
@@ -114,42 +125,44 @@ class Module:
         """Add an array that is not trained. A persistent one is part of `state_dict`."""
         self._register(name, tensor, RealArray, name in self._buffer_is_saved)
         self._buffer_is_saved[name] = persistent
+        if tensor is not None:
+            take_over(tensor)
 
-    def add_module(self, name: str, module: "Module | None") -> None:
+    def add_module(self, name: str, module: Module | None) -> None:
         """Add a child under a computed name."""
         self._register(name, module, Module, isinstance(vars(self).get(name), Module))
 
-    def _own(self, kind: type) -> list[tuple[str, Any]]:
+    def _own(self, kind: type[T]) -> list[tuple[str, T]]:
         return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
 
     def _own_buffers(self) -> list[tuple[str, RealArray]]:
         found = [(name, vars(self).get(name)) for name in self._buffer_is_saved]
         return [(name, value) for name, value in found if isinstance(value, RealArray)]
 
-    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+    def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct children with their names, each once."""
         return _each_once(iter(self._own(Module)))
 
-    def children(self) -> Iterator["Module"]:
+    def children(self) -> Iterator[Module]:
         """The direct children, each once."""
         return (child for _, child in self.named_children())
 
-    def _walk(self, prefix: str) -> Iterator[tuple[str, "Module"]]:
+    def _walk(self, prefix: str) -> Iterator[tuple[str, Module]]:
         yield prefix, self
         for name, child in self._own(Module):
             yield from child._walk(_joined(prefix, name))
 
-    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, Module]]:
         """This module and all below it with their dotted names, each once."""
         return _each_once(self._walk(prefix))
 
-    def modules(self) -> Iterator["Module"]:
+    def modules(self) -> Iterator[Module]:
         """This module and all below it, each once."""
         return (module for _, module in self.named_modules())
 
     def _members(
-        self, of: Callable[["Module"], list[tuple[str, Any]]], prefix: str, recurse: bool
-    ) -> Iterator[tuple[str, Any]]:
+        self, of: Callable[[Module], list[tuple[str, T]]], prefix: str, recurse: bool
+    ) -> Iterator[tuple[str, T]]:
         for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
             for name, value in of(module):
                 yield _joined(path, name), value
@@ -175,14 +188,14 @@ class Module:
         """The buffers, such as running statistics."""
         return (buffer for _, buffer in self.named_buffers("", recurse))
 
-    def get_submodule(self, target: str) -> "Module":
+    def get_submodule(self, target: str) -> Module:
         """The module with this dotted name."""
         module = dict(self._walk("")).get(target)
         if module is None:
             raise AttributeError(f"{type(self).__name__} has no module named {target!r}.")
         return module
 
-    def apply(self, fn: Callable[["Module"], Any]) -> Self:
+    def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module, children first."""
         for child in self.children():
             child.apply(fn)
@@ -202,6 +215,7 @@ class Module:
 
     def eval(self) -> Self:
         """Switch to evaluation: no dropout, and running statistics for batch normalisation."""
+        self._warn_of_strays()
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -229,22 +243,9 @@ class Module:
     @self_guarding  # What it reads decides no result.
     def _warn_of_strays(self) -> None:
         """Layers and parameters in a plain container run, but are neither trained nor saved."""
-        modules = [module for _, module in self._walk("")]
-        for module in modules:
-            for name, value in vars(module).items():
-                if (
-                    not isinstance(value, Module)
-                    and tree.members(value)
-                    and _has_strays(value, modules)
-                ):
-                    warn(
-                        f"{type(module).__name__}.{name} holds layers or parameters in a plain "
-                        f"{type(value).__name__}, so they are neither trained nor saved. Put "
-                        "layers in an nn.ModuleList or nn.ModuleDict, and make each parameter an "
-                        "attribute."
-                    )
+        warn_of_strays(self)
 
-    def to_gpu(self, device: str | Device | None = None) -> Self:
+    def to_gpu(self, device: DeviceLike = None) -> Self:
         """Move parameters, gradients, buffers and other array attributes, in place.
 
         An optimizer made earlier keeps working. If the move fails, nothing has moved.
@@ -265,7 +266,7 @@ class Module:
         _residency.move(self._arrays(), find_bank(device))
         return self
 
-    def astype(self, dtype: Any) -> Self:
+    def astype(self, dtype: DTypeLike) -> Self:
         """Convert the float parameters and buffers, in place. Make the optimizer afterwards."""
         arrays = [x for x in (*self.parameters(), *self.buffers()) if is_float(x.dtype)]
         if any(not is_float(dtype_on(x._bank, dtype)) for x in arrays):
@@ -289,13 +290,17 @@ class Module:
         return [*self._own(Parameter), *buffers]
 
     def state_dict(self, *, prefix: str = "") -> dict[str, RealArray]:
-        """Parameters and persistent buffers by dotted name. They share the module's memory."""
+        """Parameters and persistent buffers by dotted name. They share the module's memory.
+
+        >>> list(nn.Sequential(nn.Linear(3, 2)).state_dict())
+        ['0.weight', '0.bias']
+        """
         self._warn_of_strays()
         members = self._members(Module._saved, "", True)
         return {prefix + name: value.detach() for name, value in members}
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True
+        self, state_dict: Mapping[str, ArrayLike], strict: bool = True
     ) -> IncompatibleKeys:
         """Copy values in, from NumPy arrays or from arrays on any device.
 
@@ -339,19 +344,7 @@ def _members_of(value: object) -> Iterable[object] | None:
     return vars(value).values() if isinstance(value, Module) else tree.members(value)
 
 
-def _has_strays(container: object, modules: list[Module]) -> bool:
-    """Whether a container has a parameter that none of these modules has."""
-    held: list[object] = []
-    for x in tree.walk(container, most=_ITEMS_SEARCHED):
-        if isinstance(x, Module):
-            held += [member for _, member in x._members(_parameters_of, "", True)]
-        elif isinstance(x, Parameter):
-            held.append(x)
-    known = {id(p) for module in modules for _, p in module._own(Parameter)} if held else set()
-    return any(id(x) not in known for x in held)
-
-
-def _parameters_of(module: Module) -> list[tuple[str, Any]]:
+def _parameters_of(module: Module) -> list[tuple[str, Parameter]]:
     return module._own(Parameter)
 
 
@@ -359,7 +352,7 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def _each_once(members: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _each_once(members: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
     seen: set[int] = set()
     for name, value in members:
         if id(value) not in seen:

@@ -1,18 +1,21 @@
 """Multi-head attention."""
 
+from __future__ import annotations
+
 import math
 from functools import partial
-from typing import Any
 
 from .. import _ops as xp
 from .._array import RealArray
-from .._core import dense_layout
+from .._core import DTypeLike, Shape, dense_layout
 from .._ops import operand
+from ..banks import DeviceLike
 from . import init
 from ._attention import Settings, attend, check_mask
 from ._linear import Linear, linear
-from ._module import Module, new_parameter
-from ._shared import check_matching, check_shape, count_of, optional, probability
+from ._module import Module
+from ._parameter import MaybeArray, MaybeParameter, new_parameter
+from ._shared import Integer, check_matching, check_shape, count_of, optional, probability
 
 
 def _heads(count: int, width: int, batch_axis: int, *arrays: RealArray) -> list[RealArray]:
@@ -35,23 +38,28 @@ class MultiheadAttention(Module):
 
     Inputs are `(tokens, batch, features)`, or have their batch first if `batch_first`. Here, unlike
     in `scaled_dot_product_attention`, a bool mask is true where a key is hidden.
+
+    >>> x = ka.ones((2, 5, 8), ka.float32)
+    >>> output, weights = nn.MultiheadAttention(8, 2, batch_first=True)(x, x, x)
+    >>> output.shape, weights.shape
+    ((2, 5, 8), (2, 5, 5))
     """
 
     _shown = ("embed_dim", "num_heads", "dropout", "batch_first")
 
     def __init__(
         self,
-        embed_dim: int,
-        num_heads: int,
+        embed_dim: Integer,
+        num_heads: Integer,
         dropout: float = 0.0,
         bias: bool = True,
         add_bias_kv: bool = False,
         add_zero_attn: bool = False,
-        kdim: int | None = None,
-        vdim: int | None = None,
+        kdim: Integer | None = None,
+        vdim: Integer | None = None,
         batch_first: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         name = type(self).__name__
         self.embed_dim = width = count_of(name, "embed_dim", embed_dim)
@@ -64,7 +72,7 @@ class MultiheadAttention(Module):
         self.dropout = probability(name, "dropout", dropout)
         self.add_zero_attn, self.batch_first = add_zero_attn, batch_first
 
-        def parameter(present: bool, *shape: int) -> Any:
+        def parameter(present: bool, *shape: int) -> MaybeParameter:
             return new_parameter(shape, device, dtype) if present else None
 
         packed = self.kdim == self.vdim == width
@@ -129,7 +137,14 @@ class MultiheadAttention(Module):
             extra.append(xp.zeros(shape, x.dtype, device=x.device))
         return xp.concat([x, *extra], axis=tokens)
 
-    def _masks(self, pairs: Any, padding: Any, batch: Any, queries: int, keys: int) -> list[Any]:
+    def _masks(
+        self,
+        pairs: RealArray | None,
+        padding: RealArray | None,
+        batch: Shape,
+        queries: int,
+        keys: int,
+    ) -> list[RealArray | None]:
         """Both masks, shaped to broadcast to (batch, heads, queries, keys)."""
         name, pairs, padding = type(self).__name__, optional(pairs), optional(padding)
         check_mask(name, "attn_mask", pairs)
@@ -147,15 +162,15 @@ class MultiheadAttention(Module):
 
     def forward(
         self,
-        query: Any,
-        key: Any,
-        value: Any,
-        key_padding_mask: Any = None,
+        query: RealArray,
+        key: RealArray,
+        value: RealArray,
+        key_padding_mask: RealArray | None = None,
         need_weights: bool = True,
-        attn_mask: Any = None,
+        attn_mask: RealArray | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[RealArray, RealArray | None]:
+    ) -> tuple[RealArray, MaybeArray]:
         """The output, and the weights unless `need_weights` is false.
 
         `is_causal` hides later keys, with or without an `attn_mask`. A float mask is added to the

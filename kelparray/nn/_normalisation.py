@@ -1,16 +1,20 @@
 """Normalisation within one sample: over its last axes, or over neighbouring channels."""
 
+from __future__ import annotations
+
 import math
 from functools import reduce
 from operator import add
-from typing import Any
 
-from .._array import RealArray, fused, fused_rows, needs_grad, record
-from .._core import as_shape, functions as fn
+from .._array import ArrayLike, RealArray, fused, fused_rows, needs_grad, record
+from .._core import DTypeLike, ShapeLike, Symbol, as_shape, functions as fn
+from ..banks import DeviceLike
 from . import init
 from ._batch_norm import affine_gradients
-from ._module import Module, new_parameter
+from ._module import Module
+from ._parameter import MaybeParameter, new_parameter
 from ._shared import (
+    Integer,
     bare_reshaped,
     check_matching,
     check_shape,
@@ -24,7 +28,9 @@ from ._shared import (
 
 
 @fused_rows
-def _layer_norm(x: Any, weight: Any, bias: Any, count: Any, eps: Any) -> Any:
+def _layer_norm(
+    x: Symbol, weight: Symbol | None, bias: Symbol | None, count: Symbol, eps: Symbol
+) -> tuple[Symbol, ...]:
     mean = fn.over("sum", wide(x)) / count
     centred = x - mean
     inverse = 1 / fn.sqrt(fn.over("sum", centred * centred) / count + eps)
@@ -34,8 +40,8 @@ def _layer_norm(x: Any, weight: Any, bias: Any, count: Any, eps: Any) -> Any:
 
 @fused_rows
 def _layer_norm_backward(
-    grad: Any, x: Any, mean: Any, inverse: Any, weight: Any, count: Any
-) -> Any:
+    grad: Symbol, x: Symbol, mean: Symbol, inverse: Symbol, weight: Symbol | None, count: Symbol
+) -> Symbol:
     slope = wide(grad) if weight is None else wide(grad) * weight
     unit = (x - mean) * inverse
     along, level = fn.over("sum", slope * unit) / count, fn.over("sum", slope) / count
@@ -43,7 +49,11 @@ def _layer_norm_backward(
 
 
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
 ) -> RealArray:
     """Normalise over the last axes, which must have `normalized_shape`, then scale and shift."""
     name = "layer_norm"
@@ -64,9 +74,9 @@ def layer_norm(
     result = bare_reshaped(result, shape)
     if needs := needs_grad(x, weight, bias):
 
-        def backward(grad: RealArray, *saved: Any) -> list[Any]:
+        def backward(grad: RealArray, *saved: RealArray | None) -> list[RealArray | None]:
             grad = in_order(bare_reshaped(grad, matrix), (0, 1))
-            grads: list[Any] = [None, None, None]
+            grads: list[RealArray | None] = [None, None, None]
             if needs[0]:
                 grads[0] = bare_reshaped(
                     _layer_norm_backward.raw(grad, *saved, float(width)), shape
@@ -80,15 +90,15 @@ def layer_norm(
     return result
 
 
-def _neighbours(x: Any, shifts: range, ndim: int) -> list[Any]:
+def _neighbours(x: Symbol, shifts: range, ndim: int) -> list[Symbol]:
     n, c, *rest = map(fn.position, range(ndim))
     return [wide(x.at(n, c + shift, *rest)) for shift in shifts]
 
 
 @fused
 def _local_response_norm(
-    x: Any, alpha: Any, beta: Any, k: Any, *, shifts: range, ndim: int, trains: bool
-) -> Any:
+    x: Symbol, alpha: Symbol, beta: Symbol, k: Symbol, *, shifts: range, ndim: int, trains: bool
+) -> Symbol | tuple[Symbol, ...]:
     base = k + alpha * reduce(add, (value * value for value in _neighbours(x, shifts, ndim)))
     scale = fn.exp(-beta * fn.log(base))
     y = (x * scale).astype(x.dtype)
@@ -97,8 +107,15 @@ def _local_response_norm(
 
 @fused
 def _local_response_norm_backward(
-    grad: Any, x: Any, scale: Any, ratio: Any, factor: Any, *, shifts: range, ndim: int
-) -> Any:
+    grad: Symbol,
+    x: Symbol,
+    scale: Symbol,
+    ratio: Symbol,
+    factor: Symbol,
+    *,
+    shifts: range,
+    ndim: int,
+) -> Symbol:
     readers = range(-shifts[-1], 1 - shifts[0])
     pairs = zip(_neighbours(grad, readers, ndim), _neighbours(ratio, readers, ndim), strict=True)
     return (grad * scale - factor * wide(x) * reduce(add, (g * r for g, r in pairs))).astype(
@@ -107,7 +124,7 @@ def _local_response_norm_backward(
 
 
 def local_response_norm(
-    input: Any, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+    input: ArrayLike, size: Integer, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> RealArray:
     """Divide by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` near channels."""
     name = "local_response_norm"
@@ -135,18 +152,24 @@ def local_response_norm(
 
 
 class LayerNorm(Module):
-    """Normalises over the last axes, which have `normalized_shape`, then scales and shifts."""
+    """Normalises over the last axes, which have `normalized_shape`, then scales and shifts.
+
+    >>> nn.LayerNorm(2, eps=0.0)(ka.asarray([[1.0, 3.0]], ka.float32)).tolist()
+    [[-1.0, 1.0]]
+    """
 
     _shown = ("normalized_shape", "eps", "elementwise_affine")
+    weight: MaybeParameter
+    bias: MaybeParameter
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: ShapeLike,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         self.normalized_shape = shape = as_shape(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
@@ -158,7 +181,7 @@ class LayerNorm(Module):
         """Set the weight to one and the bias to zero."""
         init._as_identity(self.weight, self.bias)
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
@@ -167,9 +190,11 @@ class LocalResponseNorm(Module):
 
     _shown = ("size", "alpha", "beta", "k")
 
-    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+    def __init__(
+        self, size: Integer, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+    ) -> None:
         self.size = count_of("LocalResponseNorm", "size", size)
         self.alpha, self.beta, self.k = alpha, beta, k
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return local_response_norm(input, self.size, self.alpha, self.beta, self.k)

@@ -1,15 +1,20 @@
 """Max, average and adaptive average pooling. A result lies in memory as its input does."""
 
-import math
-from functools import lru_cache
-from typing import Any
+from __future__ import annotations
 
-from .._array import RealArray, fused, fused_reduce, needs_grad, record
-from .._core import Shape, functions as fn
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias, overload
+
+from .._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record
+from .._core import Shape, Symbol, functions as fn
 from . import _pooling_kernels as kernels
 from ._module import Module
-from ._pooling_kernels import Window
+from ._pooling_kernels import AnyWindow, Window
 from ._shared import (
+    Integer,
+    Sizes,
     as_images,
     bare_reshaped,
     check_spatial,
@@ -19,6 +24,8 @@ from ._shared import (
     per_axis,
     wide,
 )
+
+OutputSize: TypeAlias = Integer | Sequence[Integer | None]
 
 
 @lru_cache(maxsize=1024)
@@ -48,7 +55,7 @@ def _slide(
 
 
 def _settings(
-    name: str, axes: int, size: Any, stride: Any, padding: Any, dilation: Any = 1
+    name: str, axes: int, size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes = 1
 ) -> tuple[Shape, ...]:
     size = per_axis(name, "kernel_size", size, axes)
     return (
@@ -59,18 +66,22 @@ def _settings(
     )
 
 
-def _checked_input(name: str, input: Any, axes: int) -> RealArray:
+def _checked_input(name: str, input: ArrayLike, axes: int) -> RealArray:
     x = float_input(name, input)
     check_spatial(name, x, axes)
     return x
 
 
 def _max_pool(
-    axes: int, input: Any, settings: tuple[Any, ...], ceil_mode: bool, return_indices: bool
+    axes: int,
+    input: ArrayLike,
+    given: tuple[Sizes, Sizes | None, Sizes, Sizes],
+    ceil_mode: bool,
+    return_indices: bool,
 ) -> Any:
     name = f"max_pool{axes}d"
     x = _checked_input(name, input, axes)
-    settings = _settings(name, axes, *settings)
+    settings = _settings(name, axes, *given)
     windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), True)
     if return_indices or not _is_separated(windows):
         return _maximum(name, x, windows, size, return_indices)
@@ -83,7 +94,9 @@ def _is_separated(windows: tuple[Window, ...]) -> bool:
     return windows[0].size * windows[1].size > 16 and min(w.overlap for w in windows) > 1
 
 
-def _maximum(name: str, x: RealArray, windows: Any, size: Shape, return_indices: bool) -> Any:
+def _maximum(
+    name: str, x: RealArray, windows: Sequence[Window], size: Shape, return_indices: bool
+) -> Any:
     axes = len(size)
     images = as_images(x, axes)
     whole, given, order = images.shape, x.shape, memory_order(images._layout)
@@ -108,7 +121,9 @@ def _maximum(name: str, x: RealArray, windows: Any, size: Shape, return_indices:
     )
 
 
-def _average(name: str, x: RealArray, windows: Any, size: Shape, divisor: Any) -> RealArray:
+def _average(
+    name: str, x: RealArray, windows: Sequence[AnyWindow], size: Shape, divisor: float | None
+) -> RealArray:
     axes = len(size)
     images = as_images(x, axes)
     whole, given, order = images.shape, x.shape, memory_order(images._layout)
@@ -127,13 +142,18 @@ def _average(name: str, x: RealArray, windows: Any, size: Shape, divisor: Any) -
 
 
 def _avg_pool(
-    axes: int, input: Any, settings: Any, ceil_mode: bool, counts_padding: bool, divisor: Any
+    axes: int,
+    input: ArrayLike,
+    given: tuple[Sizes, Sizes | None, Sizes],
+    ceil_mode: bool,
+    counts_padding: bool,
+    divisor: int | None,
 ) -> RealArray:
     name = f"avg_pool{axes}d"
     x = _checked_input(name, input, axes)
     if divisor == 0:
         raise ValueError(f"{name}: divisor_override must not be zero.")
-    settings = _settings(name, axes, *settings)
+    settings = _settings(name, axes, *given)
     windows, size = _slide(name, x.shape[-axes:], settings, bool(ceil_mode), bool(counts_padding))
     if divisor is not None or not _is_separated(windows):
         return _average(name, x, windows, size, None if divisor is None else float(divisor))
@@ -142,16 +162,16 @@ def _avg_pool(
 
 
 @fused_reduce
-def _global_average(x: Any, count: Any) -> Any:
+def _global_average(x: Symbol, count: Symbol) -> Symbol:
     return (fn.over("sum", wide(x)) / count).astype(x.dtype)
 
 
 @fused
-def _global_average_backward(grad: Any, count: Any) -> Any:
+def _global_average_backward(grad: Symbol, count: Symbol) -> Symbol:
     return (wide(grad) / count).astype(grad.dtype)
 
 
-def _adaptive_avg_pool(axes: int, input: Any, size: Any) -> RealArray:
+def _adaptive_avg_pool(axes: int, input: ArrayLike, size: OutputSize) -> RealArray:
     name = f"adaptive_avg_pool{axes}d"
     x = _checked_input(name, input, axes)
     shape, lengths = x.shape, x.shape[-axes:]
@@ -173,40 +193,105 @@ def _adaptive_avg_pool(axes: int, input: Any, size: Any) -> RealArray:
     return result
 
 
+@overload
 def max_pool1d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> RealArray: ...
+@overload
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: Literal[True],
+) -> tuple[RealArray, RealArray]: ...
+@overload
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Any:
+) -> Any: ...
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> RealArray | tuple[RealArray, RealArray]:
     """The maximum of each window along the last axis, and with `return_indices` its position."""
     return _max_pool(1, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
+@overload
 def max_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> RealArray: ...
+@overload
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: Literal[True],
+) -> tuple[RealArray, RealArray]: ...
+@overload
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Any:
+) -> Any: ...
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> RealArray | tuple[RealArray, RealArray]:
     """The maximum of each window, and with `return_indices` its flat position in its plane.
 
     The stride defaults to the kernel size. The first of equal maxima gets the gradient.
+
+    >>> F.max_pool2d(ka.arange(16.0).reshape(1, 4, 4), 2).tolist()
+    [[[5.0, 7.0], [13.0, 15.0]]]
     """
     return _max_pool(2, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
 def avg_pool1d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> RealArray:
@@ -215,10 +300,10 @@ def avg_pool1d(
 
 
 def avg_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
@@ -228,12 +313,12 @@ def avg_pool2d(
     return _avg_pool(2, input, settings, ceil_mode, count_include_pad, divisor_override)
 
 
-def adaptive_avg_pool1d(input: Any, output_size: Any) -> RealArray:
+def adaptive_avg_pool1d(input: ArrayLike, output_size: OutputSize) -> RealArray:
     """Means over as many windows as `output_size` asks for, whatever the input's length."""
     return _adaptive_avg_pool(1, input, output_size)
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> RealArray:
+def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> RealArray:
     """Means over a grid of `output_size` windows. None keeps an axis as it is."""
     return _adaptive_avg_pool(2, input, output_size)
 
@@ -244,10 +329,10 @@ class _MaxPool(Module):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
@@ -256,7 +341,7 @@ class _MaxPool(Module):
         self.padding, self.dilation = padding, dilation
         self.return_indices, self.ceil_mode = return_indices, ceil_mode
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: RealArray) -> Any:  # A pair with `return_indices`.
         settings = self.kernel_size, self.stride, self.padding, self.dilation
         return _max_pool(self._axes, input, settings, self.ceil_mode, self.return_indices)
 
@@ -267,9 +352,9 @@ class _AvgPool(Module):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         divisor_override: int | None = None,
@@ -279,7 +364,7 @@ class _AvgPool(Module):
         self.padding, self.ceil_mode = padding, ceil_mode
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         settings = self.kernel_size, self.stride, self.padding
         counting = self.count_include_pad, self.divisor_override
         return _avg_pool(self._axes, input, settings, self.ceil_mode, *counting)
@@ -289,10 +374,10 @@ class _AdaptiveAvgPool(Module):
     _shown = ("output_size",)
     _axes: int
 
-    def __init__(self, output_size: Any) -> None:
+    def __init__(self, output_size: OutputSize) -> None:
         self.output_size = output_size
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return _adaptive_avg_pool(self._axes, input, self.output_size)
 
 

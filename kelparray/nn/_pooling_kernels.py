@@ -3,19 +3,25 @@
 A small window is unrolled into one map. A big one becomes a reduction over two further axes.
 """
 
+from __future__ import annotations
+
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._array import Fused, FusedReduce, RealArray, fused
-from .._core import Shape, functions as fn
+from .._core import DType, Shape, Symbol, functions as fn
 from ._shared import bare_permuted, wide
 
 _MOST_UNROLLED = 36
+
+Index: TypeAlias = Symbol | int
+Place = TypeVar("Place", Symbol, int)
+Taps: TypeAlias = Sequence[tuple[int, int]] | None  # None where they are not unrolled.
 
 
 class Window(NamedTuple):
@@ -37,17 +43,17 @@ class Window(NamedTuple):
         """The most windows that lie over one element."""
         return -(-self.extent // self.stride)
 
-    def start(self, window: Any, length: Any = None, windows: Any = None) -> Any:
+    def start(self, window: Place, length: Index = 0, windows: Index = 0) -> Place:
         return window * self.stride - self.padding
 
-    def last_over(self, element: Any, length: Any = None, windows: Any = None) -> Any:
+    def last_over(self, element: Symbol, length: Index = 0, windows: Index = 0) -> Symbol:
         """The last window that starts at or before an element."""
         return (element + self.padding) // self.stride
 
-    def holds(self, window: Any, offset: Any, length: Any, windows: Any) -> Any:
+    def holds(self, window: Symbol, offset: Symbol, length: Index, windows: Index) -> Symbol:
         return offset < self.size
 
-    def elements(self, window: Any, length: Any, windows: Any) -> Any:
+    def elements(self, window: Symbol, length: Index, windows: Index) -> Index:
         """The number of elements that an average divides by."""
         if not self.overhangs:
             return self.size
@@ -61,23 +67,26 @@ class _AdaptiveWindow(NamedTuple):
     size: int
     overlap: int
 
-    def start(self, window: Any, length: Any, windows: Any) -> Any:
+    def start(self, window: Symbol, length: Index, windows: Index) -> Symbol:
         return window * length // windows
 
-    def last_over(self, element: Any, length: Any, windows: Any) -> Any:
+    def last_over(self, element: Symbol, length: Index, windows: Index) -> Symbol:
         return ((element + 1) * windows - 1) // length
 
-    def holds(self, window: Any, offset: Any, length: Any, windows: Any) -> Any:
+    def holds(self, window: Symbol, offset: Symbol, length: Index, windows: Index) -> Symbol:
         return offset < self.elements(window, length, windows)
 
-    def elements(self, window: Any, length: Any, windows: Any) -> Any:
+    def elements(self, window: Symbol, length: Index, windows: Index) -> Symbol:
         return ((window + 1) * length + windows - 1) // windows - self.start(
             window, length, windows
         )
 
 
+AnyWindow: TypeAlias = Window | _AdaptiveWindow
+
+
 @lru_cache(maxsize=256)
-def adaptive_window(length: int, windows: int) -> Any:
+def adaptive_window(length: int, windows: int) -> AnyWindow:
     """The way to split `length` elements into `windows` windows."""
     if length % windows == 0:
         return Window(length // windows, length // windows)
@@ -87,11 +96,16 @@ def adaptive_window(length: int, windows: int) -> Any:
 class _OverTaps:
     """A kernel whose body visits a grid of taps: Python integers if unrolled, else positions."""
 
-    def __init__(self, body: Callable[..., Any]) -> None:
+    def __init__(self, body: Callable[..., Symbol | tuple[Symbol, ...]]) -> None:
         self._map, self._reduce = Fused(body), FusedReduce(body)
 
     def __call__(
-        self, *args: Any, grid: tuple[int, int], shape: Shape, order: Shape, **options: Any
+        self,
+        *args: RealArray | float | None,
+        grid: tuple[int, int],
+        shape: Shape,
+        order: Shape,
+        **options: object,
     ) -> Any:
         if grid[0] * grid[1] <= _MOST_UNROLLED:
             taps = tuple(itertools.product(*map(range, grid)))
@@ -107,33 +121,33 @@ class _OverTaps:
         return tuple(bare_permuted(x, places) for x in found)
 
 
-def _sum_of(term: Callable[[Any, Any], Any], taps: Any) -> Any:
+def _sum_of(term: Callable[[Index, Index], Symbol], taps: Taps) -> Symbol:
     if taps is None:
         return fn.over("sum", term(fn.position(4), fn.position(5)))
     return reduce(add, (term(*tap) for tap in taps))
 
 
-def _tap_dtype(rows: Window, columns: Window) -> Any:
+def _tap_dtype(rows: Window, columns: Window) -> DType:
     """The largest value of the dtype is no tap's number."""
     return np.dtype(np.uint8 if rows.size * columns.size < 256 else np.int32)
 
 
 @_OverTaps
 def _max_pool(
-    x: Any,
-    height: Any,
-    width: Any,
+    x: Symbol,
+    height: Symbol,
+    width: Symbol,
     *,
-    windows: Any,
+    windows: Sequence[Window],
     numbered: bool,
-    taps: Any,
-    places: Any = range(4),
-) -> Any:
+    taps: Taps,
+    places: Sequence[int] = range(4),
+) -> Symbol | tuple[Symbol, Symbol]:
     n, c, row, column = map(fn.position, places)
     rows, columns = windows
     number = _tap_dtype(rows, columns)
 
-    def read(i: Any, j: Any) -> tuple[Any, Any]:
+    def read(i: Index, j: Index) -> tuple[Symbol, Symbol | None]:
         down = rows.start(row) + i * rows.dilation
         across = columns.start(column) + j * columns.dilation
         if not (rows.overhangs or columns.overhangs):
@@ -159,11 +173,16 @@ def _max_pool(
 
 @_OverTaps
 def _max_pool_backward(
-    grad: Any, winners: Any, *, windows: Any, taps: Any, places: Any = range(4)
-) -> Any:
+    grad: Symbol,
+    winners: Symbol,
+    *,
+    windows: Sequence[Window],
+    taps: Taps,
+    places: Sequence[int] = range(4),
+) -> Symbol:
     n, c, *element = map(fn.position, places)
 
-    def locate(axis: int, back: Any) -> tuple[Any, Any, Any]:
+    def locate(axis: int, back: Index) -> tuple[Symbol, Symbol, Symbol]:
         sliding = windows[axis]
         window = sliding.last_over(element[axis]) - back
         offset = element[axis] - sliding.start(window)
@@ -172,7 +191,7 @@ def _max_pool_backward(
         hit = (offset % sliding.dilation == 0) & (offset < sliding.extent)
         return window, offset // sliding.dilation, hit
 
-    def term(up: Any, left: Any) -> Any:
+    def term(up: Index, left: Index) -> Symbol:
         (row, i, in_row), (column, j, in_column) = locate(0, up), locate(1, left)
         tap = fn.where(in_row & in_column, i * windows[1].size + j, -1).astype(winners.dtype)
         return fn.where(winners.at(n, c, row, column) == tap, wide(grad.at(n, c, row, column)), 0)
@@ -181,14 +200,21 @@ def _max_pool_backward(
 
 
 @fused
-def winner_positions(winners: Any, width: Any, *, windows: Any) -> Any:
+def winner_positions(winners: Symbol, width: Symbol, *, windows: Sequence[Window]) -> Symbol:
     """Each maximum's flat position in its input plane, from its number in its window."""
     (rows, columns), tap = windows, winners.astype(np.int64)
     down = rows.start(fn.position(2)) + tap // columns.size * rows.dilation
     return down * width + columns.start(fn.position(3)) + tap % columns.size * columns.dilation
 
 
-def _divisor(windows: Any, row: Any, column: Any, sizes: Any, override: Any, dtype: Any) -> Any:
+def _divisor(
+    windows: Sequence[AnyWindow],
+    row: Symbol,
+    column: Symbol,
+    sizes: Sequence[Symbol],
+    override: Symbol | None,
+    dtype: DType,
+) -> Symbol:
     if override is not None:
         return override
     count = windows[0].elements(row, *sizes[:2]) * windows[1].elements(column, *sizes[2:])
@@ -197,13 +223,18 @@ def _divisor(windows: Any, row: Any, column: Any, sizes: Any, override: Any, dty
 
 @_OverTaps
 def _avg_pool(
-    x: Any, override: Any, *sizes: Any, windows: Any, taps: Any, places: Any = range(4)
-) -> Any:
+    x: Symbol,
+    override: Symbol | None,
+    *sizes: Symbol,
+    windows: Sequence[AnyWindow],
+    taps: Taps,
+    places: Sequence[int] = range(4),
+) -> Symbol:
     n, c, row, column = map(fn.position, places)
     rows, columns = windows
     divisor = _divisor(windows, row, column, sizes, override, wide(x).dtype)
 
-    def term(i: Any, j: Any) -> Any:
+    def term(i: Index, j: Index) -> Symbol:
         down, across = rows.start(row, *sizes[:2]) + i, columns.start(column, *sizes[2:]) + j
         value = wide(x.at(n, c, down, across))
         if not all(isinstance(window, Window) for window in windows):
@@ -218,17 +249,22 @@ def _avg_pool(
 
 @_OverTaps
 def _avg_pool_backward(
-    grad: Any, override: Any, *sizes: Any, windows: Any, taps: Any, places: Any = range(4)
-) -> Any:
+    grad: Symbol,
+    override: Symbol | None,
+    *sizes: Symbol,
+    windows: Sequence[AnyWindow],
+    taps: Taps,
+    places: Sequence[int] = range(4),
+) -> Symbol:
     n, c, *element = map(fn.position, places)
 
-    def locate(axis: int, back: Any) -> tuple[Any, Any]:
+    def locate(axis: int, back: Index) -> tuple[Symbol, Symbol]:
         sliding, lengths = windows[axis], sizes[2 * axis : 2 * axis + 2]
         window = sliding.last_over(element[axis], *lengths) - back
         offset = element[axis] - sliding.start(window, *lengths)
         return window, sliding.holds(window, offset, *lengths)
 
-    def term(up: Any, left: Any) -> Any:
+    def term(up: Index, left: Index) -> Symbol:
         (row, in_row), (column, in_column) = locate(0, up), locate(1, left)
         divisor = _divisor(windows, row, column, sizes, override, wide(grad).dtype)
         return fn.where(in_row & in_column, wide(grad.at(n, c, row, column)) * (1 / divisor), 0)
@@ -236,7 +272,9 @@ def _avg_pool_backward(
     return _sum_of(term, taps).astype(grad.dtype)
 
 
-def maxima(x: RealArray, windows: Any, shape: Shape, order: Shape, numbered: bool) -> Any:
+def maxima(
+    x: RealArray, windows: Sequence[Window], shape: Shape, order: Shape, numbered: bool
+) -> Any:
     """Each window's maximum; if `numbered`, also the number of the tap that holds it."""
     grid = windows[0].size, windows[1].size
     return _max_pool(
@@ -245,7 +283,7 @@ def maxima(x: RealArray, windows: Any, shape: Shape, order: Shape, numbered: boo
 
 
 def maxima_backward(
-    grad: RealArray, winners: RealArray, windows: Any, shape: Shape, order: Shape
+    grad: RealArray, winners: RealArray, windows: Sequence[Window], shape: Shape, order: Shape
 ) -> RealArray:
     """The gradient of the input, of `shape`, of `maxima`."""
     grid = windows[0].overlap, windows[1].overlap
@@ -253,7 +291,7 @@ def maxima_backward(
 
 
 def averages(
-    x: RealArray, windows: Any, divisor: float | None, shape: Shape, order: Shape
+    x: RealArray, windows: Sequence[AnyWindow], divisor: float | None, shape: Shape, order: Shape
 ) -> RealArray:
     """Each window's sum, over `divisor` or else over its own count."""
     sizes = x.shape[2], shape[2], x.shape[3], shape[3]
@@ -262,7 +300,7 @@ def averages(
 
 
 def averages_backward(
-    grad: RealArray, windows: Any, divisor: float | None, shape: Shape, order: Shape
+    grad: RealArray, windows: Sequence[AnyWindow], divisor: float | None, shape: Shape, order: Shape
 ) -> RealArray:
     """The gradient of the input, of `shape`, of `averages`."""
     sizes = shape[2], grad.shape[2], shape[3], grad.shape[3]

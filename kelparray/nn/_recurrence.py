@@ -4,27 +4,30 @@ Only what depends on the previous step is inside the time loop: one product and 
 step, forward and backward. The input's product and the weights' gradients are one product each.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._array import Fused, RealArray, fused, needs_grad, new_array, record
-from .._core import dense_layout, functions as fn
+from .._core import Shape, Symbol, dense_layout, functions as fn
 from .._ops import product
 from ._activations import logistic
 from ._linear import as_rows, product_into, transposed
+from ._parameter import MaybeArray
 from ._shared import bare, bare_reshaped, copied, in_order, summed, wide
 
 _KEPT = 4  # The values for each unit that a step keeps for backward.
 
 
-def _total(*grads: Any) -> Any:
+def _total(*grads: Symbol | None) -> Symbol:
     """The sum of those Symbols that are there."""
-    first, *rest = [wide(grad) for grad in grads if grad is not None] or [0]
+    first, *rest = [wide(grad) for grad in grads if grad is not None] or [fn.symbol(0)]
     return sum(rest, first)
 
 
 @fused
-def _lstm_step(*args: Any, keeps: bool) -> Any:
+def _lstm_step(*args: Symbol, keeps: bool) -> tuple[Symbol, ...]:
     """From the input's four gates, the state's four and the cell: the new state, and the gates."""
     i, f, g, o = (wide(a) + b for a, b in zip(args[:4], args[4:8], strict=True))
     i, f, g, o = logistic(i), logistic(f), fn.tanh(g), logistic(o)
@@ -33,7 +36,9 @@ def _lstm_step(*args: Any, keeps: bool) -> Any:
 
 
 @fused
-def _lstm_step_backward(from_output: Any, from_hidden: Any, from_cell: Any, *kept: Any) -> Any:
+def _lstm_step_backward(
+    from_output: Symbol | None, from_hidden: Symbol | None, from_cell: Symbol | None, *kept: Symbol
+) -> tuple[Symbol, ...]:
     """The gradients of the previous cell and of the four gates."""
     i, f, g, o, previous = map(wide, kept)
     squashed = fn.tanh(f * previous + i * g)
@@ -49,7 +54,7 @@ def _lstm_step_backward(from_output: Any, from_hidden: Any, from_cell: Any, *kep
 
 
 @fused
-def _gru_step(*args: Any, keeps: bool) -> Any:
+def _gru_step(*args: Symbol, keeps: bool) -> Symbol | tuple[Symbol, ...]:
     """From the input's three gates, the state's three and the state: the new one, and the gates."""
     input_reset, input_update, input_new, reset, update, recalled, previous = map(wide, args)
     reset, update = logistic(input_reset + reset), logistic(input_update + update)
@@ -59,7 +64,9 @@ def _gru_step(*args: Any, keeps: bool) -> Any:
 
 
 @fused
-def _gru_step_backward(from_output: Any, from_hidden: Any, *kept: Any) -> Any:
+def _gru_step_backward(
+    from_output: Symbol | None, from_hidden: Symbol | None, *kept: Symbol
+) -> tuple[Symbol, ...]:
     """The gradients of the previous state, directly, and of the input's and the state's gates."""
     reset, update, new, recalled, previous = map(wide, kept)
     hidden = _total(from_output, from_hidden)
@@ -106,7 +113,11 @@ def _empty(like: RealArray, *shape: int) -> RealArray:
 
 
 def recur(
-    cell: Cell, x: RealArray, states: Sequence[Any], weights: Sequence[Any], reverse: bool
+    cell: Cell,
+    x: RealArray,
+    states: Sequence[RealArray | None],
+    weights: Sequence[MaybeArray],
+    reverse: bool,
 ) -> list[RealArray]:
     """Every step's output for `x` of (steps, batch, features), followed by the final states.
 
@@ -145,7 +156,7 @@ def recur(
     if needs:
         previous = [_steps_from(history, before) for history in histories]
 
-        def backward(*given: Any) -> list[Any]:
+        def backward(*given: RealArray | None) -> list[RealArray | None]:
             return _backward(cell, needs, shape, times[::-1], *given)
 
         saved = (rows if needs[1] else None, *weights[:2], kept, previous[0], previous[-1])
@@ -153,7 +164,9 @@ def recur(
     return results
 
 
-def _backward(cell: Cell, needs: Any, shape: Any, times: range, *given: Any) -> list[Any]:
+def _backward(
+    cell: Cell, needs: Sequence[bool], shape: Shape, times: range, *given: MaybeArray
+) -> list[RealArray | None]:
     from_output, *carried = given[: 1 + cell.states]
     rows, input_weight, state_weight, kept, hiddens, last_states = given[1 + cell.states :]
     steps, batch, size = hiddens.shape

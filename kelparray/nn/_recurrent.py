@@ -1,29 +1,37 @@
 """LSTM, GRU and their cells."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar, cast
 
 from .. import _ops as xp
 from .._array import RealArray
-from .._core import Shape
+from .._core import DTypeLike, Shape
 from .._ops import operand
+from ..banks import DeviceLike
 from . import init
 from ._dropout import dropout
-from ._module import Module, new_parameter
+from ._module import Module
+from ._parameter import new_parameter
 from ._recurrence import GRU_CELL, LSTM_CELL, Cell, recur
-from ._shared import check_matching, check_shape, count_of, probability
+from ._shared import Integer, check_matching, check_shape, count_of, probability
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+State = TypeVar("State")  # One array, or an LSTM's pair.
 
 
 class _Gated(Module):
     _cell: Cell
 
-    def _configure(self, input_size: int, hidden_size: int, bias: bool) -> None:
+    def _configure(self, input_size: Integer, hidden_size: Integer, bias: bool) -> None:
         self.input_size = count_of(type(self).__name__, "input_size", input_size)
         self.hidden_size = count_of(type(self).__name__, "hidden_size", hidden_size)
         self.bias = bool(bias)
 
-    def _allocate(self, suffix: str, features: int, device: Any, dtype: Any) -> None:
+    def _allocate(
+        self, suffix: str, features: Integer, device: DeviceLike, dtype: DTypeLike
+    ) -> None:
         gates = self._cell.gates * self.hidden_size
         shapes = [(gates, features), (gates, self.hidden_size), (gates,), (gates,)]
         for name, shape in zip(_WEIGHTS, shapes, strict=True):
@@ -34,7 +42,7 @@ class _Gated(Module):
         """Draw the parameters again, uniformly within 1 / sqrt(hidden_size) of zero."""
         init._within_fan(self.hidden_size, *self.parameters())
 
-    def _run(self, suffix: str, x: RealArray, states: list[Any]) -> list[RealArray]:
+    def _run(self, suffix: str, x: RealArray, states: list[RealArray | None]) -> list[RealArray]:
         name, weights = type(self).__name__, [getattr(self, key + suffix) for key in _WEIGHTS]
         gates = self._cell.gates * self.hidden_size
         shapes = [(gates, x.shape[-1]), (gates, self.hidden_size), (gates,), (gates,)]
@@ -45,7 +53,7 @@ class _Gated(Module):
                 check_matching(name, given, *weights)
         return recur(self._cell, x, states, weights, suffix.endswith("reverse"))
 
-    def _states(self, hx: Any, shape: Shape) -> list[Any]:
+    def _states(self, hx: Any, shape: Shape) -> list[RealArray | None]:
         """The initial states, checked, with None for zeros."""
         name, paired = type(self).__name__, self._cell.states == 2
         if hx is None:
@@ -53,28 +61,28 @@ class _Gated(Module):
         if isinstance(hx, (tuple, list)) != paired or (paired and len(hx) != 2):
             wanted = "a pair (h, c) of arrays" if paired else "one array"
             raise TypeError(f"{name}: the state is {wanted} of shape {shape}.")
-        states = [operand(state) for state in (hx if paired else [hx])]
+        states: list[RealArray | None] = [operand(state) for state in (hx if paired else [hx])]
         for state in states:
             check_shape(name, "the state", state, shape)
         return states
 
 
-class _Step(_Gated):
+class _Step(_Gated, Generic[State]):
     _shown = ("input_size", "hidden_size", "bias")
 
     def __init__(
         self,
-        input_size: int,
-        hidden_size: int,
+        input_size: Integer,
+        hidden_size: Integer,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         self._configure(input_size, hidden_size, bias)
         self._allocate("", input_size, device, dtype)
         self.reset_parameters()
 
-    def forward(self, input: Any, hx: Any = None) -> Any:
+    def forward(self, input: RealArray, hx: State | None = None) -> State:
         x = operand(input)
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise ValueError(
@@ -87,10 +95,10 @@ class _Step(_Gated):
         else:
             states = [state if state is None else state[None] for state in states]
             final = [state.squeeze(0) for state in self._run("", x[None, None], states)[1:]]
-        return final[0] if len(final) == 1 else tuple(final)
+        return cast(State, final[0] if len(final) == 1 else tuple(final))
 
 
-class _Sequence(_Gated):
+class _Sequence(_Gated, Generic[State]):
     _shown = (
         *("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout"),
         "bidirectional",
@@ -98,16 +106,16 @@ class _Sequence(_Gated):
 
     def __init__(
         self,
-        input_size: int,
-        hidden_size: int,
-        num_layers: int = 1,
+        input_size: Integer,
+        hidden_size: Integer,
+        num_layers: Integer = 1,
         bias: bool = True,
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
         *,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
     ) -> None:
         self._configure(input_size, hidden_size, bias)
         self.num_layers = count_of(type(self).__name__, "num_layers", num_layers)
@@ -133,7 +141,7 @@ class _Sequence(_Gated):
             )
         return x[:, None] if x.ndim == 2 else x.swapaxes(0, 1) if time else x
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[RealArray, Any]:
+    def forward(self, input: RealArray, hx: State | None = None) -> tuple[RealArray, State]:
         given = operand(input)
         x, batched = self._time_major(given), given.ndim == 3
         runs = self.num_layers * len(self._suffixes(0))
@@ -156,32 +164,36 @@ class _Sequence(_Gated):
             x, ends = x.squeeze(1), [end.squeeze(1) for end in ends]
         elif self.batch_first:
             x = x.swapaxes(0, 1)
-        return x, ends[0] if len(ends) == 1 else tuple(ends)
+        return x, cast(State, ends[0] if len(ends) == 1 else tuple(ends))
 
 
-class LSTM(_Sequence):
+class LSTM(_Sequence[tuple[RealArray, RealArray]]):
     """Long short-term memory: `output, (h, c) = lstm(x, (h, c))`.
 
     `x` is `(steps, batch, input_size)`, or has its batch first if `batch_first`. Each state is
     `(num_layers * directions, batch, hidden_size)`, and zero if left out.
+
+    >>> output, (h, c) = nn.LSTM(3, 8)(ka.ones((5, 2, 3), ka.float32))
+    >>> output.shape, h.shape
+    ((5, 2, 8), (1, 2, 8))
     """
 
     _cell = LSTM_CELL
 
 
-class GRU(_Sequence):
+class GRU(_Sequence[RealArray]):
     """Gated recurrent units: `output, h = gru(x, h)`, with the shapes of LSTM."""
 
     _cell = GRU_CELL
 
 
-class LSTMCell(_Step):
+class LSTMCell(_Step[tuple[RealArray, RealArray]]):
     """One step of an LSTM: `h, c = cell(x, (h, c))`, for `x` of `(batch, input_size)`."""
 
     _cell = LSTM_CELL
 
 
-class GRUCell(_Step):
+class GRUCell(_Step[RealArray]):
     """One step of a GRU: `h = cell(x, h)`, for `x` of `(batch, input_size)`."""
 
     _cell = GRU_CELL

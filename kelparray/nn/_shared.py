@@ -1,15 +1,21 @@
 """What the layers have in common: argument checks, and views that stay out of the graph."""
 
+from __future__ import annotations
+
 import numbers
 import operator
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TypeAlias
 
-from .._array import RealArray, fused, fused_reduce
+import numpy as np
+
+from .._array import ArrayLike, RealArray, fused, fused_reduce
 from .._core import (
     Layout,
     ResidencyError,
     Shape,
+    Symbol,
     axis_order,
     computed_as,
     functions as fn,
@@ -18,11 +24,14 @@ from .._core import (
 )
 from .._ops import operand
 
+Integer: TypeAlias = int | np.integer
+Sizes: TypeAlias = Integer | Sequence[Integer]  # One for all spatial axes, or one for each.
+
 CHANNELS_LAST = (0, 2, 3, 1)
 _SPATIAL_AXES = {1: "length", 2: "height, width"}
 
 
-def float_input(name: str, x: Any) -> RealArray:
+def float_input(name: str, x: ArrayLike) -> RealArray:
     """`x` as an array, which must hold floats."""
     x = operand(x)
     if not is_float(x._layout.dtype):
@@ -51,7 +60,7 @@ def check_matching(name: str, x: RealArray, *others: RealArray | None) -> None:
             )
 
 
-def optional(x: Any) -> RealArray | None:
+def optional(x: ArrayLike | None) -> RealArray | None:
     """An argument that may be left out, as an array."""
     return None if x is None else operand(x)
 
@@ -71,7 +80,7 @@ def check_spatial(name: str, x: RealArray, axes: int) -> None:
         )
 
 
-def count_of(name: str, label: str, value: Any, least: int = 1) -> int:
+def count_of(name: str, label: str, value: object, least: int = 1) -> int:
     """An integer argument, checked."""
     if not isinstance(value, numbers.Integral):
         raise TypeError(f"{name}: {label} must be an integer, not {value!r}.")
@@ -80,7 +89,7 @@ def count_of(name: str, label: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def per_axis(name: str, label: str, value: Any, axes: int, least: int = 1) -> Shape:
+def per_axis(name: str, label: str, value: object, axes: int, least: int = 1) -> Shape:
     """One integer for all spatial axes, or one for each, as a tuple."""
     if type(value) is int and value >= least:
         return (value,) * axes
@@ -92,14 +101,14 @@ def per_axis(name: str, label: str, value: Any, axes: int, least: int = 1) -> Sh
     return values * (axes // len(values))
 
 
-def probability(name: str, label: str, value: Any) -> float:
+def probability(name: str, label: str, value: float) -> float:
     """A number from 0 to 1, checked."""
     if not 0 <= value <= 1:
         raise ValueError(f"{name}: {label} must be between 0 and 1, not {value}.")
     return float(value)
 
 
-def wide(x: Any) -> Any:
+def wide(x: Symbol) -> Symbol:
     """A Symbol in the dtype that arithmetic on it is carried out in."""
     return x.astype(computed_as(x.dtype))
 
@@ -167,12 +176,12 @@ def in_order(x: RealArray, order: Shape) -> RealArray:
 
 
 @fused
-def copied(x: Any) -> Any:
+def copied(x: Symbol) -> Symbol:
     """A copy."""
     return x
 
 
 @fused_reduce
-def summed(x: Any) -> Any:
+def summed(x: Symbol) -> Symbol:
     """The sum over the axes that a call names."""
     return fn.over("sum", x)

@@ -1,9 +1,9 @@
 """Softmax and its logarithm: along a contiguous axis, one launch forward and one backward."""
 
-from typing import Any
+from __future__ import annotations
 
-from .._array import Fused, FusedReduce, FusedRows, RealArray, needs_grad, record
-from .._core import as_axis, functions as fn
+from .._array import ArrayLike, Fused, FusedReduce, FusedRows, RealArray, needs_grad, record
+from .._core import DTypeLike, Symbol, as_axis, functions as fn
 from .._ops import empty_like, operand
 from ._module import Module
 from ._shared import bare_permuted, bare_reshaped, float_input, in_order, memory_order, wide
@@ -11,17 +11,19 @@ from ._shared import bare_permuted, bare_reshaped, float_input, in_order, memory
 # Each body takes its totals ready-made, or else finds them itself along the row.
 
 
-def _forward(x: Any, top: Any = None, total: Any = None, *, log: bool) -> Any:
+def _forward(
+    x: Symbol, top: Symbol | None = None, total: Symbol | None = None, *, log: bool
+) -> Symbol:
     shifted = wide(x) - (fn.over("max", wide(x)) if top is None else top)
     total = fn.over("sum", fn.exp(shifted)) if total is None else total
     return (shifted - fn.log(total) if log else fn.exp(shifted) * (1 / total)).astype(x.dtype)
 
 
-def _pull(grad: Any, y: Any, *, log: bool) -> Any:
+def _pull(grad: Symbol, y: Symbol, *, log: bool) -> Symbol:
     return fn.over("sum", wide(grad) if log else wide(grad) * y)
 
 
-def _backward(grad: Any, y: Any, pull: Any = None, *, log: bool) -> Any:
+def _backward(grad: Symbol, y: Symbol, pull: Symbol | None = None, *, log: bool) -> Symbol:
     pull = _pull(grad, y, log=log) if pull is None else pull
     return (grad - fn.exp(wide(y)) * pull if log else y * (grad - pull)).astype(y.dtype)
 
@@ -45,14 +47,14 @@ def _along(kernel: FusedRows, axis: int, log: bool, *arrays: RealArray) -> RealA
     return bare_permuted(result, tuple(map(order.index, range(first.ndim))))
 
 
-def _apply(name: str, input: Any, dim: int | None, dtype: Any) -> RealArray:
+def _apply(name: str, input: ArrayLike, dim: int | None, dtype: DTypeLike) -> RealArray:
     x = float_input(name, input if dtype is None else operand(input).astype(dtype, copy=False))
     if dim is None:  # PyTorch's choice: the class axis, if there seems to be a batch.
         dim = 0 if x.ndim in (0, 1, 3) else 1
     axis, log = as_axis(dim, max(x.ndim, 1)), name == "log_softmax"
     # Across memory, three passes that read in order beat one that jumps.
     across = x.ndim > 1 and abs(x._layout.strides[axis]) > 1
-    options: dict[str, Any] = {"axes": (axis,), "keepdims": True}
+    options: dict[str, object] = {"axes": (axis,), "keepdims": True}
     if not x.size:
         result = empty_like(x)
     elif across:
@@ -73,12 +75,16 @@ def _apply(name: str, input: Any, dim: int | None, dtype: Any) -> RealArray:
     return result
 
 
-def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> RealArray:
-    """`exp(input)`, scaled to sum to one along `dim`."""
+def softmax(input: ArrayLike, dim: int | None = None, *, dtype: DTypeLike = None) -> RealArray:
+    """`exp(input)`, scaled to sum to one along `dim`.
+
+    >>> F.softmax(ka.zeros((1, 4)), dim=1).tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
+    """
     return _apply("softmax", input, dim, dtype)
 
 
-def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> RealArray:
+def log_softmax(input: ArrayLike, dim: int | None = None, *, dtype: DTypeLike = None) -> RealArray:
     """The logarithm of `softmax`, computed without overflow."""
     return _apply("log_softmax", input, dim, dtype)
 
@@ -91,7 +97,7 @@ class Softmax(Module):
     def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return softmax(input, self.dim)
 
 
@@ -103,5 +109,5 @@ class LogSoftmax(Module):
     def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
-    def forward(self, input: Any) -> RealArray:
+    def forward(self, input: RealArray) -> RealArray:
         return log_softmax(input, self.dim)

@@ -1,12 +1,13 @@
 """Filling parameters in place, on their own device. Each function returns its array."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
 
 import numpy as np
 
 from .._array import RealArray, fused
-from .._core import DType, functions as fn, is_float
+from .._core import DType, Symbol, functions as fn, is_float
 from .._ops import asarray
 from ..random import _stream
 from ..special import inverse_erf
@@ -42,28 +43,35 @@ def _floats(tensor: RealArray) -> RealArray:
 
 
 @fused
-def _uniform(low: Any, span: Any, high: Any, *key: Any, dtype: DType) -> Any:
+def _uniform(low: Symbol, span: Symbol, high: Symbol, *key: Symbol, dtype: DType) -> Symbol:
     value = (low + span * _stream.uniform(*key)).astype(dtype)
     return fn.where(value >= high.astype(dtype), low.astype(dtype), value)  # Rounding reaches it.
 
 
 @fused
-def _normal(mean: Any, std: Any, *keys: Any) -> Any:
+def _normal(mean: Symbol, std: Symbol, *keys: Symbol) -> Symbol:
     first, second = keys[: len(keys) // 2], keys[len(keys) // 2 :]
     radius = fn.sqrt(-2 * fn.log(1 - _stream.uniform(*first)))
     return mean + std * radius * fn.cos(2 * math.pi * _stream.uniform(*second))
 
 
 @fused
-def _truncated(*args: Any) -> Any:
-    mean, scale, low, span, least, most, *key = args
+def _truncated(
+    mean: Symbol,
+    scale: Symbol,
+    low: Symbol,
+    span: Symbol,
+    least: Symbol,
+    most: Symbol,
+    *key: Symbol,
+) -> Symbol:
     inside = 1 - 2.0**-24
     share = fn.minimum(fn.maximum(low + span * _stream.uniform(*key), -inside), inside)
     return fn.minimum(fn.maximum(mean + scale * inverse_erf(share), least), most)
 
 
 @fused
-def _eye() -> Any:
+def _eye() -> Symbol:
     return fn.position(0) == fn.position(1)
 
 

@@ -1,14 +1,15 @@
 """Gradient clipping. It runs where the gradients are, and reads nothing back."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray, fused, fused_reduce
-from .._core import FLOAT32, ResidencyError, functions as fn
+from .._core import FLOAT32, DType, ResidencyError, Symbol, functions as fn
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -26,7 +27,7 @@ def _gradients(name: str, parameters: RealArray | Iterable[RealArray]) -> list[R
 
 
 @fused_reduce
-def _norm_part(grad: Any, order: Any, *, kind: str, dtype: Any) -> Any:
+def _norm_part(grad: Symbol, order: Symbol, *, kind: str, dtype: DType) -> Symbol:
     size = abs(grad.astype(dtype))
     if kind == "max":
         return fn.over("max", size)
@@ -36,13 +37,13 @@ def _norm_part(grad: Any, order: Any, *, kind: str, dtype: Any) -> Any:
 
 
 @fused_reduce
-def _norm_total(parts: Any, root: Any, *, kind: str) -> Any:
+def _norm_total(parts: Symbol, root: Symbol, *, kind: str) -> Symbol:
     total = fn.over("max" if kind == "max" else "sum", parts)
     return fn.sqrt(total) if kind == "square" else total**root if kind == "power" else total
 
 
 @fused
-def _clip_grad_norm(grad: Any, norm: Any, limit: Any) -> Any:
+def _clip_grad_norm(grad: Symbol, norm: Symbol, limit: Symbol) -> Symbol:
     return grad * fn.minimum(limit / (norm + 1e-6), 1)
 
 
@@ -89,7 +90,7 @@ def clip_grad_norm_(
 
 
 @fused
-def _clip_grad_value(grad: Any, low: Any, high: Any) -> Any:
+def _clip_grad_value(grad: Symbol, low: Symbol, high: Symbol) -> Symbol:
     return fn.minimum(fn.maximum(grad, low), high)
 
 

@@ -36,29 +36,6 @@ def test_view_flattens_any_layers_result(make, shape):
     assert grads[0] == grads[1]
 
 
-@pytest.mark.parametrize("use", ["parameters", "state_dict", "to_cpu"])
-@pytest.mark.parametrize(
-    "hold",
-    [
-        lambda layer: [layer],
-        lambda layer: {"a": (layer,)},
-        lambda layer: collections.deque([layer.weight]),
-    ],
-)
-def test_layers_in_a_plain_container_warn(hold, use):
-    inner = nn.Identity()
-    inner.blocks = hold(nn.Linear(2, 2))
-    with pytest.warns(RuntimeWarning, match=r"Identity.blocks .*nn.ModuleList"):
-        getattr(nn.Sequential(inner), use)()
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_list_of_members_or_of_layers_without_weights_does_not():
-    model = nn.Sequential(nn.Linear(2, 2))
-    model.order = [model[0], nn.ReLU(), model[0].bias, ka.ones(1)]
-    assert len(list(model.parameters())) == 2
-
-
 @pytest.mark.parametrize("kind", [collections.deque, collections.UserList, set])
 def test_arrays_in_any_container_move(gpu, kind):
     model = nn.Identity()
