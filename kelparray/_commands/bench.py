@@ -9,7 +9,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -17,12 +17,9 @@ import pyopencl as cl
 from .._core import format_bytes
 from .._interop import RawKernel
 from .._ops import asarray
-from ..banks._opencl import default_tuning
+from ..banks._opencl import OpenCLBank, default_tuning
 from .peers import Peer, find_peers
 from .timing import seconds_per_call
-
-if TYPE_CHECKING:
-    from ..banks._opencl.bank import OpenCLBank
 
 _ROUNDS = 3
 _CHAINS = 12

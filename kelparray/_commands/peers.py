@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._ops import asarray
+from ..banks._opencl import OpenCLBank
 
 if TYPE_CHECKING:
     from pyopencl.array import Array
-
-    from ..banks._opencl.bank import OpenCLBank
 
 
 class Peer(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,10 +25,7 @@ from .._core import (
 from .._ops import asarray
 from .._runtime import dispatch
 from ..banks import HOST
-from ..banks._opencl import Tile, clblast
-
-if TYPE_CHECKING:
-    from ..banks._opencl.bank import OpenCLBank
+from ..banks._opencl import OpenCLBank, Tile, clblast
 
 Settings = dict[str, Any]
 

@@ -6,12 +6,13 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm import tqdm
 
 from .._core import DeviceError, OutOfMemoryError
 from ..banks._opencl import (
+    OpenCLBank,
     Tuning,
     Winner,
     clblast,
@@ -22,9 +23,6 @@ from ..banks._opencl import (
 )
 from .timing import seconds_per_call
 from .trials import Case, Settings, Trial, matmul_trial, standard_trials
-
-if TYPE_CHECKING:
-    from ..banks._opencl.bank import OpenCLBank
 
 _CLEAR_GAIN = 1.05
 _NOISE = 1.03

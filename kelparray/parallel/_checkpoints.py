@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from .. import _checkpoint
+from .._checkpoint import Stateful
 from .._core import PathLike
 from ._agreement import require_same
 from ._world import ParallelError, named_ranks, refuse_in_capture, world
@@ -14,7 +15,11 @@ _T = TypeVar("_T")
 
 
 def save_checkpoint(
-    path: PathLike, model: Any, optimizer: Any = None, scheduler: Any = None, extra: object = None
+    path: PathLike,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
+    extra: object = None,
 ) -> None:
     """`ka.save_checkpoint` on rank 0. Every rank calls it, and returns once the file is whole."""
 
@@ -27,9 +32,9 @@ def save_checkpoint(
 
 def load_checkpoint(
     path: PathLike,
-    model: Any,
-    optimizer: Any = None,
-    scheduler: Any = None,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
     *,
     random_state: bool = True,
 ) -> Any:
@@ -39,7 +44,7 @@ def load_checkpoint(
     """
     caller = "load_checkpoint"
 
-    def read() -> tuple[dict[str, Any], _checkpoint.Saved]:
+    def read() -> tuple[dict[str, Stateful], _checkpoint.Saved]:
         parts = _checkpoint.named_parts(caller, path, model, optimizer, scheduler)
         return parts, _checkpoint.read(path)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Self, TypeVar, Unpack, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, SupportsIndex, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._core import Symbol, state, tree
 from .._ops import concat
 from .._runtime import View, host_call, watch
 from ..banks import Bank, Device, banks_of, find_bank
-from ..data import Loader, banks_for, share
+from ..data import Dataset, Devices, Loader, banks_for, share
 from ..nn import Module
 from ._buckets import (
     BUCKET_BYTES,
@@ -62,9 +62,9 @@ class DataParallel(Wrapper):
     def __init__(
         self,
         module: Module,
-        devices: str | Device | Iterable[str | Device] | None = None,
+        devices: Devices = None,
         *,
-        bucket_bytes: int = BUCKET_BYTES,
+        bucket_bytes: SupportsIndex = BUCKET_BYTES,
     ) -> None:
         bucket_bytes = self._adopt(module, bucket_bytes)
         self._banks = tuple(all_gpus() if devices is None else banks_for(devices))
@@ -79,7 +79,9 @@ class DataParallel(Wrapper):
         watch(*copies)
         return [self.module, *copies]
 
-    def loader(self, dataset: Any, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
+    def loader(
+        self, dataset: Dataset, batch_size: SupportsIndex, **options: Unpack[LoaderOptions]
+    ) -> Loader:
         """A `Loader` whose batches of `batch_size` are split over the devices."""
         return Loader(dataset, batch_size, devices=self.devices, split=True, **options)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar, Unpack, cast
+from typing import Any, SupportsIndex, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._array import RealArray
 from .._core import state
 from .._runtime import live, transfer
 from ..banks import Device, DeviceLike, find_bank
-from ..data import Loader, as_source, banks_for
+from ..data import Dataset, Devices, Loader, as_source, banks_for
 from ..nn import Module
 from ..random import as_seed, default_stream
 from ._agreement import facts_of, require_same
@@ -24,20 +24,19 @@ from ._reducer import Reducer
 from ._world import MpiWorld, world
 from ._wrapper import LoaderOptions, Wrapper, checked_loss, creating_on, samples_in
 
-_Devices = str | Device | Iterable[str | Device] | None
 _T = TypeVar("_T")
 _NAME = "DistributedDataParallel"
 _EXHAUSTED = object()
 
 
-def local_device(devices: _Devices = None) -> Device:
+def local_device(devices: Devices = None) -> Device:
     """This rank's device: the ranks of a machine take `devices`, or all its GPUs, in turn."""
     banks = all_gpus() if devices is None else banks_for(devices)
     return banks[world().local_rank % len(banks)].device
 
 
 def wrap(
-    module: Module, devices: _Devices = None, *, bucket_bytes: int = BUCKET_BYTES
+    module: Module, devices: Devices = None, *, bucket_bytes: SupportsIndex = BUCKET_BYTES
 ) -> DataParallel | DistributedDataParallel:
     """DistributedDataParallel in a job of several ranks, and otherwise DataParallel.
 
@@ -70,7 +69,7 @@ class DistributedDataParallel(Wrapper):
         module: Module,
         device: DeviceLike = None,
         *,
-        bucket_bytes: int = BUCKET_BYTES,
+        bucket_bytes: SupportsIndex = BUCKET_BYTES,
     ) -> None:
         job = world()  # First, so that an error below ends all ranks.
         bucket_bytes = self._adopt(module, bucket_bytes)
@@ -82,7 +81,9 @@ class DistributedDataParallel(Wrapper):
             _take_first_ranks_values(module, job)
             self._reducer = Reducer(module, job, self._banks[0], bucket_bytes)
 
-    def loader(self, dataset: Any, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
+    def loader(
+        self, dataset: Dataset, batch_size: SupportsIndex, **options: Unpack[LoaderOptions]
+    ) -> Loader:
         """A `Loader` of this rank's part of each batch of `batch_size`. All ranks call it."""
         job = world()
         if options.get("seed", 0) is None:

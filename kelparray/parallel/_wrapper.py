@@ -7,11 +7,13 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NoReturn, SupportsIndex, TypedDict, TypeVar, Unpack
 
+import numpy as np
+
 from .._array import Accumulator, RealArray
 from .._core import ResidencyError, state, tree
 from .._runtime import switched, watch
 from ..banks import Bank, Device, find_bank
-from ..data import Loader, whole_number
+from ..data import Dataset, Loader, Transforms, whole_number
 from ..nn import Module, Parameter
 
 _T = TypeVar("_T")
@@ -21,14 +23,14 @@ class LoaderOptions(TypedDict, total=False):
     """The options of a `Loader`, without those that the wrapper fills in."""
 
     shuffle: bool
-    seed: int | None
+    seed: int | np.integer | None
     drop_last: bool
-    transform: object
+    transform: Transforms
     resident: bool | Literal["auto"]
-    device_memory: int | None
-    host_memory: int
-    prefetch: int
-    num_threads: int | None
+    device_memory: SupportsIndex | None
+    host_memory: SupportsIndex
+    prefetch: SupportsIndex
+    num_threads: SupportsIndex | None
     on_error: Literal["raise", "skip"]
     progress: bool | None
 
@@ -40,7 +42,7 @@ class Wrapper(Module):
     _banks: tuple[Bank, ...]
     _trains_own_members = True
 
-    def _adopt(self, module: Module, bucket_bytes: int) -> int:
+    def _adopt(self, module: Module, bucket_bytes: SupportsIndex) -> int:
         name = type(self).__name__
         if not isinstance(module, Module):
             raise TypeError(f"{name} takes an nn.Module, not {type(module).__name__}.")
@@ -103,7 +105,9 @@ class Wrapper(Module):
         """The device of the parameters, and of the loss that `forward_backward` gives."""
         return self._banks[0].device
 
-    def loader(self, dataset: Any, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
+    def loader(
+        self, dataset: Dataset, batch_size: SupportsIndex, **options: Unpack[LoaderOptions]
+    ) -> Loader:
         """A `Loader` of this process's parts. `batch_size` counts all devices and ranks."""
         raise NotImplementedError
 
