@@ -4,16 +4,18 @@ docs/training.md defines the format. A change that an older reader would misread
 version, and every older version must still load.
 """
 
+from __future__ import annotations
+
 import json
 import math
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ._array import RealArray
-from ._core import kind_of
+from ._core import PathLike, kind_of
 from ._io import files
 from .banks import find_bank
 from .random import default_stream
@@ -23,7 +25,13 @@ _VERSION_KEY = "kelparray.checkpoint"
 _STATE_KEY = "kelparray.state"
 _PROBLEMS_LISTED = 40
 
-_Path = str | os.PathLike[str]
+
+class Stateful(Protocol):
+    """A model, an optimizer or a schedule: what a checkpoint saves and loads."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any], /) -> object: ...
 
 
 class Saved(NamedTuple):
@@ -35,15 +43,25 @@ class Saved(NamedTuple):
 
 
 def save_checkpoint(
-    path: _Path, model: Any, optimizer: Any = None, scheduler: Any = None, extra: Any = None
+    path: PathLike,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
+    extra: object = None,
 ) -> None:
     """Write a model, its optimizer and schedule, and the state that `manual_seed` seeds.
 
     `extra` is data of your own: arrays, numbers, strings and None, in dicts, lists and tuples.
     The file is replaced at once or not at all, so a crash or a full disk leaves the old one whole.
+
+    >>> model = nn.Linear(2, 1)
+    >>> optimizer = optim.SGD(model.parameters(), lr=0.1)
+    >>> ka.save_checkpoint("run.safetensors", model, optimizer, extra={"epoch": 3})
+    >>> ka.load_checkpoint("run.safetensors", model, optimizer)
+    {'epoch': 3}
     """
     parts = named_parts("save_checkpoint", path, model, optimizer, scheduler)
-    content = {name: part.state_dict() for name, part in parts.items()}
+    content: dict[str, object] = {name: part.state_dict() for name, part in parts.items()}
     seed, counter = default_stream().state
     content["random"], content["extra"] = {"seed": seed, "counter": counter}, extra
     arrays: dict[str, Any] = {}
@@ -53,10 +71,10 @@ def save_checkpoint(
 
 
 def load_checkpoint(
-    path: _Path,
-    model: Any,
-    optimizer: Any = None,
-    scheduler: Any = None,
+    path: PathLike,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
     *,
     random_state: bool = True,
 ) -> Any:
@@ -69,7 +87,7 @@ def load_checkpoint(
     return restore(read(path), parts, random_state)
 
 
-def restore(saved: Saved, parts: Mapping[str, Any], random_state: bool) -> Any:
+def restore(saved: Saved, parts: Mapping[str, Stateful], random_state: bool) -> Any:
     """Load a checkpoint into all of `named_parts`, or into none, and return its `extra`."""
     content, problems = saved.content, []
     for name, part in parts.items():
@@ -97,15 +115,19 @@ def restore(saved: Saved, parts: Mapping[str, Any], random_state: bool) -> Any:
 
 
 def named_parts(
-    caller: str, path: Any, model: Any, optimizer: Any, scheduler: Any
-) -> dict[str, Any]:
+    caller: str,
+    path: PathLike,
+    model: Stateful,
+    optimizer: Stateful | None,
+    scheduler: Stateful | None,
+) -> dict[str, Stateful]:
     """The objects that a call saves or loads, under their names in the file."""
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise TypeError(f"{caller}: the first argument is a path, not {type(path).__name__}.")
     if optimizer is None:  # It holds the rates that the schedule has set.
         optimizer = getattr(scheduler, "optimizer", None)
-    given = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
-    parts = {name: part for name, part in given.items() if part is not None or name == "model"}
+    given = {"optimizer": optimizer, "scheduler": scheduler}
+    parts = {"model": model} | {name: part for name, part in given.items() if part is not None}
     for name, part in parts.items():
         if not hasattr(part, "load_state_dict"):
             raise TypeError(
@@ -115,7 +137,7 @@ def named_parts(
     return parts
 
 
-def _mismatches(part: Any, saved: Mapping[str, Any]) -> list[str]:
+def _mismatches(part: Stateful, saved: Mapping[str, Any]) -> list[str]:
     if hasattr(part, "_mismatches"):
         return part._mismatches(saved)
     own = part.state_dict()
@@ -131,7 +153,7 @@ def _mismatches(part: Any, saved: Mapping[str, Any]) -> list[str]:
     return problems
 
 
-def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+def _encode(value: object, name: str, arrays: dict[str, Any]) -> object:
     """`value` as JSON. Its arrays go into `arrays`, named after their place."""
     if isinstance(value, (RealArray, np.ndarray)):
         while name in arrays:  # {"a.b": x} and {"a": {"b": y}} have one place.
@@ -160,7 +182,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
     )
 
 
-def _decode(node: Any, arrays: Mapping[str, RealArray]) -> Any:
+def _decode(node: object, arrays: Mapping[str, RealArray]) -> Any:
     if isinstance(node, list):
         return [_decode(item, arrays) for item in node]
     if not isinstance(node, dict):
@@ -191,7 +213,7 @@ def _check_version(metadata: Mapping[str, str]) -> None:
         )
 
 
-def read(path: _Path) -> Saved:
+def read(path: PathLike) -> Saved:
     """Read and verify a checkpoint. A run that saves meanwhile does not disturb it."""
     path = os.fsdecode(path)
     with files.open_safetensors(path) as file:

@@ -3,6 +3,7 @@
 from . import transforms
 from ._errors import DataError
 from ._formats import Cifar, Idx, ImageFolder, RecordIO, RecordIOWriter, SparseNpz
+from ._hints import Dataset as Dataset, Devices as Devices, Transforms as Transforms
 from ._loading import (
     Loader,
     LoaderStats,

@@ -15,9 +15,11 @@ from .._runtime import transfer
 from ..banks import Bank
 from . import _steps
 from ._sources import Field
-from ._steps import At, Run, Step
+from ._steps import At, Draw, Options, Read, Run, Step
 
 _CHUNKS_PER_KERNEL = 4
+# A step's expression, how many numbers it takes, its options and its draws.
+_StepForm = tuple[Callable[..., Symbol], int, Options, int]
 
 
 def check_fields(fields: Sequence[Field], bank: Bank) -> None:
@@ -71,7 +73,7 @@ def _mixed(word: Symbol) -> Symbol:
     return word ^ (word >> 16)
 
 
-def _from_chunks(chunks: Sequence[Symbol], chunk_rows: Any, row: Symbol, at: At) -> Symbol:
+def _from_chunks(chunks: Sequence[Symbol], chunk_rows: Symbol, row: Symbol, at: At) -> Symbol:
     value = chunks[0].at(row, *at)
     for chunk in chunks[1:]:
         row = row - chunk_rows
@@ -80,8 +82,9 @@ def _from_chunks(chunks: Sequence[Symbol], chunk_rows: Any, row: Symbol, at: At)
 
 
 def _batch(
-    order: Any, indices: Any, start: Any, key0: Any, key1: Any, chunk_rows: Any, *rest: Any,
-    form: tuple[int, int, bool, bool, int, tuple[Any, ...]],
+    order: Symbol | None, indices: Symbol | None, start: Symbol, key0: Symbol, key1: Symbol,
+    chunk_rows: Symbol, *rest: Symbol,
+    form: tuple[int, int, bool, bool, int, tuple[_StepForm, ...]],
 ) -> Symbol:  # fmt: skip
     """`rest` is the chunks, their mirror images if any, a sample's lengths, the steps' numbers."""
     chunk_count, rank, packed, mirrored, first_draw, steps = form
@@ -96,7 +99,7 @@ def _batch(
     def stored(at: At) -> Symbol:
         if mirrored:
             run = at[-1]
-            assert isinstance(run, Run)
+            assert isinstance(run, Run) and run.backwards is not None
             # Two reads that both go up, of which the unwanted one is out of range and so is free.
             up, down = Run(run.offset), Run(lengths[-1] - 1 - run.offset)
             rows = fn.where(run.backwards, -1, row), fn.where(run.backwards, row, -1)
@@ -114,10 +117,16 @@ def _batch(
     def draw(before: int, number: int) -> Symbol:
         return _mixed(_mixed(index ^ key0) + (key1 + (before + number) * 0x9E3779B9 % 2**32))
 
-    def through(read: Any, expression: Any, random: Any, numbers: Any, options: Any) -> Any:
+    def through(
+        read: Read,
+        expression: Callable[..., Symbol],
+        random: Draw,
+        numbers: list[Symbol],
+        options: Options,
+    ) -> Read:
         return lambda at: expression(read, at, random, *numbers, **dict(options))
 
-    read = stored
+    read: Read = stored
     for expression, count, options, draws in steps:
         numbers = list(itertools.islice(remaining, count))
         read = through(read, expression, functools.partial(draw, first_draw), numbers, options)
@@ -130,7 +139,12 @@ _BATCH = Fused(_batch, "A data transform")
 
 @fused
 def _gather_more(
-    so_far: Any, order: Any, start: Any, first_row: Any, chunk_rows: Any, *chunks: Any
+    so_far: Symbol | None,
+    order: Symbol,
+    start: Symbol,
+    first_row: Symbol,
+    chunk_rows: Symbol,
+    *chunks: Symbol,
 ) -> Symbol:
     row = order.at(fn.position(0) + start).astype(np.int64) - first_row
     value = _from_chunks(chunks, chunk_rows, row, (fn.position(1),))
@@ -218,18 +232,19 @@ class Pipeline:
     """All that happens to one field, from its stored rows to the batch that the user gets.
 
     `transforms` are built-in ones, which have `_steps(field)`, and functions of a batch.
-    `planar` says that the samples are known to end in a height and a width.
+    `planar` says that the samples are known to end in a height and a width, and `may_be_rows`
+    that they might really be the rows of one image.
     """
 
     def __init__(
         self, field: Field, transforms: Sequence[Any], packed: bool, draws: int = 0,
-        planar: bool = False,
+        planar: bool = False, may_be_rows: bool = False,
     ) -> None:  # fmt: skip
         self._draws = draws
         steps: list[Step] = []
         result, rest = field, list(transforms)
         while rest and hasattr(rest[0], "_steps"):
-            planar = planar or rest[0]._settles_layout(result)
+            planar = planar or rest[0]._settles_layout(result, may_be_rows)
             more = rest[0]._steps(result)
             # A resize reads four places of all that comes before it, so a second starts afresh.
             if sum(step.expression is _steps.resize for step in (*steps, *more)) > 1:
@@ -242,32 +257,33 @@ class Pipeline:
         self._function: Callable[[RealArray], Any] | None = None
         if rest and not hasattr(rest[0], "_steps"):
             self._function = rest.pop(0)
-        self._rest, self._planar = rest, planar
+        self._rest, self._planar, self._may_be_rows = rest, planar, may_be_rows
         self._tails: dict[Field, Pipeline] = {}
         self.random = self.kernel.random or any(getattr(t, "_random", False) for t in rest)
 
-    def __call__(self, chunks: list[RealArray], rows: Selection, key: Sequence[Any]) -> Any:
+    def __call__(self, chunks: list[RealArray], rows: Selection, key: Sequence[Any]) -> object:
         """The batch, from chunks that `kernel.shaped` gave."""
         return self._finish(self.kernel(chunks, rows, key), rows, key)
 
-    def of_batch(self, batch: RealArray, rows: Selection, key: Sequence[Any]) -> Any:
+    def of_batch(self, batch: RealArray, rows: Selection, key: Sequence[Any]) -> object:
         """The same, for stored rows that are a batch already."""
         if self.kernel.idle:
             return self._finish(batch, rows, key)
         return self(self.kernel.shaped([batch]), rows, key)
 
-    def _finish(self, batch: Any, rows: Selection, key: Sequence[Any]) -> Any:
-        if self._function is not None:
-            batch = self._function(batch)
+    def _finish(self, batch: RealArray, rows: Selection, key: Sequence[Any]) -> object:
+        result = batch if self._function is None else self._function(batch)
         if not self._rest:
-            return batch
-        if not isinstance(batch, RealArray) or batch.shape[:1] != (rows.size,):
+            return result
+        if not isinstance(result, RealArray) or result.shape[:1] != (rows.size,):
             raise TypeError(
                 f"{self._function!r} comes before another transform, so it must return an array "
                 f"with a row for each of the {rows.size} samples."
             )
-        field = Field(batch.shape[1:], batch.dtype)
+        field = Field(result.shape[1:], result.dtype)
         if field not in self._tails:
             planar = self._planar and field.shape == self.kernel.result.shape
-            self._tails[field] = Pipeline(field, self._rest, False, self._draws, planar)
-        return self._tails[field].of_batch(batch, after_gather(rows), key)
+            self._tails[field] = Pipeline(
+                field, self._rest, False, self._draws, planar, self._may_be_rows
+            )
+        return self._tails[field].of_batch(result, after_gather(rows), key)

@@ -1,13 +1,13 @@
 """The one exception for input that cannot be read."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Iterator
 from typing import IO
 
-from .._core import START_BYTES, STREAM_ERRORS, Malformed as Malformed, reading, stand_in
-
-PathLike = str | os.PathLike[str]
+from .._core import START_BYTES, STREAM_ERRORS, Malformed as Malformed, PathLike, reading, stand_in
 
 
 class DataError(ValueError):

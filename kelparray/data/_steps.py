@@ -16,6 +16,7 @@ from ._sources import Field
 At = tuple[Symbol, ...]
 Read = Callable[[At], Symbol]
 Draw = Callable[[int], Symbol]
+Options = tuple[tuple[str, object], ...]
 
 #: What a step must know of a sample's axes: nothing, the first one, or all of them.
 CELLS, CHANNELS, IMAGE = range(3)
@@ -36,7 +37,7 @@ class Step(NamedTuple):
     result: Field
     needs: int
     numbers: tuple[Any, ...] = ()
-    options: tuple[tuple[str, Any], ...] = ()
+    options: Options = ()
     draws: int = 0
 
 
@@ -48,7 +49,7 @@ class Run(Symbol):
 
     __slots__ = ("offset", "backwards")
 
-    def __init__(self, offset: Any = 0, backwards: Symbol | None = None) -> None:
+    def __init__(self, offset: Symbol | int = 0, backwards: Symbol | None = None) -> None:
         self.offset, self.backwards = offset, backwards
         value = fn.position(-1) + offset
         if backwards is not None:
@@ -87,7 +88,7 @@ def spread_bits(read: Read, at: At, draw: Draw) -> Symbol:
     return ((own_bits + 0x7F * ones) >> 7) & ones
 
 
-def convert(read: Read, at: At, draw: Draw, scale: Any, *, dtype: np.dtype) -> Symbol:
+def convert(read: Read, at: At, draw: Draw, scale: Symbol | None, *, dtype: np.dtype) -> Symbol:
     value = read(at)
     if scale is not None:
         value = value.astype(working_dtype(value.dtype, dtype)) * scale
@@ -118,8 +119,13 @@ def channels_first(read: Read, at: At, draw: Draw) -> Symbol:
     return read((*at[:-3], *at[-2:], at[-3]))
 
 
-def crop(read: Read, at: At, draw: Draw, fill: Any, *numbers: Any, padding: str | None) -> Symbol:
-    """`numbers` are, for rows and then columns: the length, the least corner, how many corners."""
+def crop(
+    read: Read, at: At, draw: Draw, fill: Symbol, *numbers: Symbol, padding: str | None
+) -> Symbol:
+    """`numbers` are, for rows and then columns: the length, the least corner, how many corners.
+
+    The last is None for a fixed place, as is `fill` without constant padding.
+    """
     moved, inside = [], []
     for axis in range(2):
         length, corner, choices = numbers[3 * axis : 3 * axis + 3]

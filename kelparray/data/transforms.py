@@ -5,19 +5,31 @@ work on the last two axes, and `Normalize` on a sample's first. `ToCHW` brings c
 images into that order. Each sample gets its own random choices. They have no gradient.
 """
 
+from __future__ import annotations
+
 import copy
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from .._array import RealArray
-from .._core import as_dtype, is_complex, is_float, is_integer, is_whole, warn
+from .._array import ArrayLike, RealArray
+from .._core import (
+    DTypeLike,
+    RealNumber,
+    as_dtype,
+    is_complex,
+    is_float,
+    is_integer,
+    is_whole,
+    warn,
+)
 from .._ops import operand
 from ..random import default_stream
 from . import _steps
 from ._batches import Pipeline, Selection
+from ._hints import Size, Transform
 from ._sources import Field
 from ._steps import Step
 
@@ -33,7 +45,6 @@ __all__ = [
     "ToCHW",
 ]
 
-_Size = int | tuple[int, int]
 _FULL_SCALE = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
 _CHANNELS_AS_ARGUMENTS = 4
 _MOST_COLOURS = 4
@@ -45,21 +56,22 @@ class _Transform:
 
     _random = False
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         self._options = options
-        self._pipelines: dict[Field, Pipeline] = {}
+        self._pipelines: dict[tuple[Field, bool], Pipeline] = {}
 
-    def __call__(self, batch: Any) -> RealArray:
+    def __call__(self, batch: ArrayLike) -> RealArray:
         """Transform a batch, whose first axis is the samples. `ka.manual_seed` seeds it."""
         batch = operand(batch)
         if not batch.ndim:
             raise ValueError(f"{self!r} takes a batch of samples, not a single number.")
         field = Field(batch.shape[1:], batch.dtype)
-        if field not in self._pipelines:
-            self._pipelines[field] = Pipeline(field, self._members(), packed=False)
-        pipeline = self._pipelines[field]
+        may_be_rows = batch.ndim == 3 and len(batch) > _MOST_COLOURS
+        if (pipeline := self._pipelines.get((field, may_be_rows))) is None:
+            pipeline = Pipeline(field, self._members(), packed=False, may_be_rows=may_be_rows)
+            self._pipelines[field, may_be_rows] = pipeline
         key = default_stream().next_key() if pipeline.random else _NO_KEY
-        return pipeline.of_batch(batch, Selection(len(batch)), key)
+        return cast(RealArray, pipeline.of_batch(batch, Selection(len(batch)), key))
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
@@ -71,7 +83,7 @@ class _Transform:
     def _members(self) -> list[Any]:
         return [self]
 
-    def _settles_layout(self, field: Field) -> bool:
+    def _settles_layout(self, field: Field, may_be_rows: bool) -> bool:
         """Whether, after this transform, samples are known to end in a height and a width."""
         return False
 
@@ -79,9 +91,15 @@ class _Transform:
 class _Geometric(_Transform):
     """A transform of the last two axes."""
 
-    def _settles_layout(self, field: Field) -> bool:
+    def _settles_layout(self, field: Field, may_be_rows: bool) -> bool:
         shape = field.shape
-        if len(shape) >= 3 and 0 < shape[-1] <= _MOST_COLOURS < min(shape[-3:-1]):
+        if may_be_rows and len(shape) == 2 and 0 < shape[1] <= _MOST_COLOURS < shape[0]:
+            raise ValueError(
+                f"{self!r} takes a batch, but this array of shape (n, {shape[0]}, {shape[1]}) "
+                "looks like one channels-last (HWC) image. Pass transforms.ToCHW()(image[None]). "
+                f"If it is a batch of samples {shape[1]} wide, say so with ToCHW(channel_axis=0)."
+            )
+        if len(shape) >= 3 and _looks_channels_last(*shape[-3:]):
             raise ValueError(
                 f"{self!r} takes the last two axes for height and width, but samples of shape "
                 f"{shape} look channels-last (HWC). Put transforms.ToCHW() before it. If "
@@ -98,10 +116,22 @@ class _Geometric(_Transform):
         return field.shape[-2], field.shape[-1]
 
 
-class Compose(_Transform):
-    """Transforms, one after another. Any function of a batch may be among them."""
+def _looks_channels_last(first: int, middle: int, last: int) -> bool:
+    if 0 < last <= _MOST_COLOURS < min(first, middle) or (first, middle, last) == (4, 4, 3):
+        return True
+    # A small image: only its last axis can be colours. Square patches may have any channels.
+    return last in (3, 4) and first not in (1, 3, 4) and middle != last
 
-    def __init__(self, transforms: Iterable[Callable[[RealArray], Any]]) -> None:
+
+class Compose(_Transform):
+    """Transforms, one after another. Any function of a batch may be among them.
+
+    >>> T = ka.data.transforms
+    >>> T.Compose([T.CenterCrop(4), T.Convert()])(np.zeros((2, 3, 8, 8), np.uint8)).shape
+    (2, 3, 4, 4)
+    """
+
+    def __init__(self, transforms: Iterable[Transform]) -> None:
         transforms = list(transforms)
         super().__init__(transforms=transforms)
         self._flat: list[Any] = []
@@ -126,6 +156,9 @@ class ToCHW(_Transform):
 
     `channel_axis=0` moves nothing. It says that the channels are first already, for samples so
     narrow that crops, flips and `Resize` would refuse them as channels-last.
+
+    >>> ka.data.transforms.ToCHW()(np.zeros((2, 8, 6, 3), np.uint8)).shape
+    (2, 3, 8, 6)
     """
 
     def __init__(self, channel_axis: Literal[-1, 0] = -1) -> None:
@@ -134,7 +167,7 @@ class ToCHW(_Transform):
             raise ValueError(f"{self!r}: channel_axis must be -1 (last) or 0 (first).")
         self._moves = channel_axis == -1
 
-    def _settles_layout(self, field: Field) -> bool:
+    def _settles_layout(self, field: Field, may_be_rows: bool) -> bool:
         return True
 
     def _steps(self, field: Field) -> list[Step]:
@@ -159,9 +192,12 @@ class Convert(_Transform):
     """Multiply by `scale` and convert to `dtype`.
 
     By default uint8 and uint16 become floats from 0 to 1, and all else keeps its values.
+
+    >>> ka.data.transforms.Convert()(np.array([[0, 255]], np.uint8)).tolist()
+    [[0.0, 1.0]]
     """
 
-    def __init__(self, dtype: Any = "float32", scale: float | None = None) -> None:
+    def __init__(self, dtype: DTypeLike = "float32", scale: RealNumber | None = None) -> None:
         self._dtype = as_dtype(dtype)
         self._scale = None if scale is None else float(scale)
         super().__init__(dtype=self._dtype.name, scale=scale)
@@ -180,9 +216,12 @@ class Normalize(_Transform):
     """`(x - mean) / std`, with one number or one for each channel.
 
     Samples that are not floats go through `Convert()` first, so uint8 counts from 0 to 1.
+
+    >>> ka.data.transforms.Normalize(mean=0.5, std=0.5)(np.array([[0, 255]], np.uint8)).tolist()
+    [[-1.0, 1.0]]
     """
 
-    def __init__(self, mean: Any, std: Any) -> None:
+    def __init__(self, mean: ArrayLike, std: ArrayLike) -> None:
         means, stds = (
             np.asarray(v.numpy() if isinstance(v, RealArray) else v, np.float64).squeeze()
             for v in (mean, std)
@@ -219,6 +258,9 @@ class Normalize(_Transform):
 class RandomCrop(_Geometric):
     """Pad each sample, then cut out `size`, as (height, width) or one number, at a random place.
 
+    >>> ka.data.transforms.RandomCrop(8, padding=2)(np.zeros((2, 3, 8, 8), np.uint8)).shape
+    (2, 3, 8, 8)
+
     Args:
         padding: One number; (left and right, top and bottom); or (left, top, right, bottom).
         fill: The value of constant padding.
@@ -229,10 +271,10 @@ class RandomCrop(_Geometric):
 
     def __init__(
         self,
-        size: _Size,
-        padding: int | tuple[int, ...] | None = 0,
+        size: Size,
+        padding: Size | None = 0,
         *,
-        fill: float = 0,
+        fill: RealNumber = 0,
         padding_mode: Literal["constant", "edge", "reflect"] = "constant",
     ) -> None:
         super().__init__(size=size, padding=padding, fill=fill, padding_mode=padding_mode)
@@ -262,7 +304,7 @@ class RandomCrop(_Geometric):
         options = (("padding", self._mode),)
         return [Step(_steps.crop, result, _steps.IMAGE, tuple(numbers), options, draws=2)]
 
-    def _fill_as(self, dtype: np.dtype) -> Any:
+    def _fill_as(self, dtype: np.dtype) -> np.generic:
         with np.errstate(invalid="ignore"):
             fill = np.float64(self._fill).astype(dtype)
         if is_whole(dtype) and fill != self._fill:
@@ -273,7 +315,7 @@ class RandomCrop(_Geometric):
 class CenterCrop(_Geometric):
     """Cut out the middle `size`, as (height, width) or one number. Smaller samples get zeros."""
 
-    def __init__(self, size: _Size) -> None:
+    def __init__(self, size: Size) -> None:
         super().__init__(size=size)
         self._size = _integers(size, 2, 1, "CenterCrop: size")
 
@@ -293,7 +335,7 @@ class _RandomFlip(_Geometric):
     _random = True
     _axis: int
 
-    def __init__(self, p: float = 0.5) -> None:
+    def __init__(self, p: RealNumber = 0.5) -> None:
         super().__init__(p=p)
         if not 0 <= p <= 1:
             raise ValueError(f"{self!r}: p is a probability, from 0 to 1.")
@@ -305,7 +347,11 @@ class _RandomFlip(_Geometric):
 
 
 class RandomHorizontalFlip(_RandomFlip):
-    """Mirror each sample left to right, with probability `p`."""
+    """Mirror each sample left to right, with probability `p`.
+
+    >>> ka.data.transforms.RandomHorizontalFlip(p=1)(np.array([[[1, 2, 3]]])).tolist()
+    [[[3, 2, 1]]]
+    """
 
     _axis = -1
 
@@ -319,37 +365,46 @@ class RandomVerticalFlip(_RandomFlip):
 class Resize(_Geometric):
     """Resize to (height, width), or so that the shorter side is one given number.
 
+    >>> ka.data.transforms.Resize(4)(np.zeros((2, 3, 8, 12), np.uint8)).shape
+    (2, 3, 4, 6)
+
     Args:
         interpolation: "bilinear" agrees with PyTorch's `interpolate(mode="bilinear")`, and so does
             not antialias; integers are rounded and keep their dtype. "nearest" takes the pixel
             under each new one's centre, as `mode="nearest-exact"` does, and so makes up no values.
             None is "bilinear", except for a mask: in a loader's fields after the first, integers
-            and booleans get "nearest" unless they have the three channels of an image.
+            and booleans get "nearest" unless they have the three channels of an image. That holds
+            even if an earlier transform has made floats of them.
     """
 
     _interpolation: str | None = None
     _field_number = 0
+    _stored_dtype: np.dtype
 
     def __init__(
-        self, size: _Size, interpolation: Literal["bilinear", "nearest"] | None = None
+        self, size: Size, interpolation: Literal["bilinear", "nearest"] | None = None
     ) -> None:
         chosen = {} if interpolation is None else {"interpolation": interpolation}
         super().__init__(size=size, **chosen)
         if interpolation not in (None, "bilinear", "nearest"):
             raise ValueError(f'{self!r}: interpolation must be "bilinear" or "nearest".')
         self._size = _integers(size, 2, 1, "Resize: size")
-        self._keeps_proportions = np.size(size) == 1
+        self._keeps_proportions = np.asarray(size).size == 1
         self._interpolation = interpolation
 
     def _blends(self, field: Field) -> bool:
         if self._interpolation is not None:
             return self._interpolation == "bilinear"
-        if not self._field_number or not is_whole(field.dtype):
+        if not self._field_number:
             return True
-        if field.dtype not in _FULL_SCALE or field.shape[-3:-2] != (3,):
+        dtype = self._stored_dtype if is_whole(self._stored_dtype) else field.dtype
+        if not is_whole(dtype):
+            return True
+        pixels = dtype in _FULL_SCALE and (field.dtype in _FULL_SCALE or is_float(field.dtype))
+        if not pixels or field.shape[-3:-2] != (3,):
             return False
         warn(
-            f"{self!r} blends field {self._field_number}, of {field.dtype} and shape "
+            f"{self!r} blends field {self._field_number}, of {dtype} and shape "
             f'{field.shape}, as a colour image. If it is a mask, pass interpolation="nearest"; '
             'if not, interpolation="bilinear" silences this.'
         )
@@ -375,18 +430,19 @@ class Resize(_Geometric):
         return [Step(_steps.resize, result, _steps.IMAGE, (*rows, *columns), options)]
 
 
-def _for_later_field(transform: Callable[..., Any], number: int) -> Callable[..., Any]:
+def _for_later_field(transform: Transform, number: int, stored: np.dtype) -> Transform:
     """A transform as it applies to a loader's field after the first, which may be a mask."""
     if isinstance(transform, Resize):
         transform = copy.copy(transform)
-        transform._field_number = number
+        transform._field_number, transform._stored_dtype = number, stored
     return transform
 
 
-def _integers(given: Any, count: int, least: int, name: str) -> tuple[int, ...]:
+def _integers(given: Size, count: int, least: int, name: str) -> tuple[int, ...]:
     """`count` integers, from that many or from fewer that repeat."""
+    several = cast(np.ndarray, given)
     try:
-        values = tuple(map(operator.index, given if np.ndim(given) else [given]))
+        values = tuple(map(operator.index, several if np.ndim(several) else [several]))
     except TypeError:
         values = ()
     if not values or count % len(values) or not all(least <= value < 2**24 for value in values):

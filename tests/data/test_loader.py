@@ -295,7 +295,7 @@ def test_auto_leaves_the_model_its_memory():
 def test_resident_decodes_once_in_the_threads():
     reads = []
     source = numbered(40).map(lambda x, y: reads.append(threading.current_thread().name) or y)
-    loader = data.Loader(source, 8, devices="cpu", shuffle=True, resident=True)
+    loader = data.Loader(source, 8, devices="cpu", shuffle=True, resident=True, num_threads=2)
     for _ in range(3):
         list(loader)
     assert reads[1:] == ["kelparray-decode"] * 40  # The first read finds the shapes.
@@ -306,7 +306,13 @@ def test_streaming_reads_a_bounded_way_ahead(prefetch, ahead):
     reads = set()
     source = numbered(80).map(lambda x, y: reads.add(int(y)) or (x, y))
     loader = data.Loader(
-        source, 4, devices="cpu", resident=False, prefetch=prefetch, host_memory=24_000
+        source,
+        4,
+        devices="cpu",
+        resident=False,
+        prefetch=prefetch,
+        host_memory=24_000,
+        num_threads=2,
     )
     batches = iter(loader)
     next(batches)

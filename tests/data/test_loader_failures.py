@@ -65,7 +65,8 @@ def stuck(x):
     return x
 
 try:
-    list(data.Loader(data.Arrays(np.arange(9)).map(stuck), 2, devices="cpu", resident={}))
+    source = data.Arrays(np.arange(9)).map(stuck)
+    list(data.Loader(source, 2, devices="cpu", resident={}, num_threads=2))
 except KeyboardInterrupt:
     print("interrupted", flush=True)
 abandoned = iter(data.Loader(np.arange(9), devices="cpu", resident=False))
@@ -182,3 +183,16 @@ def test_a_mapping_of_fields_is_refused_with_advice():
     with pytest.raises(TypeError, match="keys such as 'x'.*Arrays"):
         data.Loader({"x": np.arange(4), "y": np.arange(4)}, devices="cpu")
     assert labels_of(data.Loader({0: 5, 1: 6}, 2, devices="cpu")) == [[5, 6]]
+
+
+@both_modes
+@pytest.mark.parametrize("ident", [None, 1], ids=["not launched", "launched"])
+def test_ctrl_c_while_a_thread_starts(monkeypatch, resident, ident):
+    def interrupted(thread):
+        # A new thread has its ident a moment before it counts as started.
+        monkeypatch.setattr(threading.Thread, "ident", property(lambda self: ident))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        list(data.Loader(numbered(8), 2, devices="cpu", resident=resident))

@@ -4,11 +4,12 @@ import itertools
 import sqlite3
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from loader_helpers import FOUR, decode_threads, flat, joined, labels_of
+from loader_helpers import FOUR, both_modes, decode_threads, flat, joined, labels_of
 from numpy.testing import assert_array_equal
 
 from kelparray import data
@@ -180,3 +181,108 @@ def test_num_threads_lets_threads_run_together(make):
         return index
 
     assert labels_of(data.Loader(make(2, meet), 2, devices="cpu", num_threads=2)) == [[0, 1]]
+
+
+def test_chained_maps_and_other_loaders_may_share_a_file(read_row, tmp_path):
+    def first(*sample):
+        return read_row(int(sample[-1]))
+
+    def second(value, index):
+        return value, *read_row(int(index))
+
+    sources = [base.map(first).map(second) for base in (records(tmp_path), mapped(64, int))]
+    sources.append(data.as_source(Computed(64, read_row)).map(second))
+    loaders = [
+        data.Loader(s, 8, devices="cpu", shuffle=True, seed=n) for n, s in enumerate(sources)
+    ]
+    for batches in zip(*loaders, strict=True):
+        for once, twice, indices in batches:
+            assert once[:, 0].tolist() == twice[:, 0].tolist() == indices.tolist()
+            assert read_row(5)[0] == 5
+
+
+def records(folder, count=64, size=1):
+    """A source that threads decode, labelled with its indices."""
+    with data.RecordIOWriter(folder / "x.rec") as writer:
+        for index in range(count):
+            writer.write(bytes(size), index)
+    return data.RecordIO(folder / "x.rec", raw=True, label_dtype=int)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The thread that decoded each record."""
+    threads, record = [], data.RecordIO._record
+
+    def noting(self, index):
+        threads.append(threading.current_thread())
+        return record(self, index)
+
+    monkeypatch.setattr(data.RecordIO, "_record", noting)
+    return threads
+
+
+@both_modes
+def test_threads_decode_for_a_map_that_runs_in_order_in_the_callers(tmp_path, decoded, resident):
+    calls = []
+
+    def note(payload, label):
+        calls.append((threading.current_thread(), label))
+        return label
+
+    source = records(tmp_path)[::-1].map(note)[4:].map(lambda label: -label)
+    loader = data.Loader(source, 7, devices="cpu", resident=resident)
+    assert flat(labels_of(loader)) == list(range(-59, 1))
+    assert calls[1:] == [(threading.current_thread(), label) for label in range(59, -1, -1)]
+    assert {thread.name for thread in decoded[1:]} == {"kelparray-decode"}
+    assert not decode_threads()
+
+
+def test_decoding_for_a_map_keeps_to_host_memory(tmp_path, decoded):
+    source = records(tmp_path, 200, 10**4).map(lambda payload, label: label)
+    steps = iter(data.Loader(source, 50, devices="cpu", host_memory=10**5))
+    next(steps)
+    time.sleep(0.2)
+    assert len(decoded) <= 1 + 50 + 3 + 8  # The first look, a batch, the budget, the threads.
+    assert flat(labels_of(steps)) == list(range(50, 200))
+    next(iter(data.Loader(source, 50, devices="cpu", host_memory=10**5)))
+    assert not decode_threads()
+
+
+def test_a_bad_record_beneath_a_map_is_raised_or_skipped(tmp_path):
+    source = records(tmp_path, 6).map(lambda payload, label: label)
+    with open(tmp_path / "x.rec", "r+b") as file:
+        file.seek(file.seek(0, 2) // 2)
+        file.write(b"junk")
+    with pytest.raises(data.DataError, match="record 3"):
+        list(data.Loader(source, 2, devices="cpu"))
+    with pytest.warns(RuntimeWarning, match="Skipped 1 of 6"):
+        loader = data.Loader(source, 2, devices="cpu", on_error="skip")
+        assert labels_of(loader) == [[0, 1], [2], [4, 5]]
+
+
+@every_kind
+def test_a_dataset_may_iterate_a_loader(make, tmp_path):
+    inner = data.Loader(records(tmp_path, 8).map(lambda payload, label: label), devices="cpu")
+    begun = iter(inner)
+    next(begun)
+
+    def total(index):
+        with ThreadPoolExecutor(1) as pool:
+            return sum(flat(pool.submit(labels_of, inner).result())), next(begun)[0].item()
+
+    with inner:
+        totals, steps = joined(data.Loader(make(4, total), 2, devices="cpu"))
+    assert totals.tolist() == [28] * 4 and steps.tolist() == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("key", [slice(1, 4, 2), [1, 3], range(1, 4, 2), np.arange(4) % 2 == 1])
+def test_a_subset_of_a_subclass_goes_through_its_indexing(key):
+    class Negated(data.Arrays):
+        def __getitem__(self, index):
+            item = super().__getitem__(index)
+            return item if isinstance(item, data.Source) else (-item[0],)
+
+    part = Negated(np.arange(4))[key]
+    assert list(part) == [(-1,), (-3,)] and part[1:][0] == (-3,)
+    assert labels_of(data.Loader(part, 2, devices="cpu")) == [[-1, -3]]

@@ -91,6 +91,11 @@ def test_samples_belong_to_the_caller(source):
     assert_same(source[np.int32(1)], before)
 
 
+def test_a_map_over_any_source_loads_its_samples(source):
+    (got,) = data.load(source[::-1].map(lambda *sample: sample[-1]), "cpu")
+    assert got.tolist() == [sample[-1].tolist() for sample in source][::-1]
+
+
 def test_pickled_copy_read_from_threads(source):
     copy, order = pickle.loads(pickle.dumps(source)), list(range(6)) * 10
     with ThreadPoolExecutor(4) as pool:

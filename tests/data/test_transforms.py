@@ -163,6 +163,24 @@ def test_a_mask_that_shares_its_images_resize_keeps_its_labels(resident, dtype, 
     assert (pictures != blocky).any()
 
 
+@both_modes
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("dtype", "before"),
+    [
+        *((dtype, T.Convert(scale=1)) for dtype in ("?", "u1", "i8")),
+        ("i2", T.Normalize(0, 1)),
+        ("u1", lambda x: x.astype("float32")),
+        ("f4", T.Convert("int64")),
+    ],
+)
+def test_a_converted_mask_keeps_its_labels(resident, dtype, before):
+    mask = (images(4, (8, 10)) // 128 * 20).astype(dtype)
+    options = {"resident": resident, "transform": {1: [before, T.Resize((16, 30))]}}
+    _, got = joined(data.Loader(data.Arrays(images(4), mask), 4, devices="cpu", **options))
+    assert_array_equal(got, mask.repeat(2, 1).repeat(3, 2))
+
+
 def test_later_fields_that_are_pictures_blend():
     def second(field, resize):
         source = data.Arrays(images(2), field)
@@ -173,6 +191,9 @@ def test_later_fields_that_are_pictures_blend():
     assert_array_equal(second(grey, T.Resize(12, "bilinear")), run(resize, grey))
     with pytest.warns(RuntimeWarning, match='field 1.*interpolation="nearest"'):
         assert_array_equal(second(images(2), resize), run(resize, images(2)))
+    chain = T.Compose([T.Convert(), resize])
+    with pytest.warns(RuntimeWarning, match="field 1, of uint8"):
+        assert_array_equal(second(images(2), chain), run(chain, images(2)))
 
 
 SPATIAL = [
@@ -186,7 +207,11 @@ SPATIAL = [
 
 
 @pytest.mark.parametrize("transform", SPATIAL, ids=repr)
-@pytest.mark.parametrize("shape", [(8, 10, 1), (8, 10, 3), (8, 8, 4), (2, 8, 10, 3)])
+@pytest.mark.parametrize(
+    "shape",
+    [(8, 10, 1), (8, 10, 3), (8, 8, 4), (2, 8, 10, 3)]
+    + [(8, 4, 3), (8, 1, 3), (2, 8, 3), (2, 2, 3), (4, 4, 3), (8, 2, 4)],
+)
 def test_channels_last_is_refused_with_the_remedy(transform, shape):
     x = images(4, shape)
     for before in ([], [T.Convert()], [lambda x: x]):
@@ -199,6 +224,27 @@ def test_channels_last_is_refused_with_the_remedy(transform, shape):
         for values, chain in ((x, [T.ToCHW(), transform]), (np.moveaxis(x, -1, -3), transform))
     )
     assert_array_equal(fixed, expected, strict=True)
+
+
+@pytest.mark.parametrize("transform", SPATIAL, ids=repr)
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_one_channels_last_image_is_refused(transform, channels):
+    image = images(8, (8, channels))
+    for before in ([], [T.Convert()], [lambda x: x]):
+        chain = T.Compose([*before, transform])
+        chain(image[:2])
+        with pytest.raises(ValueError, match=r"one channels-last.*image\[None\]"):
+            chain(image)
+    assert len(T.Compose([T.ToCHW(0), transform])(image)) == 8
+    assert len(joined(data.Loader(image, 8, devices="cpu", transform=transform, seed=0))[0]) == 8
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 8, 3), (1, 8, 3), (4, 8, 3), (3, 3, 4), (3, 2, 2), (16, 3, 3), (16, 4, 4), (2, 3)]
+)
+def test_small_samples_that_may_be_channels_first_are_taken_so(shape):
+    x = images(6, shape)
+    assert_array_equal(run(T.RandomHorizontalFlip(1), x), x[..., ::-1])
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1"])

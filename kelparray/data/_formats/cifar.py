@@ -1,5 +1,7 @@
 """The binary versions of CIFAR-10 and CIFAR-100."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..._core import Header
-from .._errors import DataError, PathLike, bad_file, opened
+from ..._core import Header, PathLike
+from .._errors import DataError, bad_file, opened
 from .._sources import Failures, Field, InFile, Sample, Source, block_rows, real_paths
 from .text import numbered_lines
 
@@ -70,6 +72,9 @@ class Cifar(Source):
     def _place(self, index: int) -> str:
         file, record = self._locate(index)
         return f"{self._paths[file]}, record {record}"
+
+    def _defined_by(self) -> list[object]:
+        return [self._label_column]
 
     def _bad_label(self, index: int, label: int) -> DataError:
         file, record = self._locate(index)

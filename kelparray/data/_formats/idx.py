@@ -1,5 +1,7 @@
 """The IDX format of MNIST and its relatives."""
 
+from __future__ import annotations
+
 import gzip
 import os
 import struct
@@ -7,8 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from ..._core import START_BYTES, Header, describe, is_integer
-from .._errors import DataError, Malformed, PathLike, opened
+from ..._core import START_BYTES, Header, PathLike, describe, is_integer
+from .._errors import DataError, Malformed, opened
 from .._sources import ArrayRows, InFile, Stored, inflate, real_paths
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -1,5 +1,7 @@
 """Images sorted into one folder per class."""
 
+from __future__ import annotations
+
 import os
 import unicodedata
 import warnings
@@ -10,8 +12,10 @@ from typing import Literal
 
 import numpy as np
 
-from .._errors import DataError, Malformed, PathLike
-from .._sources import Origin, Sample, Source
+from ..._core import PathLike
+from .._errors import DataError, Malformed
+from .._hints import Size
+from .._sources import Folder, Sample, Source, checksum
 from .images import SIZE_ADVICE, Decoder
 
 _EXTENSIONS = (
@@ -50,7 +54,7 @@ class ImageFolder(Source):
     def __init__(
         self,
         root: PathLike,
-        size: int | tuple[int, int] | None = None,
+        size: Size | None = None,
         *,
         classes: Sequence[str] | None = None,
         channels: int = 3,
@@ -97,16 +101,16 @@ class ImageFolder(Source):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def path(self, index: int) -> Path:
+    def path(self, index: int | np.integer) -> Path:
         """The file of a sample."""
-        return Path(self._place(int(self._checked([index])[0])))
+        return Path(self._place(int(self._checked(np.array([index]))[0])))
 
     def _place(self, index: int) -> str:
         name = self._names[self._ends[index] : self._ends[index + 1]]
         return self._root + os.fsdecode(bytes(name))
 
-    def _origins(self) -> list[Origin]:
-        return [Origin(None, os.path.realpath(self._root))]
+    def _defined_by(self) -> list[object]:
+        return [Folder(os.path.realpath(self._root)), self._names, checksum(self.labels)]
 
     def _sample(self, index: int) -> Sample:
         return self._sample_using(index, None)

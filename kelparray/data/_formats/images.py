@@ -4,17 +4,25 @@ Pillow reads everything. Ordinary JPEGs go through simplejpeg if it is installed
 interpreter lock for less time, and it reports damage that Pillow paints over.
 """
 
+from __future__ import annotations
+
 import functools
 import io
 import operator
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ..._core import require
 from .._errors import Malformed
+from .._hints import Size
 from .image_depth import check_deep_colour, has_deep_colour, narrowed
 from .image_headers import is_lossless, may_have_exif, why_unreadable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 SIZE_ADVICE = "Pass size=(height, width) to give all images one size."
 
@@ -38,14 +46,14 @@ _UPRIGHT = {
 
 
 @functools.cache
-def _pillow() -> Any:
+def _pillow() -> ModuleType:
     module = require("PIL.Image", "images")
     module.init()
     return module
 
 
 @functools.cache
-def _simplejpeg() -> Any:
+def _simplejpeg() -> ModuleType | None:
     try:
         import simplejpeg
     except ImportError:
@@ -59,7 +67,7 @@ class Decoder:
     _bits: int | None = None
 
     def __init__(
-        self, size: Any, channels: int, fit: str, exif: bool, bits: int | None = None
+        self, size: Size | None, channels: int, fit: str, exif: bool, bits: int | None = None
     ) -> None:
         if bits is not None and bits not in range(8, 17):
             raise ValueError(f"bits must be an integer from 8 to 16, not {bits!r}.")
@@ -144,7 +152,7 @@ class Decoder:
                 check_deep_colour(image, self._bits)
         orientation = _orientation(image) if self._exif else 1
         target = self._target(width, height, orientation)
-        extent = (width, height)
+        extent: tuple[float, float] = (width, height)
         if is_jpeg and not is_lossless(data):
             factor = _shrink_factor(width, height, target)
             if drafted := image.draft(self._mode, (width // factor, height // factor)):
@@ -158,7 +166,7 @@ class Decoder:
         return self._size if orientation >= 5 else (self._size[1], self._size[0])
 
     def _planes(
-        self, image: Any, extent: tuple[float, float], target: tuple[int, int]
+        self, image: Image, extent: tuple[float, float], target: tuple[int, int]
     ) -> np.ndarray:
         """Resize and separate the channels. `extent` leaves out a shrunk JPEG's padding."""
         if extent != target:
@@ -174,9 +182,10 @@ class Decoder:
         return np.frombuffer(planes, np.uint8).reshape(self._channels, target[1], target[0])
 
 
-def _as_size(size: Any) -> tuple[int, int]:
+def _as_size(size: Size) -> tuple[int, int]:
+    given = cast(np.ndarray, size)
     try:
-        height, width = map(operator.index, size if np.ndim(size) else (size, size))
+        height, width = map(operator.index, given if np.ndim(given) else (given, given))
     except (TypeError, ValueError):
         height = width = 0
     if not (0 < height <= _MAX_SIDE and 0 < width <= _MAX_SIDE):
@@ -186,7 +195,7 @@ def _as_size(size: Any) -> tuple[int, int]:
     return height, width
 
 
-def _open(data: bytes) -> Any:
+def _open(data: bytes) -> ImageFile:
     pillow = _pillow()
     if not data:
         raise Malformed("it is empty, where an image was expected.")
@@ -201,9 +210,9 @@ def _open(data: bytes) -> Any:
         raise Malformed(f"the image claims too many pixels. {error}") from None
 
 
-def _check_claim(format: str, width: int, height: int, nbytes: int) -> None:
+def _check_claim(format: str | None, width: int, height: int, nbytes: int) -> None:
     claim = f"the image claims {width} x {height} pixels"
-    density = _MAX_PIXELS_PER_BYTE.get(format)
+    density = _MAX_PIXELS_PER_BYTE.get(format or "")
     if density is not None and width * height > max(density * nbytes, 2**20):
         raise Malformed(f"{claim}, which {nbytes:,} bytes cannot hold. It is truncated or corrupt.")
     limit = _pillow().MAX_IMAGE_PIXELS
@@ -211,7 +220,7 @@ def _check_claim(format: str, width: int, height: int, nbytes: int) -> None:
         raise Malformed(f"{claim}, over the limit of {limit:,} in PIL.Image.MAX_IMAGE_PIXELS.")
 
 
-def _orientation(image: Any) -> int:
+def _orientation(image: Image) -> int:
     try:
         orientation = image.getexif().get(_ORIENTATION_TAG)
     except Exception:  # Broken metadata is common, and the pixels are still good.
@@ -225,9 +234,10 @@ def _shrink_factor(width: int, height: int, target: tuple[int, int]) -> int:
     return next((factor for factor in (8, 4, 2) if factor <= room), 1)
 
 
-def _converted(image: Any, mode: str, bits: int | None) -> Any:
+def _converted(stored: ImageFile, mode: str, bits: int | None) -> Image:
+    image: Image = stored
     if image.mode.startswith("I"):
-        image = _pillow().fromarray(narrowed(image, bits))
+        image = _pillow().fromarray(narrowed(stored, bits))
     elif image.mode == "F":
         raise Malformed("its pixels are floats, of unknown range. Save it with 8 or 16 bits.")
     elif image.mode == "P" and "transparency" in image.info:

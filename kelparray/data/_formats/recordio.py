@@ -1,15 +1,18 @@
 """Reading MXNet RecordIO files."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from ..._core import START_BYTES, describe, is_float, kind_of, stand_in
-from .._errors import DataError, Malformed, PathLike, bad_file
-from .._sources import Sample, Source, real_paths
+from ..._core import START_BYTES, DTypeLike, PathLike, describe, is_float, kind_of, stand_in
+from .._errors import DataError, Malformed, bad_file
+from .._hints import Size
+from .._sources import Sample, Source, checksum, real_paths
 from .framing import MAGIC, SharedFile, find_records, read_record, record_end, split_record
 from .images import SIZE_ADVICE, Decoder
 from .insightface import find_images
@@ -42,11 +45,11 @@ class RecordIO(Source):
     def __init__(
         self,
         path: PathLike,
-        size: int | tuple[int, int] | None = None,
+        size: Size | None = None,
         *,
-        index: PathLike | bool = True,
+        index: PathLike | bool | None = True,
         labels: PathLike | None = None,
-        label_dtype: Any = None,
+        label_dtype: DTypeLike = None,
         raw: bool = False,
         header: bool = True,
         channels: int = 3,
@@ -86,7 +89,7 @@ class RecordIO(Source):
     def __len__(self) -> int:
         return len(self._offsets)
 
-    def _find_records(self, index: PathLike | bool) -> tuple[np.ndarray | None, np.ndarray]:
+    def _find_records(self, index: PathLike | bool | None) -> tuple[np.ndarray | None, np.ndarray]:
         if index is True:
             beside = [Path(self._path).with_suffix(suffix) for suffix in (".idx", ".IDX")]
             index = next((p for p in beside if p.is_file() and p != Path(self._path)), False)
@@ -115,6 +118,10 @@ class RecordIO(Source):
         key = "" if self._keys is None else f"key {self._keys[index]}, "
         return f"{self._path}, record {index} ({key}byte {self._offsets[index]})"
 
+    def _defined_by(self) -> list[object]:
+        labels = None if self._list is None else self._list.checksum()
+        return [checksum(self._offsets), labels]
+
     def _sample(self, index: int) -> Sample:
         return self._sample_using(index, None)
 
@@ -132,7 +139,7 @@ class RecordIO(Source):
             message = f"{self._place(index)}: {error}"
             raise DataError(message, path=self._path, record=index) from error
 
-    def _label(self, labels: np.ndarray, identifier: int) -> Any:
+    def _label(self, labels: np.ndarray, identifier: int) -> np.ndarray | np.generic:
         if self._list is not None:
             labels = self._list.find(identifier)
         elif self._identities and labels.ndim:

@@ -1,18 +1,23 @@
 """Writing MXNet RecordIO files."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import operator
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from types import TracebackType
+from typing import Self, SupportsIndex
 
 import numpy as np
 
-from ..._core import is_integer, is_real, replacing, require
-from .._errors import PathLike
+from ..._array import ArrayLike
+from ..._core import PathLike, is_integer, is_real, replacing, require
 from .framing import HEADER, frame
+
+Payload = bytes | bytearray | memoryview | np.ndarray
 
 
 class RecordIOWriter:
@@ -23,6 +28,12 @@ class RecordIOWriter:
 
     Each record has an integer `key`, which is also its id. The default is one more than the
     largest so far, starting from 0.
+
+    >>> with ka.data.RecordIOWriter("notes.rec") as writer:
+    ...     writer.write(b"kelp", label=3)
+    >>> payload, label = ka.data.RecordIO("notes.rec", raw=True)[0]
+    >>> bytes(payload), float(label)
+    (b'kelp', 3.0)
     """
 
     def __init__(self, path: PathLike) -> None:
@@ -46,7 +57,9 @@ class RecordIOWriter:
         self._next_key = 0
         self._open = True
 
-    def write(self, payload: Any, label: Any = 0, *, key: int | None = None) -> None:
+    def write(
+        self, payload: Payload, label: ArrayLike = 0, *, key: SupportsIndex | None = None
+    ) -> None:
         """Add bytes, such as an image file's, with one label or a vector of them."""
         key = self._checked_key(key)
         labels = _as_labels(label)
@@ -58,10 +71,10 @@ class RecordIOWriter:
 
     def write_image(
         self,
-        image: Any,
-        label: Any = 0,
+        image: ArrayLike,
+        label: ArrayLike = 0,
         *,
-        key: int | None = None,
+        key: SupportsIndex | None = None,
         format: str = "jpeg",
         quality: int = 95,
     ) -> None:
@@ -81,7 +94,7 @@ class RecordIOWriter:
         require("PIL.Image", "images").fromarray(interleaved).save(encoded, codec, quality=quality)
         self.write(encoded.getvalue(), label, key=key)
 
-    def write_record(self, record: Any, *, key: int | None = None) -> None:
+    def write_record(self, record: Payload, *, key: SupportsIndex | None = None) -> None:
         """Add bytes with no label header, for `RecordIO(path, header=False)`."""
         self._append(_as_bytes(record), self._checked_key(key))
 
@@ -92,16 +105,21 @@ class RecordIOWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
         self._open = False
-        self._files.__exit__(*exception)
+        self._files.__exit__(kind, error, trace)
 
     def __del__(self) -> None:
         if self._open:
             self.__exit__(RuntimeError, RuntimeError("never closed"), None)
             warnings.warn(f"{self._path} was not written: close() was never called.", stacklevel=2)
 
-    def _checked_key(self, key: int | None) -> int:
+    def _checked_key(self, key: SupportsIndex | None) -> int:
         if not self._open:
             raise ValueError(f"Cannot write to {self._path}: the writer is closed.")
         key = self._next_key if key is None else operator.index(key)
@@ -129,7 +147,7 @@ def _removing_on_success(path: Path) -> Iterator[None]:
     path.resolve().unlink(missing_ok=True)
 
 
-def _as_bytes(payload: Any) -> bytes:
+def _as_bytes(payload: Payload) -> bytes:
     vector = isinstance(payload, np.ndarray) and payload.ndim == 1 and payload.dtype == np.uint8
     if vector or isinstance(payload, (bytes, bytearray, memoryview)):
         return bytes(payload)
@@ -139,7 +157,7 @@ def _as_bytes(payload: Any) -> bytes:
     )
 
 
-def _as_labels(label: Any) -> np.ndarray:
+def _as_labels(label: ArrayLike) -> np.ndarray:
     given = np.asarray(label)
     if not is_real(given.dtype) or given.ndim > 1 or given.size == 0:
         raise ValueError(f"A label is a number or a non-empty vector of numbers, not {label!r}.")

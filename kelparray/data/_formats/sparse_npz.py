@@ -1,13 +1,15 @@
 """Sparse boolean arrays saved as coordinates, as MuseGAN's piano rolls are."""
 
+from __future__ import annotations
+
 import math
 import os
 from pathlib import Path
 
 import numpy as np
 
-from ..._core import Header, Npz, is_integer
-from .._errors import Malformed, PathLike, opened
+from ..._core import Header, Npz, PathLike, is_integer
+from .._errors import Malformed, opened
 from .._sources import (
     Failures,
     Field,

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._errors import DataError, Malformed, PathLike, opened
+from ..._core import PathLike
+from .._errors import DataError, Malformed, opened
+from .._sources import checksum
 
 _MAX_LINE = 2**22
 # Files joined with `cat` have byte-order marks inside; DOS tools end a file with Ctrl-Z.
@@ -79,6 +81,10 @@ class LabelList:
             raise DataError(f"{path}: id {repeated[0]} is listed twice.", path=self._path)
         self._ends = np.asarray(ends)
         self._values = np.asarray(values)
+
+    def checksum(self) -> int:
+        """Stands for the labels."""
+        return checksum(self._values)
 
     def find(self, identifier: int) -> np.ndarray:
         """A record's labels: 0-d if every line has just one."""

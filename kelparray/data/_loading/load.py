@@ -1,44 +1,50 @@
 """Putting a whole dataset, or the parts of one array, on devices."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal, SupportsIndex
 
 import numpy as np
 
-from ..._array import RealArray, gpu_for
+from ..._array import ArrayLike, RealArray, gpu_for
 from ..._core import OutOfMemoryError, as_axis, format_bytes
 from ..._ops import operand
 from ..._runtime import transfer
-from ...banks import Bank, Device, find_bank
+from ...banks import Bank, DeviceLike, find_bank
 from .._batches import check_fields, new_rows, recast
+from .._hints import Count, Dataset, Devices
 from .._sources import as_source
 from .order import share
 from .reader import DEFAULT_HOST_MEMORY, Reader, Reading
-
-Devices = str | Device | Iterable[str | Device] | None
 
 
 def banks_for(devices: Devices) -> list[Bank]:
     """The banks for one device or several. None is where `to_gpu()` goes."""
     if devices is None:
         return [gpu_for((), None)]
-    several = isinstance(devices, Iterable) and not isinstance(devices, str)
-    banks = [find_bank(device) for device in (devices if several else [devices])]  # type: ignore[union-attr]
+    if isinstance(devices, str) or not isinstance(devices, Iterable):
+        return [find_bank(devices)]
+    banks = [find_bank(device) for device in devices]
     if not banks:
         raise ValueError('devices is empty. Name at least one, such as "gpu".')
     return banks
 
 
 def load(
-    dataset: Any,
-    device: str | Device | None = None,
+    dataset: Dataset,
+    device: DeviceLike = None,
     *,
-    host_memory: int = DEFAULT_HOST_MEMORY,
-    num_threads: int | None = None,
+    host_memory: Count = DEFAULT_HOST_MEMORY,
+    num_threads: Count | None = None,
     on_error: Literal["raise", "skip"] = "raise",
     progress: bool | None = None,
 ) -> tuple[RealArray, ...]:
     """Read a whole dataset onto a device, through a small host buffer: one array for each field.
+
+    >>> x, y = ka.data.load(ka.data.Arrays(np.ones((5, 2)), np.arange(5)), "cpu")
+    >>> x.shape, y.tolist()
+    ((5, 2), [0, 1, 2, 3, 4])
 
     Args:
         dataset: A source, or any object with `len` and indexing.
@@ -91,11 +97,14 @@ def _check_room(reading: Reading, bank: Bank, count: int) -> None:
         )
 
 
-def split_and_load(x: Any, devices: Devices, axis: int = 0) -> list[RealArray]:
+def split_and_load(x: ArrayLike, devices: Devices, axis: SupportsIndex = 0) -> list[RealArray]:
     """Cut an array into one part for each device, as `Loader(split=True)` cuts a batch.
 
     Ten rows over four devices give 3, 3, 2 and 2. A part that is on its device already is a view
     of `x`. Gradients flow back to `x`.
+
+    >>> [part.tolist() for part in ka.data.split_and_load(np.arange(5), ["cpu", "cpu"])]
+    [[0, 1, 2], [3, 4]]
     """
     if isinstance(x, tuple) and any(getattr(item, "ndim", 0) for item in x):
         raise TypeError(

@@ -1,12 +1,16 @@
 """The Loader: its options, its choice of mode, and the loop over an epoch."""
 
+from __future__ import annotations
+
 import dataclasses
 import logging
 import sys
 import weakref
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
+
+import numpy as np
 
 from ..._core import OutOfMemoryError, format_bytes, state, warn
 from ..._runtime import LayerCache
@@ -14,14 +18,15 @@ from ...banks import Bank, Device
 from ...random import as_seed, default_stream
 from .._batches import Pipeline, check_fields
 from .._errors import DataError
+from .._hints import Count, Dataset, Devices, Transform, Transforms
 from .._sources import Field, Unlike, as_source
 from ..transforms import Compose, _for_later_field
-from .load import Devices, banks_for
+from .load import banks_for
 from .order import MAX_SAMPLES, Deal, transform_key
 from .reader import DEFAULT_HOST_MEMORY, Reading, whole_number
 from .repeats import DEFAULT_SEED, note_first_epoch, warn_of_repeat
-from .resident import Resident, bytes_needed, stored_fields
-from .streaming import Streaming
+from .resident import Resident, ResidentEpoch, bytes_needed, stored_fields
+from .streaming import Streaming, StreamingEpoch
 
 _log = logging.getLogger("kelparray.data")
 _DEFAULT_SHARE = 4  # Of a device's free memory, "auto" takes one part in this many at most.
@@ -71,6 +76,12 @@ class Loader:
 
     A batch is a tuple with one array for each field of the samples. It is yours to keep or change.
 
+    >>> source = ka.data.Arrays(np.ones((5, 2), np.float32), np.arange(5))
+    >>> for x, y in ka.data.Loader(source, batch_size=3, devices="cpu"):
+    ...     print(x.shape, y.tolist())
+    (3, 2) [0, 1, 2]
+    (2, 2) [3, 4]
+
     Args:
         dataset: A source, or any object with `len` and indexing.
         batch_size: Samples in a step, over all devices and ranks.
@@ -92,8 +103,7 @@ class Loader:
         host_memory: The most bytes to use on the host.
         prefetch: Batches to decode ahead for each device, when streaming.
         num_threads: Decode threads; by default one for each core, up to 8. With 0, the caller's.
-            Unless it is given, your own dataset is read in the caller's thread, and a `map` by one
-            thread at a time.
+            Unless it is given, your own dataset and any `map` run in the caller's thread.
         on_error: "skip" leaves out samples that raise `DataError`, so their batches are short.
         progress: Show a bar while samples become resident; by default, if that takes long and
             on a terminal.
@@ -104,29 +114,28 @@ class Loader:
 
     def __init__(
         self,
-        dataset: Any,
-        batch_size: int = 1,
+        dataset: Dataset,
+        batch_size: Count = 1,
         *,
         devices: Devices = None,
         shuffle: bool = False,
-        seed: int | None = DEFAULT_SEED,
+        seed: int | np.integer | None = DEFAULT_SEED,
         drop_last: bool = False,
         split: bool = False,
-        transform: Any = None,
+        transform: Transforms = None,
         resident: bool | Literal["auto"] = "auto",
-        device_memory: int | None = None,
-        host_memory: int = DEFAULT_HOST_MEMORY,
-        prefetch: int = 2,
-        num_threads: int | None = None,
+        device_memory: Count | None = None,
+        host_memory: Count = DEFAULT_HOST_MEMORY,
+        prefetch: Count = 2,
+        num_threads: Count | None = None,
         on_error: Literal["raise", "skip"] = "raise",
         progress: bool | None = None,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int | np.integer = 0,
+        world_size: int | np.integer = 1,
     ) -> None:
         if resident not in (True, False, "auto"):
             raise ValueError(f'resident must be True, False or "auto", not {resident!r}.')
-        if device_memory is not None:
-            device_memory = whole_number(device_memory, "device_memory", 0)
+        budget = None if device_memory is None else whole_number(device_memory, "device_memory", 0)
         self._prefetch = whole_number(prefetch, "prefetch", 0)
         self._dataset, source = dataset, as_source(dataset)._for_devices()
         self._banks = banks_for(devices)
@@ -160,7 +169,7 @@ class Loader:
         self._ring = LayerCache("Loader")
         self._epoch = self._batches = self._samples = 0
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
-        feed, self._reason = self._choose(resident, device_memory)
+        feed, self._reason = self._choose(resident, budget)
         self._feed: Resident | Streaming | None = feed
         self._resident = isinstance(feed, Resident)
         self._sharded = isinstance(feed, Resident) and feed.sharded
@@ -183,7 +192,9 @@ class Loader:
         self._pipelines = pipelines
         self._reading.use_fields(fields)
 
-    def _choose(self, resident: Any, given: int | None) -> tuple[Resident | Streaming, str]:
+    def _choose(
+        self, resident: bool | Literal["auto"], given: int | None
+    ) -> tuple[Resident | Streaming, str]:
         deal, several = self._deal, self._deal.devices * self._deal.world_size > 1
         if not resident:
             return self._streaming(deal), "resident=False was given."
@@ -292,7 +303,7 @@ class Loader:
         """The error of each sample that was left out, by its index in the dataset."""
         return dict(sorted(self._reading.skipped.items()))
 
-    def set_epoch(self, epoch: int) -> None:
+    def set_epoch(self, epoch: Count) -> None:
         """Make the next loop give this epoch's order and transforms, as when resuming a run."""
         self._epoch = whole_number(epoch, "epoch", 0)
         self._epoch_given = True
@@ -361,7 +372,7 @@ class Loader:
             epoch.close()
             self._reading.report()
 
-    def _step(self, epoch: Any, deal: Deal, step: int) -> list[Any]:
+    def _step(self, epoch: ResidentEpoch | StreamingEpoch, deal: Deal, step: int) -> list[Any]:
         """What a step gives, in a list; nothing if all its samples were skipped."""
         outer = state.layer_cache
         state.layer_cache = self._ring
@@ -402,7 +413,7 @@ class Loader:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *details: Any) -> None:
+    def __exit__(self, *details: object) -> None:
         self.close()
 
 
@@ -412,7 +423,7 @@ def _checked_length(count: int) -> int:
     return count
 
 
-def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
+def _pipelines(fields: Sequence[Field], transform: Transforms) -> list[Pipeline]:
     chosen = transform if isinstance(transform, Mapping) else {0: transform}
     for number in chosen:
         if number not in range(len(fields)):
@@ -423,10 +434,9 @@ def _pipelines(fields: Sequence[Field], transform: Any) -> list[Pipeline]:
     pipelines = []
     for number, field in enumerate(fields):
         given = chosen.get(number)
-        if not isinstance(given, (list, tuple)):
-            given = [] if given is None else [given]
-        members = Compose(given)._members()
+        chain = given if isinstance(given, (list, tuple)) else [] if given is None else [given]
+        members = Compose(cast("list[Transform]", chain))._members()
         if number:
-            members = [_for_later_field(member, number) for member in members]
+            members = [_for_later_field(member, number, field.dtype) for member in members]
         pipelines.append(Pipeline(field, members, packed=True))
     return pipelines

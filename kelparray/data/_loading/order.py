@@ -1,17 +1,19 @@
 """Which sample goes where: each epoch's order, and the dealing of batches to devices and ranks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._array import fused
-from ..._core import functions as fn
+from ..._array import RealArray, fused
+from ..._core import Symbol, functions as fn
+from ...banks import Bank
 
 MAX_SAMPLES = 2**31 - 1
 WINDOW = 2**16  # How many places of an order are computed at once.
 _ROUNDS = 32
 _SHUFFLING, _TRANSFORMS = range(2)
+_Words = TypeVar("_Words", np.ndarray, Symbol)
 
 
 def _words(seed: int, purpose: tuple[int, ...], count: int) -> np.ndarray:
@@ -23,7 +25,9 @@ def transform_key(seed: int, epoch: int) -> tuple[np.uint32, ...]:
     return tuple(_words(seed, (_TRANSFORMS, epoch), 2))
 
 
-def _swap_or_not(x: Any, count: Any, keys: Sequence[Any], where: Callable[..., Any]) -> Any:
+def _swap_or_not(
+    x: _Words, count: _Words, keys: Sequence[_Words], where: Callable[..., _Words]
+) -> _Words:
     """The shuffle of Hoang, Morris and Rogaway (2012), on uint32 arrays or Symbols.
 
     Each round pairs x with pivot - x, and a hash of the pair says whether the two swap. So it
@@ -38,7 +42,7 @@ def _swap_or_not(x: Any, count: Any, keys: Sequence[Any], where: Callable[..., A
 
 
 @fused
-def _shuffle(start: Any, count: Any, *keys: Any) -> Any:
+def _shuffle(start: Symbol, count: Symbol, *keys: Symbol) -> Symbol:
     return _swap_or_not((fn.position(0) + start).astype(np.uint32), count, keys, fn.where)
 
 
@@ -65,9 +69,10 @@ class Order:
         return self._apply(rows, self._rounds[::-1])
 
     def _apply(self, values: np.ndarray, rounds: np.ndarray) -> np.ndarray:
-        return _swap_or_not(values.astype(np.uint32), self._count, list(rounds.flat), np.where)
+        count = np.asarray(self._count)
+        return _swap_or_not(values.astype(np.uint32), count, list(rounds.flat), np.where)
 
-    def on_device(self, bank: Any, start: int, length: int) -> Any:
+    def on_device(self, bank: Bank, start: int, length: int) -> RealArray:
         """`rows` of `length` places from `start`, by a kernel. Those past the end mean nothing."""
         return _shuffle(start, self._count, *self._rounds.flat, shape=(length,), bank=bank)
 

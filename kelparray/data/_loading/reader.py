@@ -1,22 +1,28 @@
-"""Decode threads that fill a fixed ring of host buffers. They never touch a device."""
+"""Reading samples into a fixed ring of host buffers, ahead of the loop that takes them."""
 
 import contextlib
 import dataclasses
+import functools
 import operator
 import os
 import queue
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, SupportsIndex, cast
 
 import numpy as np
 
 from ..._core import OVERWRITTEN, format_bytes, overwritten, warn
 from .._errors import DataError, bad_file
-from .._sources import Failures, Field, Source, allocate, taking_turns
+from .._hints import Count
+from .._sources import Failures, Field, Source, allocate
+from .ahead import DecodedAhead
+from .workers import Workers, next_result
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 DEFAULT_HOST_MEMORY = 256 * 10**6
 _STAGING_BYTES = 16 * 2**20  # The pinned memory that uploads to one device leave from.
@@ -24,15 +30,14 @@ _DECODER_COPIES = 4  # Roughly how many copies of a sample a thread holds while 
 _BLOCK_BYTES = 4 * 2**20
 _TASK_SAMPLES = 8
 _MOST_DEFAULT_THREADS = 8
-_EXIT_SECONDS = 1.0
 _ERRORS_SHOWN = 3
 
 
-def whole_number(value: Any, name: str, least: int) -> int:
+def whole_number(value: Count, name: str, least: int) -> int:
     """An option that is an integer from `least` up. Byte counts such as 2e9 pass too."""
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     try:
-        number = operator.index(whole)
+        number = operator.index(cast(SupportsIndex, whole))
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}.") from None
     if number < least:
@@ -61,17 +66,21 @@ class Reading:
         *,
         packed: bool,
         devices: int,
-        host_memory: int,
-        num_threads: int | None,
+        host_memory: Count,
+        num_threads: Count | None,
         on_error: str,
         progress: bool | None,
     ) -> None:
         if on_error not in ("raise", "skip"):
             raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}.')
-        self.takes_turns = num_threads is None
+        self.threads_beneath = 0  # Those that decode for a `map` in the caller's thread.
         if num_threads is None:
-            # Even one thread would run beside the caller, and beside other loaders of the dataset.
-            num_threads = 0 if source._foreign else min(_usable_cores(), _MOST_DEFAULT_THREADS)
+            num_threads = min(_usable_cores(), _MOST_DEFAULT_THREADS)
+            if source._may_vary:
+                # Even one thread would run the user's code beside the loop and other loaders.
+                bottom = source._bottom()
+                self.threads_beneath = 0 if bottom._may_vary or bottom._vectorised else num_threads
+                num_threads = 0
         self.threads = whole_number(num_threads, "num_threads", 0)
         self.host_memory = whole_number(host_memory, "host_memory", 1)
         self.source, self.packed, self.skip = source, packed, on_error == "skip"
@@ -86,16 +95,15 @@ class Reading:
 
     def find_fields(self) -> tuple[Field, ...]:
         """The shapes and dtypes that the source's samples have at present."""
-        with taking_turns(self.takes_turns):
-            return self.source._fields()
+        return self.source._fields()
 
     def use_fields(self, fields: tuple[Field, ...]) -> None:
         """Size the buffers of later readers for such samples."""
         self.fields = fields
         self.sample_bytes = sum((f.packed() if self.packed else f).nbytes for f in fields)
-        decoding = self.threads * _DECODER_COPIES * self.sample_bytes
+        decoding = (self.threads + self.threads_beneath) * _DECODER_COPIES * self.sample_bytes
         elsewhere = self._devices * _STAGING_BYTES + decoding
-        self._room = max(self.host_memory - elsewhere, self.host_memory // 4)
+        self.room = max(self.host_memory - elsewhere, self.host_memory // 4)
 
     @contextlib.contextmanager
     def one_version(self) -> Iterator[None]:
@@ -116,15 +124,15 @@ class Reading:
                 f"{format_bytes(self.host_memory)}. Raise host_memory"
                 f"{'' if rows == 1 else ', lower batch_size or pass resident=True'}."
             )
-        return max(1, min(wanted, self._room // max(nbytes, 1)))
+        return max(1, min(wanted, self.room // max(nbytes, 1)))
 
     def block_size(self, count: int) -> tuple[int, int]:
         """The rows in a buffer, and the number of buffers, for reading `count` samples."""
-        rows = min(_BLOCK_BYTES, self._room // 3) // max(self.sample_bytes, 1)
+        rows = min(_BLOCK_BYTES, self.room // 3) // max(self.sample_bytes, 1)
         rows = max(1, min(rows, count, 2**16 if self.source._vectorised else 2**10))
         return rows, self.slots(rows, max(3, -(-2 * self.threads // rows)))
 
-    def bar(self, total: int) -> Any:
+    def bar(self, total: int) -> "tqdm":
         """A progress bar. Unless it was asked for, it appears only once a load proves long."""
         from tqdm import tqdm
 
@@ -158,13 +166,6 @@ class Block:
     tasks: int = 0
     finished: queue.SimpleQueue = dataclasses.field(default_factory=queue.SimpleQueue)
 
-    def next_result(self) -> tuple[int, Any]:
-        """Sleep until a task ends. Its first row, and its failures or what it raised."""
-        while True:
-            # An endless wait would miss a Ctrl-C that came just before it, or to another thread.
-            with contextlib.suppress(queue.Empty):
-                return self.finished.get(timeout=0.1)
-
     def close_gaps(self) -> None:
         """Leave out the rows that failed."""
         if not self.failures:
@@ -193,32 +194,30 @@ class Reader:
         self._idle: list[list[np.ndarray]] = []
         self._pending: deque[tuple[Block, list[np.ndarray]]] = deque()
         self._lent: list[np.ndarray] | None = None
-        self._tasks: queue.SimpleQueue = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        self._closed = False
+        self._workers = Workers(reading.threads)
+        self._source = reading.source
+        self._beneath: DecodedAhead | None = None
+        if reading.threads_beneath:
+            room = reading.room - slots * self._buffer_bytes
+            self._beneath = DecodedAhead(self._source._bottom(), reading.threads_beneath, room)
+            self._source = self._source._with_bottom(self._beneath)
         self._nbytes = 0
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *details: Any) -> None:
+    def __exit__(self, *details: object) -> None:
         self.close()
 
     def close(self) -> None:
         """Stop the threads and drop the buffers."""
-        self._closed = True
-        for _ in self._threads:
-            self._tasks.put(None)
         self._reading.host_bytes -= self._nbytes
         self._nbytes = 0
         self._idle, self._lent = [], None
         self._pending.clear()
-        # A thread that is stuck in the user's code must not hold up Ctrl-C. It ends by itself.
-        deadline = time.monotonic() + _EXIT_SECONDS
-        for thread in self._threads:
-            # The garbage collector may close an abandoned epoch from any thread, or at exit.
-            if thread.ident not in (None, threading.get_ident()) and not sys.is_finalizing():
-                thread.join(max(0.0, deadline - time.monotonic()))
+        self._workers.close()
+        if self._beneath is not None:
+            self._beneath.close()
 
     def __iter__(self) -> Iterator[Block]:
         while (block := self.take()) is not None:
@@ -234,7 +233,7 @@ class Reader:
         started = time.perf_counter()
         if not self._reading.threads:
             self._run(block, 0, len(block.indices))
-        results = sorted(block.next_result() for _ in range(block.tasks))
+        results = sorted(next_result(block.finished) for _ in range(block.tasks))
         self._reading.wait_seconds += time.perf_counter() - started
         for start, result in results:
             if isinstance(result, StopIteration):  # A loop would take it for the end of the data.
@@ -264,8 +263,12 @@ class Reader:
                 starts = self._task_starts(len(indices))
                 block.tasks = len(starts)
                 for start in starts:
-                    self._tasks.put((block, start, start + starts.step))
-                self._start_threads(sum(waiting.tasks for waiting, _ in self._pending))
+                    self._workers.submit(
+                        functools.partial(self._run, block, start, start + starts.step)
+                    )
+                self._workers.start(sum(waiting.tasks for waiting, _ in self._pending))
+            elif self._beneath is not None:
+                self._beneath.expect(self._source._bottom_indices(indices))
 
     def _task_starts(self, rows: int) -> range:
         if self._reading.source._vectorised:
@@ -280,26 +283,14 @@ class Reader:
         reading.peak_host_bytes = max(reading.peak_host_bytes, reading.host_bytes)
         return buffer
 
-    def _start_threads(self, tasks: int) -> None:
-        while len(self._threads) < min(self._reading.threads, tasks):
-            thread = threading.Thread(target=self._work, name="kelparray-decode", daemon=True)
-            self._threads.append(thread)
-            thread.start()
-
-    def _work(self) -> None:
-        while (task := self._tasks.get()) is not None:
-            if not self._closed:
-                self._run(*task)
-
     def _run(self, block: Block, start: int, stop: int) -> None:
         reading = self._reading
         out: Sequence[np.ndarray] = [array[start:stop] for array in block.arrays]
         try:
-            with taking_turns(reading.takes_turns):
-                failures = reading.source._read_into(
-                    block.indices[start:stop], out, skip=reading.skip, packed=reading.packed,
-                    fields=self._fields,
-                )  # fmt: skip
+            failures = self._source._read_into(
+                block.indices[start:stop], out, skip=reading.skip, packed=reading.packed,
+                fields=self._fields,
+            )  # fmt: skip
         except BaseException as error:  # `take` raises it, in the caller's thread.
             block.finished.put((start, error))
         else:

@@ -1,11 +1,10 @@
 """Noticing a loader that is made again for each epoch, and so gives the first one every time."""
 
 import threading
-import weakref
 from collections.abc import Hashable
 
 from ..._core import warn
-from .._sources import Source
+from .._sources import Source, origins
 
 _REMEMBERED = 1024
 
@@ -15,22 +14,19 @@ class DefaultSeed(int):
 
 
 DEFAULT_SEED = DefaultSeed(0)
-# The data that has had a first epoch under the default seed. An owner's address may pass to
-# another object, so each entry has a reference to tell by.
-_seen: dict[Hashable, "weakref.ref[object] | None"] = {}
+# The data that has had a first epoch under the default seed, oldest first.
+_seen: dict[Hashable, None] = {}
 _lock = threading.Lock()
 
 
 def note_first_epoch(source: Source, settings: Hashable) -> bool:
     """Remember that this data has had epoch 0 with these settings, and say if it had before."""
-    origins, repeated = source._origins(), False
-    entries = {(id(owner), detail, settings): owner for owner, detail in origins}
+    keys = [(origin, settings) for origin in origins(source)]
     with _lock:
-        for key, owner in entries.items():
-            if key in _seen:
-                earlier = _seen.pop(key)
-                repeated |= earlier is None or earlier() is owner
-            _seen[key] = None if owner is None else weakref.ref(owner)
+        repeated = any(key in _seen for key in keys)
+        for key in keys:
+            _seen.pop(key, None)
+            _seen[key] = None
         while len(_seen) > _REMEMBERED:
             del _seen[next(iter(_seen))]
     return repeated

@@ -1,6 +1,6 @@
 """Resident mode: samples are decoded once and stay on the devices, in compact chunks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,14 +92,16 @@ class Resident:
             groups = [list(copies.values())]
         with reading.one_version(), reading.bar(sum(group[0].count for group in groups)) as bar:
             for device, group in enumerate(groups):
-                self._fill(reading, device, group, bar)
+                self._fill(reading, device, group, bar.update)
         self._chunks = [
             [p.kernel.shaped(chunks) for p, chunks in zip(pipelines, store.columns, strict=False)]
             for store in self.stores
         ]
         self._index_kernel = Kernel(_INDEX, ()) if with_indices else None
 
-    def _fill(self, reading: Reading, device: int, stores: list[Store], bar: Any) -> None:
+    def _fill(
+        self, reading: Reading, device: int, stores: list[Store], advance: Callable[[int], object]
+    ) -> None:
         count = stores[0].count
         rows, slots = reading.block_size(count)
         done = 0
@@ -109,7 +111,7 @@ class Resident:
                     store.write(done, [*block.arrays, block.indices])
                     store.holes += [done + row for row in block.failures]
                 done += len(block.indices)
-                bar.update(len(block.indices))
+                advance(len(block.indices))
 
     def _jobs(self, device: int, count: int, rows: int) -> Iterator[np.ndarray]:
         first_epoch = Order(self._deal.samples, self._seed)

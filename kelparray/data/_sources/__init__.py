@@ -8,15 +8,16 @@ from .arrays import (
     gather as gather,
 )
 from .cache import cached_file as cached_file
+from .origins import origins as origins
 from .source import (
     Failures as Failures,
     Field as Field,
-    Origin as Origin,
+    Folder as Folder,
     Sample as Sample,
     Source as Source,
     Unlike as Unlike,
     allocate as allocate,
+    checksum as checksum,
     real_paths as real_paths,
 )
 from .stored import InFile as InFile, Stored as Stored, inflate as inflate
-from .turns import taking_turns as taking_turns

@@ -1,31 +1,33 @@
 """Other people's datasets as sources, and splitting any of them."""
 
-import contextlib
+from __future__ import annotations
+
 import math
 import numbers
 import os
-import zlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sized
+from typing import cast
 
 import numpy as np
 
+from ..._core import RealNumber
 from .._errors import DataError
+from .._hints import Dataset
 from .arrays import Arrays
-from .source import Origin, Sample, Source, Subset, array_origin, as_sample
+from .source import Sample, Source, Subset, as_sample
 
 
 class Adapted(Source):
     """Any object with `len` and indexing."""
 
-    _may_vary = _foreign = True
+    _may_vary = True
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self.classes = getattr(dataset, "classes", None)
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(cast(Sized, self._dataset))
 
     def _sample(self, index: int) -> Sample:
         try:
@@ -40,33 +42,23 @@ class Adapted(Source):
     def _place(self, index: int) -> str:
         return f"sample {index} of {type(self._dataset).__name__}"
 
-    def _origins(self) -> list[Origin]:
-        dataset, count = self._dataset, len(self)
-        if not type(dataset).__weakrefoffset__:
-            # A list cannot be watched, and another may take its address, so sample the content.
-            plain = type(dataset) in (list, tuple, dict, range)
-            content = 0
-            for index in (0, count // 2, count - 1) if plain else ():
-                with contextlib.suppress(DataError):  # The epoch raises it, or skips the sample.
-                    for value in self._sample(index):
-                        content = zlib.crc32(value.tobytes(), content)
-            return [Origin(None, (id(dataset), content))]
-        # A dataset is often made anew around the same arrays.
-        held = [v for v in getattr(dataset, "__dict__", {}).values() if isinstance(v, np.ndarray)]
-        origins = [array_origin(array) for array in held if array.shape[:1] == (count,)]
-        inner = dataset._origins() if isinstance(dataset, Source) else []
-        return [Origin(dataset, None), *origins, *inner]
+    def _defined_by(self) -> list[object]:
+        return [self._dataset]
 
 
-def as_source(dataset: Any) -> Source:
+def as_source(dataset: Dataset) -> Source:
     """Make a source of any object with `len` and indexing, such as a PyTorch dataset.
 
     An item that is a tuple or a list gives one field per element; anything else is one field.
     Pillow images become CHW arrays. A source is returned as it is, unless it is of a subclass
     with its own `len` or indexing.
+
+    >>> source = ka.data.as_source([(0.5, 1), (1.5, 0)])
+    >>> [value.item() for value in source[1]]
+    [1.5, 0]
     """
     if isinstance(dataset, Source):
-        return Adapted(dataset) if _has_own_indexing(type(dataset)) else dataset
+        return Adapted(dataset) if has_own_indexing(type(dataset)) else dataset
     if isinstance(dataset, np.ndarray):
         return Arrays(dataset)
     if isinstance(dataset, (str, bytes, os.PathLike)):
@@ -89,21 +81,27 @@ def as_source(dataset: Any) -> Source:
     return Adapted(dataset)
 
 
-def _has_own_indexing(kind: type[Source]) -> bool:
+def has_own_indexing(kind: type[Source]) -> bool:
     """Whether a user's subclass decides the samples. Bulk reads would go round its methods."""
     methods = (kind.__getitem__, kind.__len__, kind._sample)
     return any(not getattr(m, "__module__", "").startswith("kelparray.data.") for m in methods)
 
 
-def random_split(dataset: Any, lengths: Sequence[float], seed: int = 0) -> list[Source]:
+def random_split(
+    dataset: Dataset, lengths: Iterable[RealNumber], seed: int | np.integer = 0
+) -> list[Subset]:
     """Split a dataset into disjoint parts that together hold every sample.
 
     `lengths` are counts that add up to `len(dataset)`, or fractions that add up to 1. The same
     seed gives the same parts on every run and machine. A part's `indices` lists its samples,
     in random order.
+
+    >>> train, test = ka.data.random_split(np.arange(10), [0.8, 0.2])
+    >>> len(train), len(test)
+    (8, 2)
     """
     source = as_source(dataset)
-    counts = _counts(list(lengths), len(source))
+    counts = _counts(list(cast("Iterable[float]", lengths)), len(source))
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise ValueError(f"random_split: seed must be an integer from 0 up, not {seed!r}.")
     # NumPy keeps a bit generator's stream fixed across versions, but not Generator.permutation.

@@ -1,14 +1,16 @@
 """Sources whose samples are rows of arrays."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..._core import Header, member_names, warn_left_out
+from ..._array import ArrayLike
+from ..._core import Header, PathLike, member_names, warn_left_out
 from .npy import open_arrays
-from .source import Failures, Field, Origin, Sample, Source, array_origin, pack_rows, real_paths
+from .source import Failures, Field, Sample, Source, pack_rows, real_paths
 from .stored import InMemory, Stored
 
 _BLOCK_BYTES = 2**21
@@ -36,6 +38,8 @@ class ArrayRows(Source):
     """Sample i is row i of each stored array, converted to that field's dtype."""
 
     _vectorised = True
+    # For each field, the array that was given, or else its name in the files.
+    _given_fields: Sequence[object] = ()
 
     def __init__(self, stored: list[Stored], dtypes: list[np.dtype]) -> None:
         self._stored = stored
@@ -64,9 +68,8 @@ class ArrayRows(Source):
             gather(column.array, indices, array)
         return {}
 
-    def _origins(self) -> list[Origin]:
-        in_memory = (column.array for column in self._stored if isinstance(column, InMemory))
-        return [*super()._origins(), *map(array_origin, in_memory)]
+    def _defined_by(self) -> list[object]:
+        return list(self._given_fields)
 
 
 class Arrays(ArrayRows):
@@ -76,24 +79,34 @@ class Arrays(ArrayRows):
     and so may be larger than memory. A `.npz` file gives one field for each member with a row for
     every sample, in stored order, or for each that `members` names, in that order:
     `Arrays("mnist.npz", members=["x_train", "y_train"])`.
+
+    >>> source = ka.data.Arrays(np.zeros((4, 3)), [7, 8, 9, 10])
+    >>> x, y = source[1]
+    >>> len(source), x.shape, int(y)
+    (4, (3,), 8)
     """
 
     # The file, name and dtype of each .npz member that no device can hold, by its field.
     _text_members: dict[int, tuple[str, str, str]] = {}
 
-    def __init__(self, *arrays: Any, members: str | Iterable[str] | None = None) -> None:
+    def __init__(
+        self, *arrays: ArrayLike | PathLike, members: str | Iterable[str] | None = None
+    ) -> None:
         if not arrays:
             raise TypeError("Arrays needs at least one array or .npy path.")
         names, zipped = member_names(members), False
         named: list[tuple[str, Stored]] = []
         self._text_members = {}
+        given: list[object] = []
         for number, array in enumerate(arrays):
             if not isinstance(array, (str, os.PathLike)):
                 named.append((f"argument {number}", InMemory(np.asarray(array))))
+                given.append(named[-1][1].array)
                 continue
             path = os.fspath(array)
             self._file_names += real_paths([path])
             for member, column in open_arrays(path, names):
+                given.append(member)
                 zipped |= member is not None
                 dtype = column.array.dtype
                 if member is not None and names is None and not Header((), dtype).holds_numbers:
@@ -112,6 +125,7 @@ class Arrays(ArrayRows):
             raise ValueError(f"Arrays: all need the same number of rows, but {lengths}.{advice}")
         stored = [column for _, column in named]
         super().__init__(stored, [column.array.dtype for column in stored])
+        self._given_fields = given
 
     def _for_devices(self) -> Source:
         kept = [column for n, column in enumerate(self._stored) if n not in self._text_members]
@@ -120,5 +134,5 @@ class Arrays(ArrayRows):
         for path, member, dtype in self._text_members.values():
             warn_left_out(path, {member: dtype})
         numbers = ArrayRows(kept, [column.array.dtype for column in kept])
-        numbers._file_names = self._file_names
+        numbers._file_names, numbers._given_fields = self._file_names, self._given_fields
         return numbers

@@ -10,8 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..._core import files
-from .._errors import PathLike
+from ..._core import PathLike, files
 
 _FORMAT_VERSION = 1
 

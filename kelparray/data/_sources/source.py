@@ -6,27 +6,31 @@ A loader calls `as_source(dataset)` and then uses only:
 - `source._fields()`: the shape and dtype of each value of a sample;
 - `source._read_into(indices, out, skip=, packed=)`, with `out` laid out as `allocate` does;
 - `source._vectorised`: whether reading is a plain copy, so that more threads gain little;
-- `source._may_vary`: whether the user's code makes the samples, which may then change;
-- `source._foreign`: whether they come from the user's own dataset, which threads may break;
-- `source._origins()` and `source._file_names`: what the data is, and which files hold it.
+- `source._may_vary`: whether the user's code makes the samples, which may then change, and
+  which threads may break;
+- `source._bottom()`, `_bottom_indices` and `_with_bottom`: to decode beneath a `map`;
+- `source._defined_by()` and `source._file_names`: what the data is, and which files hold it.
 """
 
+from __future__ import annotations
+
+import copy
 import math
 import operator
 import os
 import sys
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, SupportsIndex, cast, overload
 
 import numpy as np
 
-from ..._core import is_integer
-from .._errors import DataError, PathLike
-from .turns import turn
+from ..._array import RealArray
+from ..._core import PathLike, is_integer
+from .._errors import DataError
 
 Sample = tuple[Any, ...]
-Indices = Sequence[int] | np.ndarray
+Indices = Sequence[int | np.integer] | np.ndarray
 Failures = dict[int, DataError]
 
 
@@ -40,18 +44,15 @@ class Field(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def packed(self) -> "Field":
+    def packed(self) -> Field:
         """The compact form: boolean cell k, in C order, is bit k % 8 of byte k // 8."""
         if self.dtype != np.bool_:
             return self
         return Field(((self.nbytes + 7) // 8,), np.dtype(np.uint8))
 
 
-class Origin(NamedTuple):
-    """Data, whichever source wraps it: `detail` of the object `owner`, or `detail` alone."""
-
-    owner: object
-    detail: Hashable
+class Folder(str):
+    """In `Source._defined_by`, the real path of a folder that holds the data."""
 
 
 class Unlike(ValueError):
@@ -61,10 +62,9 @@ class Unlike(ValueError):
     """
 
 
-def array_origin(array: np.ndarray) -> Origin:
-    """The same for every view of the same elements."""
-    owner = array.base if isinstance(array.base, np.ndarray) else array
-    return Origin(owner, (array.ctypes.data, array.shape, array.strides))
+def checksum(array: np.ndarray) -> int:
+    """Stands for an array's values in `Source._defined_by`."""
+    return zlib.crc32(array.tobytes())
 
 
 def real_paths(paths: Iterable[PathLike]) -> tuple[str, ...]:
@@ -96,7 +96,6 @@ class Source:
 
     _vectorised = False
     _may_vary = False
-    _foreign = False
     _file_names: tuple[str, ...] = ()
     _shape_advice = "Give them one shape and dtype with map()."
     _known_fields: tuple[Field, ...] | None = None
@@ -104,19 +103,20 @@ class Source:
     def __len__(self) -> int:
         raise NotImplementedError
 
+    # An array is first, as it counts as `SupportsIndex` too.
+    @overload
+    def __getitem__(self, index: slice | Indices | RealArray) -> Subset: ...  # type: ignore[overload-overlap]
     @overload
     def __getitem__(self, index: SupportsIndex) -> Sample: ...
-    @overload
-    def __getitem__(self, index: slice | Sequence[int]) -> "Source": ...
-    def __getitem__(self, index: Any) -> "Sample | Source":
+    def __getitem__(self, index: SupportsIndex | slice | Indices) -> Sample | Source:
         if isinstance(index, slice):
-            return Subset(self, np.arange(*index.indices(len(self))))
+            return Subset(self._as_source(), np.arange(*index.indices(len(self))))
         if isinstance(index, (list, range)) or getattr(index, "ndim", 0) > 0:
             chosen = np.asarray(index)
             if chosen.dtype == np.bool_ and chosen.shape == (len(self),):
                 chosen = np.flatnonzero(chosen)
-            return Subset(self, self._checked(chosen).copy())
-        position, count = operator.index(index), len(self)
+            return Subset(self._as_source(), self._checked(chosen).copy())
+        position, count = operator.index(cast(SupportsIndex, index)), len(self)
         if not -count <= position < count:
             raise IndexError(f"Index {position} is out of range for {count} samples.")
         return self._sample(position % count)
@@ -127,18 +127,25 @@ class Source:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self)} samples>"
 
-    def map(self, function: Callable[..., Any]) -> "Source":
+    def map(self, function: Callable[..., object]) -> Source:
         """A source whose samples are `function(*sample)`, computed each time one is read.
 
-        The function returns one value or a tuple. Loaders call it from their decode threads,
-        one call at a time unless they are given `num_threads`. It may raise `DataError` to mark a
-        sample as bad.
+        The function returns one value or a tuple. A loader calls it in the thread that loops,
+        unless it is given `num_threads`. It may raise `DataError` to mark a sample as bad.
+
+        >>> doubled = ka.data.Arrays(np.arange(4)).map(lambda x: 2 * x)
+        >>> [int(x) for (x,) in doubled[1:]]
+        [2, 4, 6]
         """
         if not callable(function):
             raise TypeError(f"map needs a function, not {type(function).__name__}.")
+        return Mapped(self._as_source(), function)
+
+    def _as_source(self) -> Source:
+        """What to derive from, so that a subclass's own indexing is not passed over."""
         from .adapt import as_source  # It builds on this module.
 
-        return Mapped(as_source(self), function)
+        return as_source(self)
 
     def _sample(self, index: int) -> Sample:
         """Sample `index`, which is in range, in memory that the caller may change."""
@@ -152,11 +159,23 @@ class Source:
         """Where a sample comes from, for messages."""
         return f"sample {index}"
 
-    def _origins(self) -> list[Origin]:
-        """Two sources that have one of these in common are over the same data."""
-        return [Origin(None, self._file_names) if self._file_names else Origin(self, None)]
+    def _defined_by(self) -> list[object]:
+        """What decides the samples, apart from `_file_names`."""
+        return []
 
-    def _for_devices(self) -> "Source":
+    def _bottom(self) -> Source:
+        """The source beneath all subsets and maps."""
+        return self
+
+    def _bottom_indices(self, indices: np.ndarray) -> np.ndarray:
+        """Where in `_bottom()` these samples come from."""
+        return indices
+
+    def _with_bottom(self, bottom: Source) -> Source:
+        """The same subsets and maps, of another bottom."""
+        return bottom
+
+    def _for_devices(self) -> Source:
         """What a loader reads in place of this source."""
         return self
 
@@ -257,15 +276,19 @@ class Derived(Source):
     _source: Source
 
     @property
-    def _foreign(self) -> bool:  # type: ignore[override]
-        return self._source._foreign
-
-    @property
     def _file_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return self._source._file_names
 
-    def _origins(self) -> list[Origin]:
-        return self._source._origins()
+    def _bottom(self) -> Source:
+        return self._source._bottom()
+
+    def _bottom_indices(self, indices: np.ndarray) -> np.ndarray:
+        return self._source._bottom_indices(indices)
+
+    def _with_bottom(self, bottom: Source) -> Source:
+        twin = copy.copy(self)
+        twin._source = self._source._with_bottom(bottom)
+        return twin
 
 
 class Subset(Derived):
@@ -288,9 +311,11 @@ class Subset(Derived):
     def _place(self, index: int) -> str:
         return self._source._place(int(self.indices[index]))
 
-    def _origins(self) -> list[Origin]:
-        chosen = zlib.crc32(np.asarray(self.indices).tobytes())
-        return [Origin(owner, (detail, chosen)) for owner, detail in super()._origins()]
+    def _defined_by(self) -> list[object]:
+        return [self._source, checksum(np.asarray(self.indices))]
+
+    def _bottom_indices(self, indices: np.ndarray) -> np.ndarray:
+        return self._source._bottom_indices(self.indices[indices])
 
     def _for_devices(self) -> Source:
         source = self._source._for_devices()
@@ -313,7 +338,7 @@ class Mapped(Derived):
 
     _may_vary = True
 
-    def __init__(self, source: Source, function: Callable[..., Any]) -> None:
+    def __init__(self, source: Source, function: Callable[..., object]) -> None:
         self._source = source
         self._function = function
         self.classes = source.classes
@@ -324,8 +349,7 @@ class Mapped(Derived):
     def _sample(self, index: int) -> Sample:
         sample = self._source._sample(index)
         try:
-            with turn(self._function):
-                return as_sample(self._function(*sample))
+            return as_sample(self._function(*sample))
         except DataError as error:
             message = f"{self._place(index)}: {error}"
             raise DataError(message, path=error.path, record=index) from error
@@ -336,8 +360,11 @@ class Mapped(Derived):
     def _place(self, index: int) -> str:
         return self._source._place(index)
 
+    def _defined_by(self) -> list[object]:
+        return [self._source, self._function]
 
-def as_sample(item: Any) -> Sample:
+
+def as_sample(item: object) -> Sample:
     """What a user's function or dataset returned, as a tuple of NumPy values.
 
     They are copies: the user may fill one buffer again, and a later `map` may work in place.
@@ -348,7 +375,7 @@ def as_sample(item: Any) -> Sample:
     return tuple(_as_value(value) for value in values)
 
 
-def _as_value(value: Any) -> Any:
+def _as_value(value: object) -> np.ndarray | np.generic:
     if isinstance(value, Mapping):
         raise TypeError(
             f"A sample is a tuple of values, not a mapping with keys {list(value)}. "
