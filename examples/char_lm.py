@@ -125,7 +125,7 @@ def train(model, codes, context, steps, rate, capture=False):
 def held_out_loss(model, codes, context):
     windows = codes[: len(codes) // (context + 1) * (context + 1)].reshape(-1, context + 1)
     batches = (windows[start : start + BATCH] for start in range(0, len(windows), BATCH))
-    return sum(loss_on(model, batch) * len(batch) for batch in batches).item() / len(windows)
+    return float(sum(loss_on(model, batch) * len(batch) for batch in batches)) / len(windows)
 
 
 @ka.no_grad()

@@ -152,7 +152,7 @@ def evaluate(model, images, labels):
         loss = loss + nn.functional.cross_entropy(logits, target) * len(target)
         right = right + (logits.argmax(axis=1) == target).sum()
     model.train()
-    return loss.item() / len(images), right.item() / len(images)
+    return float(loss) / len(images), int(right) / len(images)
 
 
 def plot(history, path):
@@ -236,7 +236,7 @@ def main(argv=None):
             for start in tqdm(starts, f"Epoch {epoch}", leave=False, disable=None):
                 rows = order[start : start + BATCH]
                 total = total + step(images[rows], labels[rows])
-        history.append((total.item() / steps, *evaluate(model, *test_set)))
+        history.append((float(total) / steps, *evaluate(model, *test_set)))
         print(
             "Epoch {}: training loss {:.4f}, test loss {:.4f}, test accuracy {:.2%}".format(
                 epoch, *history[-1]

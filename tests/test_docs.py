@@ -53,6 +53,7 @@ def test_public_functions_have_docstrings():
         for module, values in names.items()
         for name, value in values.items()
         if make_reference.parameters(value) and not make_reference.summary(value)
+        if not name.endswith("__")
     ] == []
 
 

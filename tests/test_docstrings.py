@@ -53,6 +53,6 @@ def test_functions_that_accept_pytorchs_names_declare_them():
     missing = [
         name
         for name, names in wrapped.items()
-        if "dim" not in names or ("keepdims" in names) != ("keepdim" in names)
+        if ("axis" in names) != ("dim" in names) or ("keepdims" in names) != ("keepdim" in names)
     ]
     assert missing == ["_array/_methods.py:unsqueeze"]  # Its overloads do.

@@ -215,6 +215,7 @@ def set_requires_grad(x: RealArray, wanted: bool) -> None:
             "A broadcast or overlapping view cannot require grad. Use a .copy() of it."
         )
     x._base = x._base_edge = None
+    x._storage.buffer.stray = None  # A leaf is its own array, and writes to it are meant for it.
     x._edge = (
         Edge(Node("leaf", (), Accumulator(x)), 0, Form(x.shape, x.dtype, None)) if wanted else None
     )

@@ -55,6 +55,13 @@ def test_other_writes_are_numpys(bank, statement):
     assert run(statement, ka.asarray(values, device=bank, copy=True)) == run(statement, values)
 
 
+def test_a_picked_row_may_be_trained():
+    row = ka.ones((2, 2))[ka.asarray(0)].requires_grad_()
+    row.sum().backward()
+    ka.optim.SGD([row], 1.0).step()
+    assert row.tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy])
 def test_a_copy_inside_a_graph_stays_in_it(clone):
     weight = ka.ones(2, requires_grad=True)
