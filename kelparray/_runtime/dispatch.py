@@ -53,6 +53,7 @@ def dispatch(
     for buffer in written:
         if buffer.version:  # A new buffer can be neither read-only nor an input.
             check_writable(outputs, name)
+            bank.pool.note_returns()  # As taking a new buffer would have.
             apart = _kept_apart(op, inputs, outputs, written)
             if apart is not inputs:
                 return dispatch(op, apart, outputs, scalars, name)

@@ -147,6 +147,12 @@ class Pool:
                 self._interrupted = True
                 raise
 
+    def note_returns(self) -> None:
+        """Shelve dead buffers' blocks now, so that they do not seem to wait for later work."""
+        if self._returned:
+            with self._changing():
+                pass
+
     def buffers(self) -> list[Buffer]:
         """The buffers that are alive."""
         return [buffer for lease in list(self._leases) if (buffer := lease()) is not None]

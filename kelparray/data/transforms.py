@@ -145,7 +145,12 @@ class Compose(_Transform):
                     f"torchvision's {type(member).__name__} cannot run on a kelparray device. Use "
                     "kelparray.data.transforms, or apply it on the host with map()."
                 )
-            self._flat += member._members() if isinstance(member, _Transform) else [member]
+            if not isinstance(member, _Transform):
+                self._flat.append(member)
+            elif type(member).__call__ is _Transform.__call__:
+                self._flat += member._members()
+            else:  # A subclass's own code must run, so it counts as a plain function.
+                self._flat.append(member.__call__)
 
     def _members(self) -> list[Any]:
         return self._flat

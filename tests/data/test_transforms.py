@@ -390,3 +390,13 @@ def test_a_captured_transform_makes_new_choices(bank):
 def test_bad_transforms(make, kind, message):
     with pytest.raises(kind, match=message):
         make()(images(2))
+
+
+def test_a_subclass_with_its_own_call_is_called():
+    class Doubled(data.transforms.Convert):
+        def __call__(self, batch):
+            return super().__call__(batch) * 2
+
+    source = data.Arrays(np.full((2, 3), 255, np.uint8))
+    ((x,),) = data.Loader(source, 2, devices="cpu", transform=Doubled())
+    assert x.tolist() == [[2] * 3] * 2
