@@ -86,7 +86,7 @@ def check(device, seed, length, writes):
             np.testing.assert_allclose(
                 replayed, eager, rtol=0, atol=2e-5 * scale, err_msg=str(seed)
             )
-    assert captured._latest[1]._program is not None, "it was never replayed"
+    assert captured._recordings.latest[1]._program is not None, "it was never replayed"
 
 
 @pytest.mark.parametrize("writes", [False, True], ids=["gradients", "writes"])
