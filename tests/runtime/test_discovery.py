@@ -103,7 +103,8 @@ def test_the_wheel_computes_on_a_processor_that_it_does_not_know(tmp_path):
         pytest.skip("the processor has no AVX2")
     code = """
         import ctypes, pyopencl as cl
-        from kelparray.banks._opencl import discovery, pocl_wheel
+        from kelparray.banks._opencl import discovery
+        from kelparray.banks._opencl.driver import pocl_wheel
 
         (wheel,) = [p for p in cl.get_platforms() if "PoCL 3.0-rc2" in p.version]
         (device,) = wheel.get_devices()
