@@ -15,7 +15,6 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -23,9 +22,9 @@ import numpy as np
 
 import kelparray as ka
 from kelparray import nn, optim
-from kelparray.banks import Plan, register_bank
+from kelparray.banks import register_bank
 from kelparray.banks._opencl.bank import OpenCLBank
-from kelparray.banks._opencl.driver import launch
+from kelparray.banks._opencl.driver import Builder, Launch, round_up
 from kelparray.banks._opencl.tuning.settings import VENDORS
 from kelparray.banks._registry import find_bank
 from kelparray.nn import functional as F
@@ -90,34 +89,24 @@ class Usage(NamedTuple):
     wide_accesses: int
 
 
-class Unlaunched(Plan):
-    """Stands in for a launch: the kernel is neither built nor run."""
-
-    kernel = SimpleNamespace(get_work_group_info=lambda info, device: 1024)
-
-    def launch(self, buffers, offsets, scalars):
-        pass
-
-
 def hot_kernels(only):
     """The sources that a large NVIDIA or AMD card would be given."""
     bank = OpenCLBank(find_bank("gpu").cl_device, "gpu")
     bank.tuning, bank.units, bank.group_limit = VENDORS["nvidia"], 80, 256
-    bank.local_bytes, bank.programs = 48 * 1024, SimpleNamespace(get=str)
+    bank.local_bytes, bank.prepare = 48 * 1024, bank.sketch  # Nothing is built or run.
     register_bank("card", lambda: [bank])
-    found, add = {}, launch.Builder.kernel
+    found, add = {}, Builder.kernel
 
     def add_and_note(self, file, *arguments, **options):
-        with mock.patch.object(launch, "Launch", return_value=Unlaunched()) as made:
-            add(self, file, *arguments, **options)
+        add(self, file, *arguments, **options)
         if file == f"gpu/{wanted}.cl":
             macros, name = options["defines"], label
             if "TILE_ROWS" in macros:
                 name += ", {TILE_ROWS}x{TILE_COLS} in {ROWS}x{COLS}".format(**macros)
-            source = made.call_args.args[1]
+            source = self.steps[-1].plan.recipe.source
             found.setdefault(source, Kernel(name, source, options["group"], wide))
 
-    with mock.patch.object(launch.Builder, "kernel", add_and_note):
+    with mock.patch.object(Builder, "kernel", add_and_note), mock.patch.object(Launch, "launch"):
         for label, wanted, wide, work in WORK:  # noqa: B007 (add_and_note reads them)
             if only in label:
                 bank.plans.clear()
@@ -159,7 +148,7 @@ def on_nvidia(source, group):
     registers, local_bytes = number(r"Used (\d+) reg", report), number(r"(\d+) bytes smem", report)
     # An sm_80 unit has 65,536 registers, given out in eights, 164 KiB and 2,048 work-items.
     groups = min(
-        65536 // (launch.round_up(registers, 8) * group),
+        65536 // (round_up(registers, 8) * group),
         164 * 1024 // (local_bytes + 1024),
         2048 // group,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _ops as xp
 from ._array import Node, RealArray, _graph, enable_grad, no_grad
-from ._core import FLOAT16, FLOAT32, FLOAT64, is_float, is_inexact
+from ._core import FLOAT16, FLOAT32, FLOAT64, is_float, is_inexact, state
 from ._runtime import switched, transfer
 
 __all__ = ["Function", "FunctionCtx", "GradcheckError", "gradcheck"]
@@ -104,6 +104,10 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         """Run `forward`, and record `backward` as its gradient."""
+        if state.fusing:
+            raise TypeError(
+                f"{cls.__name__} has its own backward, so it cannot be part of a kernel."
+            )
         needs = _graph.needs_grad(*args)
         ctx = FunctionCtx(needs or (False,) * len(args))
         tracked = [x for x, need in zip(args, ctx.needs_input_grad, strict=True) if need]
@@ -167,6 +171,8 @@ def _record(
     shapes = [x.shape if isinstance(x, RealArray) else None for x in args]
 
     def backward(*values: RealArray | None) -> Sequence[RealArray | None]:
+        if state.later is not None:  # Users' code may write where that cannot be noticed.
+            state.later.finish()
         arrived = dict(zip(slots, values, strict=False))
         grads = [arrived.get(slot) for slot in range(len(forms))]
         for slot, form in enumerate(forms):
@@ -178,6 +184,7 @@ def _record(
         finally:
             ctx._saved = ()
 
+    vars(backward)["is_users_code"] = True  # So `capture` does not replay it alone.
     _graph.record(name, [results[slot] for slot in slots], args, backward, ctx._saved)
     ctx._saved = ctx._constant = ctx._dirty = ()
     for slot, x in enumerate(given):

@@ -21,6 +21,13 @@ typedef int idx;
 typedef uint uidx;
 #endif
 
+// A launch that is repeated for several sets of arrays has RUN_GROUPS of its third axis for each.
+#ifdef RUN_GROUPS
+#define THIRD_GROUP (get_group_id(2) % RUN_GROUPS)
+#else
+#define THIRD_GROUP get_group_id(2)
+#endif
+
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 #define INLINE static inline __attribute__((always_inline))

@@ -21,9 +21,11 @@ from ._graph import (
     Accumulator as Accumulator,
     BackwardPass as BackwardPass,
     Form as Form,
+    Viewed as Viewed,
     check_not_leaf as check_not_leaf,
     edge_of as edge_of,
     needs_grad as needs_grad,
+    pass_back as pass_back,
     record as record,
     record_write as record_write,
 )

@@ -1,16 +1,18 @@
 """Graph nodes and the backward walk. It knows no array class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .._core import state
+
+_NOTHING: Iterator[Any] = iter(())
 
 
 class Node:
     """One differentiable step. It never holds its outputs, so arrays die without the collector.
 
     `backward(*gradients of the outputs, *saved)` gives one gradient, or None, per parent. Each of
-    `saved` is None or a function that returns the value.
+    `saved` is None, or what the algebra restores a value from.
     """
 
     __slots__ = ("name", "parents", "backward", "saved", "outputs", "layer_cache")
@@ -20,11 +22,11 @@ class Node:
         name: str,
         parents: Sequence["Edge | None"],
         backward: Callable[..., Sequence[Any]],
-        saved: Sequence[Callable[[str], Any] | None] = (),
+        saved: Sequence[Any] = (),
         outputs: int = 1,
     ) -> None:
         self.name, self.parents, self.backward, self.outputs = name, parents, backward, outputs
-        self.saved: Sequence[Callable[[str], Any] | None] | None = saved
+        self.saved: Sequence[Any] | None = saved
         self.layer_cache = state.layer_cache
 
 
@@ -43,42 +45,48 @@ class Algebra(Protocol):
         """`total`, which may be None, with `grad` added."""
 
     def finish(self, total: Any) -> Any:
-        """The gradient that a complete total stands for."""
+        """The gradient that a complete total stands for. None stays None."""
+
+    def restore(self, node: Node) -> list[Any]:
+        """The values that a node saved."""
 
 
-def run_backward(root: Edge, grad: Any, algebra: Algebra, retain_graph: bool) -> None:
-    """Pass `grad` back from `root`, running each node once all its consumers have run."""
-    waiting = _count_consumers(root.node)
-    totals: dict[Node, list[Any]] = {}
-
-    def deliver(edge: Edge, grad: Any) -> None:
-        slots = totals.setdefault(edge.node, [None] * edge.node.outputs)
-        slots[edge.slot] = algebra.add(slots[edge.slot], grad, edge.form)
-
-    def run(node: Node) -> None:
-        state.layer_cache = node.layer_cache
-        grads = [None if total is None else algebra.finish(total) for total in totals.pop(node)]
-        saved = [None if fetch is None else fetch(node.name) for fetch in node.saved or ()]
-        if not retain_graph and any(node.saved or ()):
-            node.saved = None
-        for edge, part in zip(node.parents, node.backward(*grads, *saved), strict=False):
-            if edge is not None and part is not None:
-                deliver(edge, part)
-
+def run_backward(root: Node, grads: list[Any], algebra: Algebra, retain_graph: bool) -> None:
+    """Pass `root`'s gradients back, running each node once all its consumers have run."""
+    waiting = _count_consumers(root)
+    add, finish, restore = algebra.add, algebra.finish, algebra.restore
     modes = state.grad_enabled, state.layer_cache
     state.grad_enabled = False
     try:
-        deliver(root, grad)
-        ready = [root.node]
-        while ready:
-            node = ready.pop()
+        totals: dict[Node, list[Any]] = {root: grads}
+        ready, leaves = [root], list[Node]()
+        while ready or leaves:
+            # Leaves go first, so that their gradients are complete as early as can be.
+            node = (leaves or ready).pop()
+            parts: Iterator[Any] = _NOTHING
             if node in totals:
-                run(node)
-            # Leaves go on top, so that their gradients are complete as early as can be.
-            for edge in sorted(filter(None, node.parents), key=lambda e: not e.node.parents):
-                waiting[edge.node] -= 1
-                if not waiting[edge.node]:
-                    ready.append(edge.node)
+                state.layer_cache = node.layer_cache
+                given = [*map(finish, totals.pop(node))]
+                if node.saved:
+                    given += restore(node)
+                    if not retain_graph and any(node.saved):
+                        node.saved = None
+                parts = iter(node.backward(*given))
+                del given
+            for edge in node.parents:
+                part = next(parts, None)
+                if edge is None:
+                    continue
+                parent, slot, form = edge
+                if part is not None:
+                    slots = totals.get(parent)
+                    if slots is None:
+                        slots = totals[parent] = [None] * parent.outputs
+                    slots[slot] = add(slots[slot], part, form)
+                waiting[parent] = left = waiting[parent] - 1
+                if not left:
+                    (ready if parent.parents else leaves).append(parent)
+            part = slots = None  # So that their memory is free for the next node.
     finally:
         state.grad_enabled, state.layer_cache = modes
 

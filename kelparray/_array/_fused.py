@@ -9,6 +9,7 @@ The body runs once per kind of arguments, on Symbols. Positional arguments are a
 body as they are and select a kernel. The body returns one Symbol or a tuple.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, cast
 
@@ -35,8 +36,9 @@ from .._core import (
     split_terms,
     state,
     symbol,
+    tree,
 )
-from .._runtime import Storage, allocate, dispatch
+from .._runtime import Storage, dispatch, dispatch_later, dispatch_runs
 from ..banks import Bank, find_bank
 from . import _graph
 from ._fused_gradient import Gradient
@@ -46,6 +48,7 @@ from ._realarray import RealArray
 
 NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
 _CALLS_KEPT = 2048
+_layout_of = operator.attrgetter("_layout")
 
 
 class Call:
@@ -63,6 +66,7 @@ class Fused:
     shape   the shape to compute over, if broadcasting the arguments does not give it
     order   the results' axes from slowest to fastest; by default they follow the arguments
     bank    where to run, if there is no array argument
+    later   whether the results are leaves' gradients, which `backward` may put off
     """
 
     def __init__(self, body: Callable[..., Any], name: str | None = None) -> None:
@@ -75,6 +79,7 @@ class Fused:
         out: Out | Sequence[Out] = None,
         bank: Bank | None = None,
         grad: bool = True,
+        later: bool = False,
         **options: Any,
     ) -> Any:
         inputs: list[RealArray] = []
@@ -84,15 +89,14 @@ class Fused:
             if type(arg) is RealArray:
                 inputs.append(arg)
                 key.append(arg._layout)
-                continue
-            if type(arg) not in NUMBER_TYPES and not isinstance(arg, RealArray):
-                if arg is None:
-                    key.append(None)
-                    continue
-                if type(arg) is Symbol:
-                    return self._inlined(args, out, options)
-                arg = _normalised(arg)
-            if isinstance(arg, RealArray):
+            elif type(arg) in NUMBER_TYPES:
+                scalars.append(arg)
+                key.append(type(arg))
+            elif arg is None:
+                key.append(None)
+            elif type(arg) is Symbol:
+                return self._inlined(args, out, options)
+            elif isinstance(arg, RealArray) or isinstance(arg := _normalised(arg), RealArray):
                 inputs.append(arg)
                 key.append(arg._layout)
             else:
@@ -104,23 +108,82 @@ class Fused:
             bank = inputs[0]._storage.buffer.bank
         elif bank is None:
             bank = find_bank(None)
-        call = self._call_for(tuple(key), bank.has_float64, (), options)
-        results = []
+        known = tuple(key), bank.has_float64, ()  # As `_call_for` has it.
+        call = self._calls.get((*known, *options.items()) if options else known)
+        if call is None:
+            call = self._call_for(*known, options)
+        results, cache = [], state.layer_cache
         for form in call.outputs:
-            results.append(RealArray(Storage(allocate(bank, form.nbytes)), form))
-        dispatch(call.op, inputs, results, scalars, self.name)
-        if grad and state.grad_enabled:
+            results.append(RealArray(Storage(bank.pool.take(form.nbytes, cache)), form))
+        (dispatch_later if later else dispatch)(call.op, inputs, results, scalars, self.name)
+        if grad:
             for x in inputs:
                 if x._edge is not None or x._base is not None:
-                    self._record(call, inputs, scalars, results)
+                    if state.grad_enabled:
+                        self._record(call, inputs, scalars, results)
                     break
         return results[0] if len(results) == 1 else tuple(results)
+
+    def of_two(self, a: object, b: object, out: Out = None) -> RealArray:
+        """`self(a, b, out=out)` for a body with one result. Arithmetic comes this shorter way."""
+        if type(a) is not RealArray or out is not None:
+            return self(a, b, out=out)
+        kind: object = type(b)
+        inputs: list[RealArray] = [a]
+        if type(b) is RealArray:
+            kind = b._layout
+            inputs.append(b)
+        elif kind not in NUMBER_TYPES:
+            return self(a, b)
+        bank = a._storage.buffer.bank
+        call = self._calls.get(key := ((a._layout, kind), bank.has_float64, ()))
+        if call is None:
+            call = self._call_for(*key, {})
+        form, scalars = call.outputs[0], [] if len(inputs) == 2 else [b]
+        result = RealArray(Storage(bank.pool.take(form.nbytes, state.layer_cache)), form)
+        dispatch(call.op, inputs, (result,), scalars, self.name)
+        last = inputs[-1]
+        if a._edge or last._edge or a._base is not None or last._base is not None:
+            self._record(call, inputs, scalars, [result])
+        return result
+
+    def update_each(
+        self,
+        runs: Sequence[Sequence[RealArray]],
+        args: Sequence[object],
+        updates: Shape,
+        **options: Any,
+    ) -> None:
+        """Overwrite the arrays numbered `updates` in each run with the results, outside any graph.
+
+        `args` are the first run's arguments. The others have its bank, dtypes and numbers.
+        """
+        first, bank = runs[0], runs[0][0]._bank
+        scalars: list[Any] = [x for x in args if x is not None and not isinstance(x, RealArray)]
+        kinds = tuple(
+            x._layout
+            if isinstance(x, RealArray)
+            else None
+            if x is None
+            else type(getattr(x, "value", x))
+            for x in args
+        )
+        targets = tuple(first[i]._layout for i in updates)
+        op = self._call_for(kinds, bank.has_float64, targets, options).op
+        pairs = [(run, [run[i] for i in updates]) for run in runs]
+        buffers = [x._storage.buffer for run in runs for x in run]
+        if len(set(buffers)) == len(buffers):
+            return dispatch_runs(op, pairs, scalars, self.name, updates)
+        for pair in pairs:  # They may overlap, and then their order matters.
+            dispatch(op, *pair, scalars, self.name)
+        return None
 
     def _inlined(self, args: Sequence[Any], out: object, options: dict[str, object]) -> object:
         """Inside another body, this one becomes part of the same kernel."""
         if type(self) is not Fused or out is not None or "shape" in options:
             raise TypeError(f"{self.name}: this call cannot be part of an element-wise kernel.")
-        return self.body(*(None if arg is None else symbol(arg) for arg in args), **options)
+        result = self.body(*(None if arg is None else symbol(arg) for arg in args), **options)
+        return tree.mapped(lambda x: symbol(cast(Symbol, x).expr), result)  # As an array, not weak.
 
     def raw(self, *args: Any, **options: Any) -> Any:
         """Call without recording a gradient, to `record` one's own."""
@@ -138,6 +201,8 @@ class Fused:
     ) -> Any:
         targets = list(out) if isinstance(out, (tuple, list)) else [out]
         for i, target in enumerate(targets):
+            if type(target) is RealArray and target._base_edge is None:
+                continue
             if not isinstance(target, (RealArray, np.ndarray)):
                 raise TypeError(f"{self.name}: out must be an array, not {type(target).__name__}.")
             if isinstance(target, np.ndarray) and grad and _graph.needs_grad(*inputs):
@@ -148,8 +213,8 @@ class Fused:
             targets[i] = ops.operand(target)
             if grad and targets[i]._base_edge is not None:
                 _graph.check_not_blind(targets[i], self.name)
-        layouts = tuple(target._layout for target in targets)
-        call = self._call_for(key, targets[0]._bank.has_float64, layouts, options)
+        layouts = tuple(map(_layout_of, targets))
+        call = self._call_for(key, targets[0]._storage.buffer.bank.has_float64, layouts, options)
         if grad and _graph.needs_grad(*inputs, *targets):
             for target in targets:
                 _graph.check_not_leaf(target, self.name)

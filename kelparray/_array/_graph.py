@@ -3,11 +3,13 @@
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core import DType, Layout, ResidencyError, Shape, is_complex, is_float, layout_like, state
-from .._runtime import Storage, allocate, copy, switched
-from ..banks import Bank, next_serial
+from .._runtime import Later, Storage, allocate, copy, switched
+from ..banks import Bank, Buffer, next_serial
 from ._engine import Edge, Node, run_backward
 from ._late import ops
 from ._realarray import RealArray, new_array
@@ -31,7 +33,7 @@ def edge_of(x: RealArray) -> Edge | None:
         edge, base_edge = None, base._edge
         if base_edge is not None:
             region = Region(base._layout, x._layout, x._offset - base._offset)
-            node = Node("view", (base_edge,), lambda grad: (Patch(region, grad),))
+            node = Node("view", (base_edge,), Viewed(region))
             edge = Edge(node, 0, Form(x.shape, x.dtype, None))
         x._edge, x._base_edge = edge, base_edge  # In this order, for other threads that look.
     return x._edge
@@ -39,11 +41,13 @@ def edge_of(x: RealArray) -> Edge | None:
 
 def needs_grad(*values: object) -> tuple[bool, ...] | None:
     """Which of these need a gradient, or None if nothing is to be recorded."""
-    if state.grad_enabled:
-        for x in values:
-            if isinstance(x, RealArray) and edge_of(x) is not None:
-                return tuple(isinstance(v, RealArray) and edge_of(v) is not None for v in values)
-    return None
+    if not state.grad_enabled:
+        return None
+    needs = []
+    for x in values:
+        tracked = isinstance(x, RealArray) and (x._edge if x._base is None else edge_of(x))
+        needs.append(bool(tracked))
+    return tuple(needs) if True in needs else None
 
 
 def record(
@@ -60,34 +64,36 @@ def record(
     moved as need be. Arrays must reach `backward` through `saved`, never through its closure.
     """
     results = (result,) if isinstance(result, RealArray) else result
-    parents = tuple(edge_of(x) if isinstance(x, RealArray) else None for x in inputs)
-    fetchers = [None if x is None else _saver(x) for x in saved]
-    node = Node(name, parents, backward, fetchers, len(results))
+    parents: list[Edge | None] = []
+    for x in inputs:
+        parents.append(
+            (x._edge if x._base is None else edge_of(x)) if isinstance(x, RealArray) else None
+        )
+    kept: list[Saved | None] = []
+    for x in saved:
+        # The buffer, not the storage: moving `x` before backward then changes nothing.
+        kept.append(
+            None if x is None else (b := x._storage.buffer, x._layout, x._offset, b.version)
+        )
+    node = Node(name, parents, backward, kept, len(results))
     for slot, x in enumerate(results):
-        layout = x._layout
-        if is_complex(layout.dtype):
-            raise TypeError(
-                f"{name}: gradients do not flow through {layout.dtype}. Use detach() or no_grad()."
-            )
-        if is_float(layout.dtype):
-            x._edge = Edge(node, slot, Form(layout.shape, layout.dtype, x._storage.buffer.bank))
+        form = _form_of(x._layout, x._storage.buffer.bank)
+        if form is not None:
+            x._edge = _new_edge(Edge, (node, slot, form))
             x._base = x._base_edge = None
-
-
-def _saver(x: RealArray) -> Callable[[str], RealArray]:
-    # The buffer, not the storage: moving `x` before backward then changes nothing.
-    buffer, layout, offset = x._storage.buffer, x._layout, x._offset
-    version = buffer.version
-
-    def fetch(name: str) -> RealArray:
-        if buffer.version != version:
-            raise RuntimeError(
-                f"backward: {name} saved a {layout.dtype} array of shape {layout.shape}, and "
-                f"{buffer.writer} has since overwritten it in place. Write to a .copy() instead."
+        elif is_complex(x.dtype):
+            raise TypeError(
+                f"{name}: gradients do not flow through {x.dtype}. Use detach() or no_grad()."
             )
-        return RealArray(Storage(buffer), layout, offset)
 
-    return fetch
+
+Saved = tuple[Buffer, Layout, int, int]  # With the offset, and the buffer's version.
+_new_edge = tuple.__new__  # Several times as quick as the class's own.
+
+
+@lru_cache(maxsize=4096)
+def _form_of(layout: Layout, bank: Bank) -> Form | None:
+    return Form(layout.shape, layout.dtype, bank) if is_float(layout.dtype) else None
 
 
 class Region(NamedTuple):
@@ -116,6 +122,16 @@ class Patch(NamedTuple):
 
     region: Region
     grad: RealArray
+
+
+@dataclass(slots=True)
+class Viewed:
+    """A view's backward function."""
+
+    region: Region
+
+    def __call__(self, grad: RealArray) -> tuple[Patch]:
+        return (Patch(self.region, grad),)
 
 
 class _Owned(NamedTuple):
@@ -180,26 +196,26 @@ class Accumulator:
         leaf = self.leaf()
         if leaf is None or leaf._edge is None:
             return ()
-        grad = grad.to_device(leaf.device)
+        if grad._storage.buffer.bank is not leaf._storage.buffer.bank:
+            grad = grad.to_device(leaf.device)
         with self._lock:
-            self._add(leaf, grad)
+            listener = state.listener
+            listener.grad_read(leaf)
+            if (total := leaf._grad) is not None:
+                check_gradient(leaf, total)
+                ops.add(total, grad, out=total)
+            else:
+                layout = layout_like(leaf._layout, leaf._layout.dtype)
+                if state.backward_pass.claim(grad, layout):
+                    own = RealArray(Storage(grad._storage.buffer), layout)
+                else:
+                    own = new_array(leaf._bank, layout)
+                    copy(grad, own)
+                listener.grad_written(leaf)
+                leaf._set_grad(own)
         for hook in self.hooks:
             hook(leaf)
         return ()
-
-    def _add(self, leaf: RealArray, grad: RealArray) -> None:
-        total = leaf.grad
-        if total is not None:
-            check_gradient(leaf, total)
-            ops.add(total, grad, out=total)
-        else:
-            layout = layout_like(leaf._layout, leaf.dtype)
-            if state.backward_pass.claim(grad, layout):
-                leaf.grad = RealArray(Storage(grad._storage.buffer), layout)
-            else:
-                own = new_array(leaf._bank, layout)
-                copy(grad, own)
-                leaf.grad = own
 
 
 def set_requires_grad(x: RealArray, wanted: bool) -> None:
@@ -248,7 +264,8 @@ class BackwardPass:
     def claim(self, grad: RealArray, layout: Layout) -> bool:
         """Whether a leaf may keep `grad`'s memory: this pass made it, and no other leaf has it."""
         buffer = grad._storage.buffer
-        fits = grad._layout.strides_in(layout.shape) == layout.strides_in(layout.shape)
+        own, shape = grad._layout, layout.shape
+        fits = own is layout or own.strides_in(shape) == layout.strides_in(shape)
         if not fits or buffer.nbytes != layout.nbytes:
             return False
         if buffer.serial < self._started or buffer.serial in self._claimed:
@@ -258,10 +275,32 @@ class BackwardPass:
 
     def finish(self, total: Any) -> RealArray:
         """The array for a complete total."""
-        return total.array if isinstance(total, _Owned) else total
+        return total.array if type(total) is _Owned else total
+
+    def restore(self, node: Node) -> list[RealArray | None]:
+        """The arrays that a node saved, which must not have been written to since."""
+        arrays: list[RealArray | None] = []
+        for saved in node.saved or ():
+            if saved is None:
+                arrays.append(None)
+                continue
+            buffer, layout, offset, version = saved
+            if buffer.version != version:
+                raise RuntimeError(
+                    f"backward: {node.name} saved a {layout.dtype} array of shape {layout.shape}, "
+                    f"and {buffer.writer} has since overwritten it in place. Write to a .copy() "
+                    "instead."
+                )
+            arrays.append(RealArray(Storage(buffer), layout, offset))
+        return arrays
 
     def add(self, total: Any, grad: Any, form: Form) -> Any:
         """`total` with `grad` added."""
+        if total is None and type(grad) is RealArray:  # Most gradients are the first, and fit.
+            layout, (shape, dtype, place) = grad._layout, form
+            fits = layout.shape == shape and layout.dtype is dtype
+            if fits and (place is None or place is grad._storage.buffer.bank):
+                return grad
         bank = form.bank or (None if total is None else self.finish(total)._bank)
         if isinstance(grad, Patch):
             return self._add_patch(total, grad, bank or grad.grad._bank)
@@ -335,9 +374,19 @@ def backward(x: RealArray, gradient: "ArrayLike | None", retain_graph: bool) -> 
     else:
         gradient = ops.operand(gradient).detach().astype(x.dtype, copy=False)
         check_gradient(x, gradient)
-    walk = BackwardPass()
-    with switched(backward_pass=walk):
-        run_backward(edge, gradient, walk, retain_graph)
+    pass_back(Node("backward", (edge,), lambda grad: (grad,)), [gradient], retain_graph)
+
+
+def pass_back(root: Node, grads: list[object], retain_graph: bool) -> None:
+    """One whole backward pass from a node, given its outputs' gradients."""
+    walk, later = BackwardPass(), Later()
+    if state.later is not None:  # This pass is inside another, and may write to what that reads.
+        state.later.finish()
+    with switched(backward_pass=walk, later=later):
+        try:
+            run_backward(root, grads, walk, retain_graph)
+        finally:
+            later.finish()
     with switched(grad_enabled=False):
         for callback in walk.at_end:
             callback()

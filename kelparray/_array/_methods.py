@@ -12,6 +12,7 @@ from .._core import AxisLike, DTypeLike, Order, ShapeLike, as_axis, as_ints, is_
 from ..banks import Stray
 from ._aliases import accepts_dim
 from ._late import interop, ops
+from ._reductions import Reductions
 
 if TYPE_CHECKING:
     from ._hints import ArrayLike, Out
@@ -28,7 +29,7 @@ _NOT_A_VIEW = Stray(
 )
 
 
-class Methods:
+class Methods(Reductions):
     """The methods that RealArray shares with NumPy's array and PyTorch's tensor."""
 
     __slots__ = ()

@@ -31,6 +31,8 @@ class _GradMode:
         return self if function is None else self(function)  # A decorator without parentheses.
 
     def __enter__(self) -> None:
+        if state.fusing:
+            raise TypeError(f"{type(self).__name__} has no effect on part of a kernel.")
         _before.modes += (state.grad_enabled,)
         state.grad_enabled = self._enabled
 

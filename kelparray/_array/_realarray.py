@@ -20,20 +20,19 @@ from .._core import (
     is_integer,
     state,
 )
-from .._runtime import Storage, View, allocate, check_sound, transfer
+from .._runtime import Storage, View, check_sound, transfer
 from ..banks import HOST, Bank, Buffer, Device, DeviceLike, find_bank
 from ._engine import Edge
 from ._late import ops
 from ._methods import Methods
 from ._operators import Operators
 from ._protocols import Interop
-from ._reductions import Reductions
 
 if TYPE_CHECKING:
     from ._hints import ArrayLike, Key
 
 
-class RealArray(Operators, Methods, Reductions, Interop, View):
+class RealArray(Operators, Methods, Interop, View):
     """An n-dimensional array that lives in one place, and moves only when asked.
 
     It follows NumPy, and with `requires_grad` it records gradients as a PyTorch tensor does.
@@ -329,7 +328,7 @@ class RealArray(Operators, Methods, Reductions, Interop, View):
 
 def new_array(bank: Bank, layout: Layout) -> RealArray:
     """An uninitialised array with a dense layout."""
-    return RealArray(Storage(allocate(bank, layout.nbytes)), layout)
+    return RealArray(Storage(bank.pool.take(layout.nbytes, state.layer_cache)), layout)
 
 
 def array_over(view: View) -> RealArray:

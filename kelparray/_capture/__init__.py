@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
+from . import function as _function
 from .function import Captured
 from .fusing import fused as fused
 from .module import captured_module
@@ -41,3 +42,6 @@ def capture(function: Callable[..., Any]) -> Callable[..., Any]:
         raise TypeError(f"capture takes a function, not {type(function).__name__}.")
     is_module = "_layer_cache" in getattr(function, "__dict__", ())  # `nn` is loaded only on use.
     return captured_module(function) if is_module else Captured(function)
+
+
+vars(_function)["capture"] = capture  # Where a release had it, and pickles look for it.

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -31,22 +31,20 @@ class _Same:
         return isinstance(other, _Same) and other.value is self.value
 
 
-def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) -> Key | None:
-    """The key, or None if a gradient has to flow back through an argument. It fills `arrays`."""
+def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) -> Key:
+    """The key. It fills `arrays`."""
     parts: list[Any] = [structure, (state.grad_enabled, state.default_bank)]
     firsts: dict[Any, int] = {}
     for leaf in leaves:
         if isinstance(leaf, RealArray):
             edge, layout, buffer = edge_of(leaf), leaf._layout, leaf._storage.buffer
-            if edge is not None and edge.node.parents and state.grad_enabled:
-                return None
             first, alias = firsts.setdefault(buffer, len(arrays)), None
             if first < len(arrays):
                 distance = (
                     leaf._offset * leaf.itemsize - arrays[first]._offset * arrays[first].itemsize
                 )
                 alias = first, distance, tuple(x is leaf for x in arrays)
-            origin = edge and bool(edge.node.parents)
+            origin = edge and (bool(edge.node.parents), leaf._base is None)
             form = layout.shape, layout.dtype, layout.strides, layout.aligned
             parts.append((RealArray, *form, buffer.bank, origin, alias, type(leaf)))
             arrays.append(leaf)
@@ -65,6 +63,45 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
 
 def _is_plain_slice(value: object) -> bool:
     return type(value) is slice and all(map(is_plain, (value.start, value.stop, value.step)))
+
+
+class Pins(NamedTuple):
+    """Which of a call's containers were objects that the function could tell from equal ones."""
+
+    known: dict[int, object]  # By id. Held, so that their ids stay theirs.
+    found: list[int | None]
+
+    def hold(self, containers: Sequence[object]) -> bool:
+        """Whether another call's containers are the same ones of those."""
+        return [id(x) if id(x) in self.known else None for x in _mutable(containers)] == self.found
+
+
+def pins_of(
+    containers: Sequence[object], named: Sequence[object], identified: set[int] | None
+) -> Pins | None:
+    """The pins, given what the function reached by name and whose `id` it took. None is any."""
+    given = _mutable(containers)
+    kinds = set(map(type, given))
+    known = {id(x): x for x in named if type(x) in kinds}
+    # The `id` of a list or dictionary is mostly taken to find cycles, as `copy` does.
+    records = [x for x in given if tree.is_record(x)]
+    known |= {id(x): x for x in records if identified is None or id(x) in identified}
+    return Pins(known, [id(x) if id(x) in known else None for x in given]) if known else None
+
+
+def _mutable(containers: Sequence[object]) -> list[object]:
+    """Without the tuples, and without the dictionary of keywords, which Python makes."""
+    keywords = cast(tuple[object, object], containers[0])[1]
+    return [x for x in containers if not isinstance(x, tuple) and x is not keywords]
+
+
+def only_sizes_differ(old: Key, new: Key) -> bool:
+    """Whether two calls differ only in arrays' shapes and strides, as batches of text do."""
+
+    def others(key: Key) -> list[object]:
+        return [*key[:2], *((x[2], *x[5:]) if x[0] is RealArray else x for x in key[2:])]
+
+    return others(old) == others(new)
 
 
 def difference(old: Key, new: Key, advice: Callable[[int], str]) -> str:

@@ -6,34 +6,60 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._array import Fused, RealArray, ops
-from .._core import Symbol, as_dtype, input_of, scalar, state, symbol, tree
-from .python import Guards, Tracer
+from .._array import Fused, RealArray, needs_grad, ops
+from .._core import (
+    Expr,
+    Listener,
+    Symbol,
+    as_dtype,
+    expr,
+    input_of,
+    is_complex,
+    is_float,
+    state,
+    symbol,
+    tree,
+)
+from .._runtime import switched
+from .python import Guards, Tracer, is_plain
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _TRACES_KEPT = 256
-_NUMBERS = (float, complex, np.inexact)
+_MOST_NUMBERS = 32  # Any more stay in the kernel's source.
 _RULES = (
-    "In a fused function, each array or float argument stands for one element. Use operators, "
-    "astype(), where() and kelparray's other element-wise functions, and pass every array as an "
-    "argument. For anything else, use kelparray.capture."
+    "In a fused function, each array argument stands for one element. Use operators, x.astype(), "
+    "and the element-wise functions at kelparray's top level, and pass every array as an argument. "
+    "For anything else, use kelparray.capture."
 )
 
 
 class _Trace(NamedTuple):
     kernel: Fused
+    numbers: list[object]  # Its arguments after the arrays.
     structure: tree.Structure  # Of the result.
+    has_complex: bool
+    given: Sequence[object]  # Held, so that the ids in its key stay theirs.
     guards: Guards | None  # None if the function must run again on each call.
+
+
+class _Busy(Listener):
+    """Notices work on real arrays, whose values and random streams no guard watches."""
+
+    noticed = False
+
+    def _notice(self, *details: object) -> None:
+        self.noticed = True
+
+    host_read = host_use = refuse = _notice  # type: ignore[assignment]
 
 
 def fused(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function of elements into one kernel, and its gradient into another.
 
     It may use operators, `astype` and the element-wise functions. Arrays broadcast together, and
-    every result has their common shape. Arrays and floats stand for elements; other arguments reach
-    the function as they are, and select a kernel.
+    every result has their common shape. Other arguments reach the function as they are.
 
     >>> @ka.fused
     ... def softsign(x):
@@ -50,83 +76,77 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves: list[Any] = []
         structure = tree.flatten((args, kwargs), leaves)
-        elements: list[object] = []
-        kinds: list[_Kind] = []
+        arrays: list[RealArray] = []
+        kinds: list[object] = [structure]
         for leaf in leaves:
             if isinstance(leaf, (RealArray, np.ndarray)):
-                elements.append(ops.operand(leaf))
-                kinds.append((RealArray, leaf.dtype))
-            elif isinstance(leaf, _NUMBERS):
-                elements.append(leaf)
-                kinds.append((float, _number_type(leaf)))
+                arrays.append(ops.operand(leaf))
+                kinds.append(arrays[-1]._layout.dtype)
             elif isinstance(leaf, Symbol):  # It becomes part of the caller's kernel.
                 return function(*args, **kwargs)
             else:
-                kinds.append((type(leaf), leaf))
-        key = structure, *kinds
-        try:
-            trace = traces.get(key)
-        except TypeError as error:
-            raise TypeError(f"{name}: an argument cannot select a kernel ({error}).") from None
+                kinds.append((type(leaf), repr(leaf)) if is_plain(leaf) else id(leaf))
+        trace = traces.get(key := tuple(kinds))
         # While `capture` records, it has to see for itself what the function reads.
         if not trace or state.listener.recording or not (trace.guards and trace.guards.hold()):
             if len(traces) >= _TRACES_KEPT:
                 traces.clear()
-            trace = traces[key] = _traced(function, name, structure, kinds)
-        results = trace.kernel(*elements)
-        return tree.unflatten(
-            trace.structure, iter(results if type(results) is tuple else (results,))
-        )
+            trace = traces[key] = _traced(function, name, structure, leaves)
+        if trace.has_complex and needs_grad(*arrays):
+            raise TypeError(f"{name}: gradients do not flow through complex numbers. Use detach().")
+        results = trace.kernel(*arrays, *trace.numbers)
+        found = iter(results if type(results) is tuple else (results,))
+        return tree.unflatten(trace.structure, found)
 
     return call
 
 
-# (RealArray, its dtype), (float, the number's type), or any other argument's type and itself.
-_Kind = tuple[type, Any]
-
-
-def _number_type(number: object) -> type:
-    if isinstance(number, np.generic):
-        return type(number)
-    return float if isinstance(number, float) else complex
-
-
-def _stand_ins(kinds: Sequence[_Kind]) -> list[object]:
-    """What the function is given. Arrays and numbers are counted as `Fused` counts them."""
-    arrays, numbers = iter(range(len(kinds))), iter(range(len(kinds)))
-    return [
-        symbol(input_of(next(arrays), as_dtype(detail)))
-        if kind is RealArray
-        else scalar(next(numbers), detail)
-        if kind is float
-        else detail
-        for kind, detail in kinds
-    ]
-
-
 def _traced(
-    function: Callable[..., object], name: str, structure: tree.Structure, kinds: Sequence[_Kind]
+    function: Callable[..., object], name: str, structure: tree.Structure, leaves: Sequence[Any]
 ) -> _Trace:
-    given = _stand_ins(kinds)
-    args, kwargs = tree.unflatten(structure, iter(given))
-    guards, results = None, list[Any]()
+    numbers = iter(range(len(leaves)))
+    given = [
+        symbol(input_of(next(numbers), as_dtype(x.dtype)))
+        if isinstance(x, (RealArray, np.ndarray))
+        else x
+        for x in leaves
+    ]
+    results: list[Any] = []
     try:
-        if state.listener.recording:
-            result = function(*args, **kwargs)
-        else:
-            tracer = Tracer()
-            for value in (function, *(x for x in given if type(x) is not Symbol)):
-                tracer.reads.reach(value, name)
-            result = tracer.run(function, args, kwargs)
-            reads = tracer.reads
-            # An array's values may have been read, and no guard watches those.
-            if not (reads.obstacle or reads.arrays or reads.guards.changed_by_call()):
-                guards = reads.guards
+        with switched(fusing=True):
+            result, guards = _run(function, name, tree.unflatten(structure, iter(given)), given)
         returned = tree.flatten(result, results)
-        outputs = tuple(map(symbol, results))
+        outputs = [symbol(x).expr for x in results]
     except (TypeError, AttributeError) as error:
         error.add_note(_RULES)
         raise
     if not outputs:
         raise TypeError(f"{name} returned nothing to compute.")
-    return _Trace(Fused(lambda *elements: outputs, name), returned, guards)
+    # Floats become arguments, so that other values need no other kernel.
+    nodes = expr.walk(outputs)
+    floats = [node for node in nodes if node.op == "constant" and is_float(node.dtype)]
+    lifted = {x: Expr("scalar", x.dtype, (), i) for i, x in enumerate(floats[:_MOST_NUMBERS])}
+    kernel = _kernel(name, expr.substitute(outputs, lifted))
+    has_complex = any(is_complex(node.dtype) for node in nodes)
+    return _Trace(kernel, [node.value for node in lifted], returned, has_complex, given, guards)
+
+
+def _run(
+    function: Callable[..., object], name: str, call: tuple[Any, Any], given: Sequence[object]
+) -> tuple[object, Guards | None]:
+    """The function's result, and guards on all that it read, if that can be watched."""
+    if state.listener.recording:
+        return function(*call[0], **call[1]), None
+    tracer, busy = Tracer(), _Busy()
+    reads = tracer.reads
+    for value in (function, *(x for x in given if type(x) is not Symbol)):
+        reads.reach(value, name)
+    with switched(listener=busy):
+        result = tracer.run(function, *call)
+    unwatched = reads.obstacle or busy.noticed or reads.guards.changed_by_call()
+    return result, None if unwatched else reads.guards
+
+
+@functools.lru_cache(maxsize=1024)
+def _kernel(name: str, outputs: tuple[Expr, ...]) -> Fused:
+    return Fused(lambda *arguments: outputs, name)

@@ -37,7 +37,10 @@ def in_arguments(
 def in_result(result: object, given: Iterable[object], recorder: Recorder) -> str | None:
     """The obstacle in what the call returned. `given` are the containers among its arguments."""
     leaves: list[object] = []
-    tree.flatten(result, leaves)
+    try:
+        tree.flatten(result, leaves)
+    except RecursionError:
+        return "it returns a container that holds itself. Return the arrays alone"
     reads, seen = recorder.reads, set(map(id, given))
     for container in filter(tree.can_rebuild, tree.walk(result)):
         leaves += container if isinstance(container, Mapping) else ()

@@ -1,8 +1,9 @@
 """What the runtime reports to while a captured function runs for real."""
 
+import contextlib
 import hashlib
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +11,25 @@ import numpy as np
 from .._array import RealArray, edge_of
 from .._core import (
     EAGER,
+    Batch,
     CaptureError,
     HostFunction,
     Layout,
     Listener,
     LiveNumber,
+    Map,
     Touches,
     layout_like,
     state,
     user_line,
 )
-from .._program import HostCall, Node, Ref, Slot
-from .._runtime import Storage, View, copy, scratch, switched, transfer
-from ..banks import next_serial
+from .._program import HostCall, Node, Program, Ref, Slot
+from .._runtime import Storage, View, copy, scratch, spoil, switched, transfer
+from ..banks import Buffer, next_serial
 from .python import WHOLE, Change, Tracer
+
+MOST_OPERATIONS = 20_000
+_FEW_RUNS = 8
 
 # Finds an array, given a call's array arguments.
 Finder = Callable[[Sequence[RealArray]], Any]
@@ -49,7 +55,8 @@ class Recorder(Listener):
     """Builds the nodes, and notes all that a replay must check or do besides.
 
     With `checking` it also keeps what comparing two recordings needs. A `lenient` one is for a
-    function that has been running eagerly, and so lets it read device arrays.
+    function that has been running eagerly, and so lets it read device arrays. Any other holds the
+    work back until `release`, so that only the replay's kernels need be built, and all at once.
     """
 
     recording = True
@@ -74,12 +81,29 @@ class Recorder(Listener):
         self.made: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._touched: list[Touches] = []
         self._held_gradients: list[RealArray] = []
-        self._started, self.live_count = next_serial(), 0
+        self._started = next_serial()
         self._slots: dict[int, tuple[Slot, int]] = {}  # By buffer serial: the slot and its origin.
         self._arguments = list(arguments)
+        self.numbers: list[LiveNumber] = []
+        self.program: Program | None = None  # What `release` ran, if a replay could use it.
+        self.temporaries: dict[Slot, weakref.ref[Buffer]] = {}
+        self._phase = 0
+        self._holding = not (checking or lenient)
+        self.reads.on_refusal = self.release
         for index, x in enumerate(arguments):
             if x._storage.buffer.serial not in self._slots:
                 self._supply(x, _argument(index))
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """Record a block. When it ends, however it does, its work has been queued."""
+        try:
+            with switched(listener=self):
+                yield
+        except BaseException:
+            self.release()
+            raise
+        self.release(fused=True)
 
     def _supply(self, x: RealArray, find: Finder) -> None:
         buffer = x._storage.buffer
@@ -101,7 +125,9 @@ class Recorder(Listener):
                 )
             slot = Slot(buffer.bank, buffer.nbytes, temporary)
             self._slots[buffer.serial] = slot, 0
-            if not temporary:
+            if temporary:
+                self.temporaries[slot] = weakref.ref(buffer)
+            else:
                 self.outside[slot] = storage
         slot, origin = self._slots[buffer.serial]
         if slot.temporary:
@@ -119,13 +145,48 @@ class Recorder(Listener):
         outputs: Sequence[View],
         scalars: Sequence[Any],
         name: str,
-    ) -> list[Any]:
-        """Record a dispatch, and return the numbers to launch it with."""
+    ) -> list[Any] | None:
+        """Record a dispatch, and return the numbers to launch it with, unless it is held back."""
+        if len(self.nodes) >= MOST_OPERATIONS:
+            self.refuse(f"runs more than {MOST_OPERATIONS:,} operations. Capture a smaller step")
+        if type(op) is HostCall or any(map(_is_exposed, (*inputs, *outputs))):
+            self.release()
         refs = [self.ref(view) for view in inputs], [self.ref(view) for view in outputs]
-        self.nodes.append(Node(op, *refs, list(scalars), [name], state.layer_cache))
+        runs = 1
+        # Apart, a few copies may each fuse with their source. Those that do not merge again.
+        if type(op) is Batch and type(op.op) is Map and op.runs <= _FEW_RUNS and not op.updates:
+            op, runs = op.op, op.runs
+        n, m = len(inputs) // runs, len(outputs) // runs
+        for run in range(runs):
+            own = refs[0][run * n : (run + 1) * n], refs[1][run * m : (run + 1) * m]
+            self.nodes.append(Node(op, *own, list(scalars), [name], state.layer_cache, self._phase))
         if self.lines is not None:
-            self.lines.append(self.tracer.line())
-        return [x.value if type(x) is LiveNumber else x for x in scalars]
+            self.lines += [self.tracer.line()] * runs
+        return None if self._holding else [x.value if type(x) is LiveNumber else x for x in scalars]
+
+    def release(self, fused: bool = False) -> None:
+        """Queue the work that was held back, and hold back no more."""
+        holding, self._holding = self._holding, False
+        if not (holding and self.nodes):
+            return
+        made = {slot: buffer for slot, alive in self.temporaries.items() if (buffer := alive())}
+        buffers = [x._storage.buffer for x in self.supplied]
+        buffers += [*(storage.buffer for storage in self.outside.values()), *made.values()]
+        origins = [x._offset * x.itemsize for x in self.supplied]
+        given = [*(x.slot for x in self.given), *self.outside]
+        written = [(buffer.version, buffer.writer) for buffer in buffers]
+        try:
+            with switched(listener=EAGER, layer_cache=None), _keeping(made):
+                program = Program(self.nodes, given, list(made), self.name, plain=not fused)
+                everything = buffers + program.allocate(len(made))
+                origins += [0] * (len(everything) - len(origins))
+                program.run(everything, origins, [number.value for number in self.numbers])
+        except BaseException as error:
+            spoil(list(made.values()), self.name, error)
+            raise
+        for buffer, before in zip(buffers, written, strict=True):  # `dispatch` has counted them.
+            buffer.version, buffer.writer = before
+        self.program = program if fused else None
 
     def host_call(
         self,
@@ -148,8 +209,17 @@ class Recorder(Listener):
         with switched(listener=EAGER):
             values = advance() or ()
         self.hooks.append(advance)
-        first, self.live_count = self.live_count, self.live_count + len(values)
-        return [LiveNumber(value, position) for position, value in enumerate(values, first)]
+        first = len(self.numbers)
+        self.numbers += [
+            LiveNumber(value, position) for position, value in enumerate(values, first)
+        ]
+        return self.numbers[first:]
+
+    def commit(self) -> None:
+        """Queue what was held back. Nothing fuses across here, so a replay has the same kernels."""
+        self._phase += 1
+        self.release(fused=True)
+        self.program = None
 
     def _touch(self, touches: Touches) -> None:
         """A replay runs the hook on the state that it finds, without the Python around it."""
@@ -161,6 +231,7 @@ class Recorder(Listener):
         used = [n for (owner, _), n in numbers.items() if touches.anything or owner in tables]
         if change := self.guards.broken(used):
             self.reads.obstacle = self.reads.obstacle or changing(change)
+            self.release()  # The rest of the call is not followed.
         if touches.anything and self.guards.late is None:
             self.guards.late = set()
         self._touched.append(touches)
@@ -200,8 +271,10 @@ class Recorder(Listener):
             return self.refuse("reads a device array. Return it, and read it afterwards")
         raise CaptureError(
             f"{user_line()} needs a device array's values on the host, to read them or to find a "
-            f"result's shape, but it is in the captured function {self.name}. Replays "
-            "cannot wait for values. Return the array and read it afterwards, or use where()."
+            f"result's shape, but it is in the captured function {self.name}. Replays cannot wait "
+            "for values. Return the array and read it afterwards. With a mask, keep the shape: for "
+            "`x[mask] = f(x[mask])` write `x[...] = where(mask, f(x), x)`, and for "
+            "`x[mask].sum()` write `where(mask, x, 0).sum()`."
         )
 
     def host_use(self, view: View) -> None:
@@ -286,7 +359,25 @@ class Recorder(Listener):
 
     def forget_arguments(self) -> None:
         """Let go of this call's arrays."""
-        self._arguments, self.supplied = [], []
+        self._arguments, self.supplied, self.temporaries, self.program = [], [], {}, None
+        self.reads.on_refusal = lambda: None
+
+
+def _is_exposed(view: View) -> bool:
+    """Whether Python or another library may use its memory at any moment."""
+    buffer = view._storage.buffer
+    return buffer.bank.is_host or buffer.exported
+
+
+@contextlib.contextmanager
+def _keeping(slots: Collection[Slot]) -> Iterator[None]:
+    for slot in slots:
+        slot.kept = True
+    try:
+        yield
+    finally:
+        for slot in slots:
+            slot.kept = False
 
 
 def changing(change: Change) -> str:

@@ -3,13 +3,17 @@
 import operator
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._array import Edge, Form, Node, RealArray
 from .._core import CaptureError, LiveNumber, Number, tree
 from .._program import HostCall, Program, Ref, Slot
 from .._runtime import Storage, switched
+from .arguments import Pins
 from .recorder import Finder, Recorder
+
+if TYPE_CHECKING:
+    from .backward import Backward
 
 _moves = operator.attrgetter("moves")
 
@@ -21,6 +25,7 @@ class _Result(NamedTuple):
     tracked: bool
     partial: bool
     view: bool
+    base: "_Result | None" = None  # The array that a tracked view of a new one was taken from.
 
 
 class _Alias(NamedTuple):
@@ -41,17 +46,29 @@ class _Passed(NamedTuple):
 class Recording:
     """Built from a finished recorder and the function's result, which it does not keep."""
 
-    def __init__(self, recorder: Recorder, arguments: Sequence[RealArray], result: Any) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        arguments: Sequence[RealArray],
+        result: Any,
+        graph: "tuple[Backward, list[RealArray], list[RealArray]] | None" = None,
+    ) -> None:
         self._recorder, self.name, self.guards = recorder, recorder.name, recorder.guards
-        self.replayable, self.used, self.checkable = True, False, recorder.lines is not None
+        self.replayable, self.checkable = True, recorder.lines is not None
         self.obstacle: str | None = None
+        self.pins: Pins | None = None
         self.patience = self.calls_left = 0  # With an obstacle: eager calls until the next try.
         self._program: Program | None = None
         self._lock = threading.RLock()
         self._made: dict[Slot, Any] = {}
+        self._bases: list[_Result] = []
         leaves: list[Any] = []
         self._structure = tree.flatten(result, leaves)
         self._results = [self._describe(leaf, arguments, True) for leaf in leaves]
+        self._backward: Backward | None
+        self._backward, roots, saved = graph or (None, [], [])
+        self._roots = [self._describe(x, arguments, True) for x in roots]
+        self._saved = [self._describe(x, arguments, True) for x in saved]
         self._gradients: list[tuple[Finder, Any]] = []
         self._cleared: list[Finder] = []
         for key in recorder.written_gradients:
@@ -68,8 +85,11 @@ class Recording:
         self._outside = list(recorder.outside.values())
         self._watched = list(recorder.watched)
         self._move_counts = list(recorder.watched.values())
+        self._made = {slot: self._made[slot] for slot in recorder.temporaries if slot in self._made}
         self._slots = [*(given.slot for given in recorder.given), *recorder.outside, *self._made]
         self._numbers = {slot: i for i, slot in enumerate(self._slots)}
+        if recorder.program is not None and recorder.program.slots == self._slots:
+            self._program = recorder.program
 
     def _named(self, arguments: Sequence[RealArray]) -> list[tuple[object, ...]]:
         named, is_older = self._by_name, self._recorder.is_older
@@ -93,21 +113,27 @@ class Recording:
             return _Alias(ref, base, None if base is not None else value._base_edge, value._partial)
         if ref.slot.temporary:
             ref.slot.kept, self._made[ref.slot] = True, value._storage.buffer
-        return _Result(ref, value.requires_grad, value._partial, value._base is not None)
+        tracked, base = value.requires_grad, value._base
+        if tracked and ref.slot.temporary and base is not None and base._storage is value._storage:
+            self._bases.append(self._describe(base, (), True))
+            return _Result(ref, False, value._partial, True, self._bases[-1])
+        return _Result(ref, tracked, value._partial, base is not None)
 
     def first_result(self, arguments: Sequence[RealArray]) -> Any:
         """The recorded call's result, in new array objects just as a replay's would be."""
         made = [Storage(buffer) for buffer in self._made.values()]
-        return self._hand_over(arguments, self._recorder.supplied, made)
+        numbers = [number.value for number in self._recorder.numbers]
+        return self._hand_over(arguments, self._recorder.supplied, made, numbers)
 
     def conclude(self, obstacle: str | None) -> None:
         """Let go of the recorded call's arrays. With an obstacle, calls that match run eagerly."""
         self._made = dict.fromkeys(self._made)
         self._recorder.forget_arguments()
+        self._program = None if obstacle else self._program
         self.replayable, self.obstacle = obstacle is None, obstacle
         if obstacle:
             self._recorder.nodes = []
-            self._by_name, self._keys = set(), []
+            self._by_name, self._keys, self._backward, self.pins = set(), [], None, None
 
     def objection(self, arguments: Sequence[RealArray]) -> str | None:
         """What has changed since the recording, or None if it applies."""
@@ -123,6 +149,8 @@ class Recording:
         for number, x in self._keys:
             if arguments[number] is not x:
                 return "an array argument that it uses as a key"
+        if self._backward is not None and not self._backward.fits(arguments):
+            return "where an argument lies in the array that it is a view of"
         for find in recorder.absent_gradients:
             if find(arguments) is not None:
                 return "whether a gradient exists"
@@ -159,7 +187,7 @@ class Recording:
             if type(item) is _Alias:
                 return described(item.ref), described(item.base), item.partial
             if type(item) is _Result:
-                return described(item.ref), *item[1:]
+                return described(item.ref), *item[1:-1], described(item.base)
             if type(item) is Ref:
                 slot = item.slot
                 own = names.setdefault(
@@ -178,6 +206,10 @@ class Recording:
         ]
         left = [*self._results, *(item for _, item in self._gradients)]
         return nodes, recorder.lines or [], (self._structure, *map(described, left))
+
+    def backward_recordings(self) -> "list[Recording]":
+        """Those of the backward passes through its results."""
+        return [] if self._backward is None else list(self._backward.recordings.values())
 
     @property
     def program(self) -> Program:
@@ -208,7 +240,7 @@ class Recording:
                 for advance in recorder.hooks:
                     numbers += advance() or ()
             except Exception as error:  # A schedule that is over, after the update has its numbers.
-                if len(numbers) < recorder.live_count:
+                if len(numbers) < len(recorder.numbers):
                     raise
                 failure = error
             if self.guards.late and (change := self.guards.broken(self.guards.late)):
@@ -218,13 +250,19 @@ class Recording:
                     "the same call. Step the schedule outside the function."
                 )
             program.run(buffers + fresh, origins + [0] * (len(self._outside) + len(fresh)), numbers)
-        result = self._hand_over(arguments, given, list(map(Storage, fresh[: len(self._made)])))
+        result = self._hand_over(
+            arguments, given, list(map(Storage, fresh[: len(self._made)])), numbers
+        )
         if failure is not None:
             raise failure
         return result
 
     def _hand_over(
-        self, arguments: Sequence[RealArray], given: Sequence[RealArray], made: list[Storage]
+        self,
+        arguments: Sequence[RealArray],
+        given: Sequence[RealArray],
+        made: list[Storage],
+        numbers: Sequence[Number],
     ) -> Any:
         first_made = len(self._slots) - len(made)
         built: dict[Any, RealArray] = {}
@@ -246,16 +284,23 @@ class Recording:
                 storage.shared = True
                 x = built[item] = RealArray(storage, layout, start // layout.dtype.itemsize)
                 x._partial = item.partial
-                if item.view and not slot.temporary:
+                if item.base is not None:
+                    x._base = built[item.base]
+                elif item.view and not slot.temporary:
                     source = given[number]
                     x._base = source if source._base is None else source._base
-                elif item.tracked:
+                elif item.tracked and self._backward is None:
                     x._edge = Edge(self._dead_end(), 0, Form(layout.shape, layout.dtype, None))
             return built[item]
 
+        for item in self._bases:
+            build(item)
         for find, item in self._gradients:
             if (owner := find(arguments)) is not None:
                 owner._set_grad(build(item))
+        if self._backward is not None:
+            roots, saved = list(map(build, self._roots)), list(map(build, self._saved))
+            self._backward.attach(roots, saved, arguments, numbers)
         return tree.unflatten(self._structure, map(build, self._results))
 
     def _alias(self, item: _Alias) -> RealArray:
@@ -269,8 +314,8 @@ class Recording:
 
         def refuse(grad: RealArray) -> Any:
             raise CaptureError(
-                f"backward reached a result of the captured function {name}, and gradients do not "
-                "flow through a replay. Capture a function that calls backward() itself, or "
+                f"backward reached a result of the captured function {name}, whose own backward() "
+                "or writes have used up the values that it needs. Add both losses inside, or "
                 "detach() the result."
             )
 

@@ -1,16 +1,17 @@
 """One function's recordings: which of them a call gets, and when a new one is made."""
 
+import math
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._array import RealArray, edge_of
 from .._core import CaptureError, state, tree, warn
-from .._runtime import switched
 from . import obstacles
-from .arguments import Key, difference, key_of
+from .arguments import Key, difference, key_of, only_sizes_differ, pins_of
+from .backward import Unreplayable, backward_of
 from .python import Calls, is_our_class
 from .recorder import Recorder
 from .recording import Recording
@@ -19,8 +20,13 @@ RECORDINGS_KEPT = 128
 _KEPT_FOR_ONE_KEY = 8
 _MISSES_BEFORE_WARNING = 4
 _TRIES_TO_SETTLE = 3
-_LONGEST_PAUSE = 256  # Calls that run eagerly between two recordings, while none is of any use.
-_MOST_PATIENCE = 4096  # The same, between two looks at whether an obstacle has gone.
+_MOST_PATIENCE = 4096  # Eager calls between two looks at whether an obstacle has gone.
+# A recording costs some twenty eager calls, so past the first few they have to be earned: by this
+# many calls that ran eagerly, or a quarter as many replays.
+_CALLS_FOR_A_RECORDING = 192
+_FREE_FOR_CHANGES = 16  # New shapes may come round again, but a changed value seldom does.
+_CHANGES = "is recorded again on every call. What changes is"
+_TOO_MANY = "runs without replay for some calls, as too many of them differ. What changes is"
 _ON_THE_HOST = "all of its work is on the host"
 
 
@@ -49,14 +55,16 @@ class Recordings:
             self.kept: dict[Key, tuple[Recording, ...]] = {}
             self.latest: tuple[Key, Recording] | None = None
             self._unsettled: Counter[Key] = Counter()
-            self._misses = self._wasted = self._pause = 0
+            self._misses = self._calls = 0
+            self._earned_at = {False: -math.inf, True: -math.inf}
 
     def describe(self) -> str:
         """The latest call's kernels, or why it has none."""
         if self.latest is None:
             return f"{self.name} has no recording yet: call it first."
         if self.latest[1].replayable:
-            return f"{self.name}: {self.latest[1].program.explain()}"
+            recordings = [self.latest[1], *self.latest[1].backward_recordings()[-1:]]
+            return "\n".join(f"{x.name}: {x.program.explain()}" for x in recordings)
         return f"{self.name} is not replayed: {self.latest[1].obstacle}."
 
     def followed(self) -> Calls | None:
@@ -80,29 +88,34 @@ class Recordings:
             structure = tree.flatten((args, kwargs), leaves, self._opens)
         except RecursionError:  # An argument holds itself.
             mode = "0"
-        key = None if mode == "0" else key_of(structure, leaves, arrays)
-        if key is None:
+        if mode == "0":
             return function(*args, **kwargs)
+        key = key_of(structure, leaves, arrays)
         objection = None
         for recording in self.kept.get(key, ()):
             found = recording.objection(arrays)
+            if found is None and recording.pins is not None:
+                given = self._containers((args, kwargs))
+                found = None if recording.pins.hold(given) else "a container that it also names"
             if found is not None:
                 objection = objection or found
                 continue
             self.latest, self._misses = (key, recording), 0
             if not recording.replayable:
                 return self._retry(recording, _Call(args, kwargs, leaves, arrays, key), mode)
-            if not recording.used:
-                recording.used, self._wasted, self._pause = True, 0, 0
+            self._calls += 4
             if mode == "check":
                 return self._check(recording, _Call(args, kwargs, leaves, arrays, key))
             result = recording.replay(arrays)
             return function(*args, **kwargs) if result is NotImplemented else result
-        if self._pause:
-            self._pause -= 1
-            return function(*args, **kwargs)
         if self._learn_records(key, leaves, objection is not None):
             return self.call(args, kwargs)
+        self._calls += 1
+        if mode != "check" and not self._may_record(key in self.kept):
+            if not self._warned and self.latest is not None and self.latest[0] != key:
+                cause = difference(self.latest[0], key, lambda index: "")
+                self._warn_once(_TOO_MANY, cause)
+            return function(*args, **kwargs)
         return self._record(_Call(args, kwargs, leaves, arrays, key), objection, mode == "check")
 
     # Arguments
@@ -114,9 +127,9 @@ class Recordings:
             kind in self._records or (tree.can_rebuild(value) and not tree.is_record(value))
         )
 
-    def _containers(self, call: _Call) -> Iterator[object]:
-        nested = tree.walk(call[:2], lambda x: tree.members(x) if self._opens(x) else None)
-        return filter(self._opens, nested)
+    def _containers(self, call: tuple[object, object]) -> list[object]:
+        nested = tree.walk(call, lambda x: tree.members(x) if self._opens(x) else None)
+        return list(filter(self._opens, nested))
 
     def _learn_records(self, key: Key, leaves: Sequence[object], changed: bool) -> bool:
         """Note the dataclasses that turn out to carry data, and say whether there are any.
@@ -138,8 +151,8 @@ class Recordings:
 
     def _run(self, call: _Call, checking: bool, lenient: bool) -> tuple[object, Recording, bool]:
         """The result, a recording, and whether the call may only have been setting things up."""
-        recorder = Recorder(self.name, call.arrays, checking, lenient)
-        reads, containers = recorder.reads, list(self._containers(call))
+        recorder = Recorder(self.name, call.arrays, checking, lenient or _continues_a_graph(call))
+        reads, containers = recorder.reads, self._containers(call[:2])
         reads.reach(self.function, self.name)
         keys = [key for table in containers if isinstance(table, Mapping) for key in table]
         for leaf in (*call.leaves, *keys, *map(type, containers)):
@@ -149,7 +162,7 @@ class Recordings:
         for key in keys:
             reads.identify(key)
         edges = list(map(edge_of, call.arrays))
-        with switched(listener=recorder):
+        with recorder.listening():
             result = recorder.tracer.run(self.function, call.args, call.kwargs)
 
         changed = obstacles.in_state(recorder)
@@ -162,7 +175,16 @@ class Recordings:
         written = (ref.slot.bank for node in recorder.nodes for ref in node.outputs)
         if all(bank.is_host for bank in written):
             obstacle, changed = _ON_THE_HOST, None
-        recording = Recording(recorder, call.arrays, None if obstacle else result)
+        graph = None
+        try:
+            graph = None if obstacle else backward_of(result, call.arrays, recorder)
+        except Unreplayable as why:
+            obstacle = (
+                f"{why}. Call it under no_grad(), or capture the function that calls backward()"
+            )
+        recording = Recording(recorder, call.arrays, None if obstacle else result, graph)
+        recording.pins = pins_of(containers, reads.outside(), reads.identified)
+        del graph
         if not obstacle and reads.obstacle is None:
             result = recording.first_result(call.arrays)
             obstacle = changed = obstacles.in_memory(recorder)
@@ -171,20 +193,18 @@ class Recordings:
 
     def _record(self, call: _Call, objection: str | None, checking: bool) -> object:
         result, recording, changed = self._run(call, checking, lenient=False)
-        self._note_waste(call.key)
         tries = self._unsettled.pop(call.key, 0) + 1
         if changed and tries < _TRIES_TO_SETTLE:
             if len(self._unsettled) < RECORDINGS_KEPT:
                 self._unsettled[call.key] = tries
             return result  # An optimizer, for one, makes its state in the first step.
-        if objection is None and self.latest is not None and self.latest[0] != call.key:
-            objection = difference(
-                self.latest[0], call.key, lambda index: recording.advice(call.leaves[index])
-            )
+        before = call.key if self.latest is None else self.latest[0]
+        if objection is None and before != call.key and not only_sizes_differ(before, call.key):
+            objection = difference(before, call.key, lambda i: recording.advice(call.leaves[i]))
         self._keep(call.key, recording)
         self._misses += 1
         if recording.replayable and objection and self._misses >= _MISSES_BEFORE_WARNING:
-            self._warn_once("is recorded again on every call. What changes is", objection)
+            self._warn_once(_CHANGES, objection)
         return result
 
     def _retry(self, failed: Recording, call: _Call, mode: str | None) -> object:
@@ -221,16 +241,24 @@ class Recordings:
         if recording.obstacle and recording.obstacle is not _ON_THE_HOST:
             self._warn_once("runs without replay, at eager speed, because", recording.obstacle)
 
-    def _note_waste(self, key: Key) -> None:
-        """Recording is slow. New shapes may come round again, but a changed value seldom does."""
-        self._wasted += RECORDINGS_KEPT // 16 if key in self.kept else 1
-        if self._wasted > RECORDINGS_KEPT:
-            self._pause = min((self._wasted - RECORDINGS_KEPT) * 8, _LONGEST_PAUSE)
+    def _may_record(self, known_key: bool) -> bool:
+        """Whether a recording has been earned. If so, it is spent."""
+        free = _FREE_FOR_CHANGES if known_key else RECORDINGS_KEPT + _TRIES_TO_SETTLE
+        since = max(self._earned_at[known_key], self._calls - free * _CALLS_FOR_A_RECORDING)
+        if self._calls - since < _CALLS_FOR_A_RECORDING:
+            return False
+        self._earned_at[known_key] = since + _CALLS_FOR_A_RECORDING
+        return True
 
     def _warn_once(self, problem: str, cause: str) -> None:
         if problem not in self._warned:
             self._warned.add(problem)
             warn(f"{self.name} {problem} {cause}.")
+
+
+def _continues_a_graph(call: _Call) -> bool:
+    """Whether gradients flow back through an argument. Such a call may read device arrays."""
+    return state.grad_enabled and not all(x.is_leaf for x in call.arrays)
 
 
 def _holds_arrays(record: object) -> bool:

@@ -121,6 +121,7 @@ from .operations import (
     Map as Map,
     Matmul as Matmul,
     Operation as Operation,
+    Recurrence as Recurrence,
     Reduce as Reduce,
     Rowwise as Rowwise,
     Scan as Scan,
@@ -129,6 +130,7 @@ from .operations import (
     Source as Source,
     Term as Term,
     copy_of as copy_of,
+    fill_of as fill_of,
 )
 from .stand_ins import START_BYTES as START_BYTES, describe as describe, stand_in as stand_in
 from .state import count as count, state as state

@@ -28,7 +28,7 @@ class Layout:
 
     __slots__ = (
         *("dtype", "shape", "strides", "aligned", "ndim", "size", "nbytes"),
-        *("low", "high", "contiguous", "dense", "repeats"),
+        *("low", "high", "contiguous", "dense", "repeats", "_other"),
     )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Shape, aligned: bool) -> None:
@@ -47,6 +47,7 @@ class Layout:
         self.contiguous = _packed(reversed(axes))
         self.dense = _packed(sorted(axes))  # Contiguous in some order of the axes.
         self.repeats = any(s == 0 for s, _ in axes)
+        self._other: Layout | None = None  # The same, but for `aligned`.
 
     def __repr__(self) -> str:
         return f"Layout({self.dtype}, shape={self.shape}, strides={self.strides})"
@@ -60,7 +61,9 @@ class Layout:
         aligned = offset % ALIGNMENT == 0
         if aligned == self.aligned:
             return self
-        return make_layout(self.dtype, self.shape, self.strides, aligned)
+        if self._other is None:
+            self._other = make_layout(self.dtype, self.shape, self.strides, aligned)
+        return self._other
 
     def permuted(self, axes: Sequence[int]) -> "Layout":
         """The layout with its axes in the given order."""
@@ -186,6 +189,8 @@ def broadcast_shape(shapes: Sequence[Shape], name: str) -> Shape:
 
 def as_ints(values: ShapeLike) -> Shape:
     """One integer or several, as a tuple of Python integers."""
+    if type(values) is int:
+        return (values,)
     if isinstance(values, (tuple, list)) or np.ndim(cast(int, values)):
         return tuple(map(operator.index, cast(Sequence[int], values)))
     return (operator.index(cast(int, values)),)
@@ -193,6 +198,8 @@ def as_ints(values: ShapeLike) -> Shape:
 
 def as_shape(shape: ShapeLike) -> Shape:
     """A user's shape argument, checked."""
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     lengths = as_ints(shape)
     if lengths and min(lengths) < 0:
         raise ValueError(f"Negative dimensions are not allowed, but the shape is {lengths}.")

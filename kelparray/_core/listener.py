@@ -55,8 +55,8 @@ class Listener:
         outputs: Sequence["View"],
         scalars: Sequence[Scalar],
         name: str,
-    ) -> Sequence[Scalar]:
-        """An operation is about to be launched. Returns the numbers to launch it with."""
+    ) -> Sequence[Scalar] | None:
+        """The numbers to launch an operation with, or None if this will have it done later."""
         return scalars
 
     def host_call(
@@ -70,6 +70,9 @@ class Listener:
     ) -> Sequence[Scalar]:
         """Get numbers from host-side state that moves on with each step."""
         return advance()
+
+    def commit(self) -> None:
+        """Lasting state is about to change, so earlier work must now fail if it is going to."""
 
     def upload(self, target: "View", source: np.ndarray) -> bool:
         """Host values are about to be uploaded. Returns whether this has done that itself."""

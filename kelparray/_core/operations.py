@@ -1,5 +1,6 @@
 """What a bank is asked to do, as hashable data. Results go to outputs that the caller supplies."""
 
+from functools import cache
 from typing import NamedTuple
 
 from .dtypes import INT64, DType
@@ -32,20 +33,30 @@ class Map(NamedTuple):
     outputs: tuple[Expr, ...]
 
 
+@cache
 def copy_of(dtype: DType) -> Map:
     """The Map that copies its one input."""
     return Map((input_of(0, dtype),))
 
 
-class Batch(NamedTuple):
-    """`runs` independent runs of one Map, each on operands and `scalars` scalars of its own.
+@cache
+def fill_of(dtype: DType) -> Map:
+    """The Map that writes its one scalar everywhere."""
+    return Map((Expr("scalar", dtype, (), 0),))
 
-    The inputs are listed run by run, and so are the outputs and the scalars.
+
+class Batch(NamedTuple):
+    """`runs` runs of one operation, none of which touches what another writes.
+
+    The inputs are listed run by run, and so are the outputs. Each run of a Map may have `scalars`
+    scalars of its own; with zero, all runs read the same ones. If every run works in place,
+    `updates` gives the input that each of its outputs is.
     """
 
-    map: Map
+    op: "Map | Reduce | Matmul"
     runs: int
-    scalars: int
+    scalars: int = 0
+    updates: Shape = ()
 
 
 class Reduce(NamedTuple):
@@ -80,6 +91,17 @@ class Matmul(NamedTuple):
     broadcast to the outputs' shape. To accumulate, pass the output as a further input.
     """
 
+    outputs: tuple[Expr, ...]
+
+
+class Recurrence(NamedTuple):
+    """One step of a recurrence: a Matmul of two matrices, which the next step waits for.
+
+    The product has `gates` neighbouring columns, 1 or 4, for each of the outputs' columns, and an
+    output reads them as `result` 0 onwards.
+    """
+
+    gates: int
     outputs: tuple[Expr, ...]
 
 
@@ -155,5 +177,16 @@ class Source(NamedTuple):
 
 
 Operation = (
-    Map | Batch | Reduce | Rowwise | Matmul | Convolution | Scatter | Scan | Sort | Source | Compact
+    Map
+    | Batch
+    | Reduce
+    | Rowwise
+    | Matmul
+    | Recurrence
+    | Convolution
+    | Scatter
+    | Scan
+    | Sort
+    | Source
+    | Compact
 )

@@ -7,15 +7,17 @@ from .listener import EAGER, Listener, Profiler
 
 if TYPE_CHECKING:
     from .._array import BackwardPass
-    from .._runtime import Counts, LayerCache
+    from .._runtime import Counts, Later, LayerCache
     from ..banks import Bank
 
 
 class _State(threading.local):
     grad_enabled: bool = True
+    fusing: bool = False  # Whether a user's `fused` function is being traced.
     transfers_allowed: bool = True
     default_bank: "Bank | None" = None
     layer_cache: "LayerCache | None" = None
+    later: "Later | None" = None
     listener: Listener = EAGER
     profiler: Profiler | None = None
     backward_pass: "BackwardPass" = None  # type: ignore[assignment]  # Read only inside one.

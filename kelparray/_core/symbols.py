@@ -21,6 +21,7 @@ from .dtypes import (
 from .expr import Expr, cast, constant, result_of, rewrite
 from .hints import DTypeLike, Number
 from .operations import Term
+from .state import state
 
 _DEFAULTS: dict[type, DType] = {int: INT64, float: FLOAT64, complex: COMPLEX128}
 _WEAK_KINDS: dict[str, type] = {"i": int, "f": float, "c": complex}
@@ -31,6 +32,21 @@ FUNCTIONS: dict[str, "Function"] = {}
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Symbol"]:
     def apply(*args: "Element") -> "Symbol":
         return FUNCTIONS[name](*(args[::-1] if reflected else args))
+
+    return apply
+
+
+def _in_place(name: str) -> Callable[["Symbol", "Element"], "Symbol"]:
+    def apply(self: "Symbol", other: "Element") -> "Symbol":
+        result = FUNCTIONS[name](self, other)
+        if not state.fusing:  # The library's own bodies only give the name a new value.
+            return result
+        if self.expr.op == "input":
+            raise TypeError("An argument cannot be changed in place. Return its new value.")
+        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"{name}: cannot write a {result.dtype} result into {self.dtype}.")
+        self._build = result.astype(self.dtype)._build
+        return self
 
     return apply
 
@@ -70,7 +86,7 @@ class Symbol:
         raise TypeError("An expression has no truth value. Use where().")
 
     def __array__(self, *arguments: object, **options: object) -> NoReturn:
-        raise TypeError("This needs a whole array, but was given the stand-in for one element.")
+        raise TypeError("This function cannot be part of a kernel.")
 
     def __pos__(self) -> "Symbol":
         return self.astype((-self).dtype)  # Like negation, it refuses bool.
@@ -96,6 +112,10 @@ class Symbol:
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
     __lshift__, __rlshift__ = _operator("left_shift"), _operator("left_shift", True)
     __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
+    __iadd__, __isub__, __imul__ = map(_in_place, ("add", "subtract", "multiply"))
+    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, ("divide", "floor_divide", "remainder"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+    __ilshift__, __irshift__, __ipow__ = map(_in_place, ("left_shift", "right_shift", "pow"))
     __lt__, __gt__ = _operator("less"), _operator("less", True)
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
     __eq__ = _operator("equal")  # type: ignore[assignment]

@@ -1,13 +1,16 @@
 """The one walker over nested containers.
 
-The containers are tuples, lists, deques, sets, dictionaries, their subclasses, and dataclasses.
+The containers are tuples, lists, deques, sets, dictionaries, their subclasses, dataclasses and
+SimpleNamespaces.
 """
 
 import copy
 import dataclasses
+import operator
 from collections import OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -29,6 +32,8 @@ def is_record(value: object) -> bool:
 def _named(value: object) -> Mapping[Any, object] | None:
     if isinstance(value, _MAPPINGS):
         return value
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if not is_record(value):
         return None
     fields = [x.name for x in dataclasses.fields(cast(Any, value)) if hasattr(value, x.name)]
@@ -64,28 +69,50 @@ def found(kind: type[T], root: object) -> list[T]:
     return [value for value in walk(root) if isinstance(value, kind)]
 
 
-def mapped(function: Callable[[object], object], value: object) -> Any:
-    """New containers of the same classes, with `function(leaf)` in each leaf's place."""
+def mapped(function: Callable[[object], object], value: object, above: tuple[int, ...] = ()) -> Any:
+    """New containers of the same classes, with `function(leaf)` in each leaf's place.
+
+    One that cannot be rebuilt stays if no leaf changes, and so does a link back to one `above`.
+    """
     items = members(value)
     if items is None:
         return function(value)
-    return _like(value, [mapped(function, item) for item in items])
+    if id(value) in above:
+        return value
+    new = [mapped(function, item, (*above, id(value))) for item in items]
+    if can_rebuild(value):
+        return _built(*_description(value), new)
+    return value if all(map(operator.is_, items, new)) else _amended(value, list(items), new)
 
 
-def _like(model: Any, items: list[object]) -> object:
-    if can_rebuild(model):
-        return _built(*_description(model), items)
+def _amended(model: Any, old: list[object], new: list[object]) -> object:
+    """A copy of a container with other items. Its class's own methods may do anything."""
+    changes = {id(a): b for a, b in zip(old, new, strict=True)}
+    twin: Any
     if isinstance(model, (tuple, frozenset)):
-        return tuple(items) if isinstance(model, tuple) else frozenset(items)
-    twin = copy.copy(model)  # A subclass's constructor may take anything.
-    if isinstance(twin, set):
-        twin.clear()
-        twin.update(items)
-        return twin
-    for key, item in zip(
-        model if isinstance(model, _MAPPINGS) else range(len(items)), items, strict=True
-    ):
-        twin[key] = item
+        native: Any = tuple if isinstance(model, tuple) else frozenset
+        twin = native.__new__(type(model), new)
+    elif isinstance(model, dict):
+        base = next(kind for kind in (OrderedDict, defaultdict, dict) if isinstance(model, kind))
+        twin = base.__new__(type(model))
+        if isinstance(model, defaultdict):
+            twin.default_factory = model.default_factory
+        for key, item in zip(model, new, strict=True):
+            base.__setitem__(twin, key, item)
+    else:
+        twin = copy.copy(model)
+        if isinstance(twin, set):
+            twin.clear()
+            twin.update(new)
+        elif not isinstance(twin, SimpleNamespace):
+            keys = model if isinstance(model, UserDict) else range(len(new))
+            for key, item in zip(keys, new, strict=True):
+                twin[key] = item
+            return twin
+    if (own := getattr(model, "__dict__", None)) is model:  # Its items are its attributes.
+        object.__setattr__(twin, "__dict__", twin)
+    elif own:
+        vars(twin).update({name: changes.get(id(item), item) for name, item in own.items()})
     return twin
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Collection, Iterator, Sequence
-from typing import SupportsIndex, TypeAlias, TypeGuard
+from functools import lru_cache
+from typing import NamedTuple, SupportsIndex, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
 from .._array import (
     NUMBER_TYPES,
     ArrayLike,
-    Fused,
     Out,
     RealArray,
     accepts_dim,
@@ -20,10 +20,23 @@ from .._array import (
     new_array,
     record,
 )
-from .._core import DType, DTypeLike, ShapeLike, as_axis, as_ints, axis_order, dense_layout
-from .._runtime import mixed_places
+from .._core import (
+    DType,
+    DTypeLike,
+    Layout,
+    Map,
+    ShapeLike,
+    as_axis,
+    as_ints,
+    axis_order,
+    cast as converted,
+    dense_layout,
+    input_of,
+)
+from .._runtime import View, dispatch_runs, mixed_places
+from ..banks import Bank
 from .creation import dtype_on, full, operand
-from .manipulation import along, atleast_1d, atleast_2d, atleast_3d, expand_dims, ravel
+from .manipulation import along, atleast_1d, atleast_2d, atleast_3d, ravel
 from .statistical import deliver
 
 __all__ = [
@@ -45,11 +58,15 @@ __all__ = [
 # An array counts as the sequence of its rows.
 Arrays: TypeAlias = Collection[ArrayLike] | RealArray | np.ndarray
 
-_place = Fused(lambda x, *, dtype: x.astype(dtype), "concat")
+_bank_of, _layout_of = operator.attrgetter("_storage.buffer.bank"), operator.attrgetter("_layout")
 
 
 def together(name: str, values: Arrays) -> list[RealArray]:
     """Some arrays that must be on one device. Numbers among them are put there."""
+    if type(values) in (list, tuple) and set(map(type, values)) == {RealArray}:
+        arrays = cast("list[RealArray]", list(values))
+        if len(set(map(_bank_of, arrays))) == 1:
+            return arrays
     if isinstance(values, Iterator) or not hasattr(values, "__len__"):
         raise TypeError(f"{name}: pass a list or tuple of arrays, not {type(values).__name__}.")
     items = [v if type(v) in NUMBER_TYPES else operand(v) for v in values]
@@ -62,34 +79,53 @@ def together(name: str, values: Arrays) -> list[RealArray]:
     return [v if isinstance(v, RealArray) else full((), v, device=device) for v in items]
 
 
-def _joined_dtype(name: str, arrays: Sequence[RealArray], dtype: DTypeLike) -> DType:
-    dtypes = {x.dtype for x in arrays}
-    result = dtype_on(arrays[0]._bank, dtype, np.result_type(*dtypes))
-    for own in dtypes:
-        if not np.can_cast(own, result, "same_kind"):
-            raise TypeError(f"{name}: cannot join {own} into {result}. Convert with astype().")
-    return result
+class _Joint(NamedTuple):
+    """A result's layout, the range that each piece has along the axis, and how to copy them.
+
+    Each kind of copy lists its pieces: their numbers, and their layouts and offsets in the result.
+    """
+
+    layout: Layout
+    parts: list[tuple[int, int]]
+    copies: dict[Map, list[tuple[int, Layout, int]]]
 
 
-def join(name: str, arrays: Sequence[RealArray], axis: int, dtype: DTypeLike = None) -> RealArray:
-    """Arrays of one device laid end to end along `axis`, which is counted from the front."""
-    first = arrays[0]
+@lru_cache(maxsize=256)
+def _joint(name: str, bank: Bank, axis: int, dtype: DType | None, *layouts: Layout) -> _Joint:
+    first = layouts[0]
     before, after = first.shape[:axis], first.shape[axis + 1 :]
-    for i, x in enumerate(arrays):
+    for i, x in enumerate(layouts):
         if x.ndim != first.ndim or (x.shape[:axis], x.shape[axis + 1 :]) != (before, after):
             raise ValueError(
                 f"{name}: shapes must match except along axis {axis}, but array 0 has shape "
                 f"{first.shape} and array {i} has shape {x.shape}."
             )
-    dtype = _joined_dtype(name, arrays, dtype)
-    ends = list(itertools.accumulate((x.shape[axis] for x in arrays), initial=0))
-    parts = list(itertools.pairwise(ends))
+    dtypes = {x.dtype for x in layouts}
+    dtype = dtype_on(bank, dtype, np.result_type(*dtypes))
+    for own in dtypes:
+        if not np.can_cast(own, dtype, "same_kind"):
+            raise TypeError(f"{name}: cannot join {own} into {dtype}. Convert with astype().")
+    ends = list(itertools.accumulate((x.shape[axis] for x in layouts), initial=0))
     shape = (*before, ends[-1], *after)
-    order = axis_order(shape, [x._layout.strides_in(x.shape) for x in arrays])
-    result = new_array(first._bank, dense_layout(dtype, shape, order))
-    for x, (start, stop) in zip(arrays, parts, strict=True):
-        _place.raw(x, dtype=dtype, out=along(result, axis, start, stop))
-    result._storage.shared = False  # The views that were written through are gone.
+    order = axis_order(shape, [x.strides_in(x.shape) for x in dict.fromkeys(layouts)])
+    joint = _Joint(dense_layout(dtype, shape, order), list(itertools.pairwise(ends)), {})
+    ops = {own: Map((converted(input_of(0, own), dtype),)) for own in dtypes}
+    for i, x in enumerate(layouts):
+        offset = ends[i] * joint.layout.strides[axis]
+        place = joint.layout.with_axes(x.shape, joint.layout.strides).at(offset)
+        joint.copies.setdefault(ops[x.dtype], []).append((i, place, offset))
+    return joint
+
+
+def join(name: str, arrays: Sequence[RealArray], axis: int, dtype: DTypeLike = None) -> RealArray:
+    """Arrays of one device laid end to end along `axis`, which is counted from the front."""
+    bank = arrays[0]._storage.buffer.bank
+    asked = None if dtype is None else dtype_on(bank, dtype)
+    layout, parts, copies = _joint(name, bank, axis, asked, *map(_layout_of, arrays))
+    result = new_array(bank, layout)
+    for op, pieces in copies.items():
+        runs = [((arrays[i],), (View(result._storage, form, at),)) for i, form, at in pieces]
+        dispatch_runs(op, runs, (), name)
     if needs_grad(*arrays):
         record(name, result, arrays, lambda grad: [along(grad, axis, *part) for part in parts])
     return result
@@ -144,7 +180,9 @@ def stack(
                 f"and array {i} has shape {x.shape}."
             )
     axis = as_axis(axis, arrays[0].ndim + 1)
-    return deliver(join("stack", [expand_dims(x, axis) for x in arrays], axis, dtype), out, "stack")
+    forms = {form: form.with_new_axes([axis]) for form in set(map(_layout_of, arrays))}
+    pieces = [x._view(forms[x._layout]) for x in arrays]
+    return deliver(join("stack", pieces, axis, dtype), out, "stack")
 
 
 def hstack(arrays: Arrays, /, *, dtype: DTypeLike = None) -> RealArray:

@@ -1,18 +1,19 @@
 """The pass that fuses element-wise work with what comes before and after it.
 
 There are two moves. *Joining* puts a map behind its producer (another map, a product, a
-convolution or a reduction) in one kernel. *Inlining* computes a map's value again inside a
-consumer, such as a reduction, that cannot store it.
+convolution, a reduction or a row program) in one kernel. *Inlining* computes a map's value again
+inside a consumer, such as a reduction, that cannot store it.
 """
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .._core import Convolution, Expr, Map, Matmul, Reduce, Rowwise, Shape, expr
 from .._runtime import read_in_step
 from .geometry import carried, fastest_axis
-from .graph import Node, Ref, Slot
+from .graph import Node, Ref, Slot, facts_of
 
 # Kernel arguments must fit in 1,024 bytes, and long kernels run out of registers.
 _MOST_OPERANDS = 14
@@ -27,8 +28,10 @@ def fuse(nodes: list[Node]) -> list[Node]:
     program = _Program(nodes)
     for position in range(len(nodes)):
         node: Node | None = program.nodes.get(position)
+        program.open = {(ref.slot, ref.start) for ref in node.inputs} if node else set()
         while node is not None and node.has_expressions:
             node = program.join(node) or program.inline(node)
+        program.note_writes(nodes[position])
     return [program.nodes[position] for position in sorted(program.nodes)]
 
 
@@ -37,6 +40,9 @@ class _Program:
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes: dict[int, Node] = {}
+        # The inputs whose producers are worth a look. What a join brings along has had its turn.
+        self.open: set[tuple[Slot, int]] = set()
+        self._written: dict[Slot, tuple[int, int]] = {}  # The bytes that writes so far lie within.
         self.readers: dict[Slot, list[int]] = defaultdict(list)
         self.writers: dict[Slot, list[int]] = defaultdict(list)
         for position, node in enumerate(nodes):
@@ -57,11 +63,27 @@ class _Program:
         for positions in self._lists_of(node):
             del positions[bisect_left(positions, node.position)]
 
+    def note_writes(self, node: Node) -> None:
+        """The pass has come to the node after this one."""
+        for slot, layout, start in node.outputs:
+            low, high = (start + n * layout.dtype.itemsize for n in (layout.low, layout.high))
+            before = self._written.get(slot, (low, high))
+            self._written[slot] = min(before[0], low), max(before[1], high)
+
+    def _may_be_written(self, ref: Ref) -> bool:
+        (slot, layout, start), width = ref, ref.layout.dtype.itemsize
+        low, high = self._written.get(slot, (0, 0))
+        return (
+            low < high and low < start + layout.high * width and start + layout.low * width < high
+        )
+
     def _producers(self, node: Node) -> list[tuple[Node, int, int]]:
         """(producer, its output, our input) for each input read in step, latest producer first."""
         found = []
-        for index in expr.inputs_read(node.expressions, ("input",)):
+        for index in facts_of(node.expressions).in_step:
             ref = node.inputs[index]
+            if (ref.slot, ref.start) not in self.open or not self._may_be_written(ref):
+                continue
             positions = self.writers[ref.slot]
             stop = bisect_left(positions, node.position)
             for position in reversed(positions[max(stop - _MOST_SEARCHED, 0) : stop]):
@@ -69,7 +91,7 @@ class _Program:
                 if outputs := [
                     j for j, output in enumerate(writer.outputs) if output.overlaps(ref)
                 ]:
-                    found.append((writer, outputs[-1], index))
+                    found += [(writer, outputs[-1], index)] * (writer.phase == node.phase)
                     break
         return sorted(found, key=lambda item: -item[0].position)
 
@@ -109,8 +131,9 @@ class _Program:
                 i < own or needed or not self._only_read_by(ref.slot, producer, node)
                 for i, (ref, needed) in enumerate(zip(merged.outputs, merged.required, strict=True))
             ]
-            merged = merged.keeping(wanted)
+            merged = merged if all(wanted) else merged.keeping(wanted)
             if _is_sound(merged):
+                self.open.discard((node.inputs[index].slot, node.inputs[index].start))
                 self._remove(producer)
                 self._remove(node)
                 return self._add(merged, places[0])
@@ -137,6 +160,7 @@ class _Program:
             merged = _inlined(source, node, index)
             if merged is None or not _is_sound(merged):
                 continue
+            self.open |= {(x.slot, x.start) for x in source.inputs}
             self._remove(node)
             self._add(merged, node.position)
             if len(producer.outputs) == 1 and self._only_read_by(ref.slot):
@@ -165,7 +189,7 @@ def _in_space_of(
     node: Node, anchor: Ref, target: Ref, shape: Shape
 ) -> tuple[list[Ref], list[Ref]] | None:
     """A map's inputs and outputs over `shape`, where `target` is what `anchor` is to the map."""
-    in_step = expr.inputs_read(node.expressions, ("input",))
+    in_step = facts_of(node.expressions).in_step
     own_shape = _shape_of(node)
     refs = [*(node.inputs[i] for i in in_step), *node.outputs]
     moved = carried(refs, anchor, own_shape, target, shape)
@@ -181,7 +205,15 @@ def _in_space_of(
 
 def _after(roots: Sequence[Expr], first: Node) -> tuple[Expr, ...]:
     """Expressions whose inputs and scalars now come after those of `first`."""
-    return expr.shifted(roots, len(first.inputs), len(first.scalars))
+    return _shifted(tuple(roots), len(first.inputs), len(first.scalars))
+
+
+_shifted = lru_cache(maxsize=4096)(expr.shifted)
+
+
+@lru_cache(maxsize=4096)
+def _substituted(roots: tuple[Expr, ...], known: tuple[tuple[Expr, Expr], ...]) -> tuple[Expr, ...]:
+    return expr.substitute(roots, dict(known))
 
 
 def _stored(value: Expr) -> Expr:
@@ -190,11 +222,13 @@ def _stored(value: Expr) -> Expr:
 
 
 def _joined(producer: Node, output: int, node: Node, index: int) -> Node | None:
-    if not isinstance(producer.op, (Map, Matmul, Convolution, Reduce)):
+    if not isinstance(producer.op, (Map, Matmul, Convolution, Reduce, Rowwise)):
         return None
     made = producer.outputs[output]
     shape = made.layout.shape
     if node.outputs[0].layout.size != made.layout.size:
+        return None
+    if type(producer.op) is Rowwise and shape != producer.op.shape:
         return None
     if type(producer.op) is not Map and node.uses("position", "load", "checked"):
         return None
@@ -207,9 +241,9 @@ def _joined(producer: Node, output: int, node: Node, index: int) -> Node | None:
     terms = producer.expressions[: -len(producer.outputs)]
     values = producer.expressions[len(terms) :]
     written = {ref.identity: value for ref, value in zip(producer.outputs, values, strict=True)}
-    gathered = expr.inputs_read(node.expressions, ("load",))
+    _, _, in_step, gathered = facts_of(node.expressions)
     known = {}
-    for i in expr.inputs_read(node.expressions):
+    for i in (*in_step, *gathered):
         ref = inputs[i]
         if ref.identity in written and i not in gathered:
             known[expr.input_of(len(producer.inputs) + i, ref.layout.dtype)] = _stored(
@@ -217,9 +251,10 @@ def _joined(producer: Node, output: int, node: Node, index: int) -> Node | None:
             )
         elif any(map(ref.overlaps, producer.outputs)) or isinstance(producer.op, Reduce):
             return None
-    roots = list(expr.substitute(_after(node.expressions, producer), known))
+    roots = list(_substituted(_after(node.expressions, producer), tuple(known.items())))
+    own = list(outputs)
     for ref, value in zip(producer.outputs, values, strict=True):
-        if not any(map(ref.overlaps, outputs[: len(node.outputs)])):
+        if not any(map(ref.overlaps, own)):
             outputs.append(ref)
             roots.append(value)
         elif ref.identity not in [x.identity for x in outputs] or producer.uses("checked"):
@@ -255,12 +290,13 @@ def _is_sound(node: Node) -> bool:
     if (
         len(node.inputs) + len(node.outputs) > _MOST_OPERANDS
         or len(node.scalars) > _MOST_SCALARS
-        or len(expr.walk(node.expressions)) > _MOST_NODES
+        or facts_of(node.expressions).size > _MOST_NODES
     ):
         return False
+    written = {ref.slot for ref in node.outputs}
     return all(
-        not ref.overlaps(output)
-        or (ref.identity == output.identity and read_in_step(node.op, index))
+        ref.identity == output.identity and read_in_step(node.op, index)
         for index, ref in enumerate(node.inputs)
-        for output in node.outputs
+        if ref.slot in written
+        for output in filter(ref.overlaps, node.outputs)
     )

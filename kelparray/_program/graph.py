@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._core import (
@@ -11,6 +12,7 @@ from .._core import (
     Layout,
     Map,
     Matmul,
+    Recurrence,
     Reduce,
     Rowwise,
     Scan,
@@ -45,20 +47,65 @@ class Ref(NamedTuple):
         """Whether the two may share a byte."""
         if self.slot is not other.slot:
             return False
-        (low, high), (other_low, other_high) = self.span, other.span
-        return low < other_high and other_low < high
-
-    @property
-    def span(self) -> tuple[int, int]:
-        """The first byte that it covers, and the one after its last."""
-        width = self.layout.dtype.itemsize
-        return self.start + self.layout.low * width, self.start + self.layout.high * width
+        a, b = self.layout, other.layout
+        width, other_width = a.dtype.itemsize, b.dtype.itemsize
+        return (
+            self.start + a.low * width < other.start + b.high * other_width
+            and other.start + b.low * other_width < self.start + a.high * width
+        )
 
     @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for refs to the same elements in the same arrangement."""
-        layout = self.layout
-        return self.slot, self.start, layout.dtype, layout.shape, layout.strides_in(layout.shape)
+        return self.slot, self.start, _arrangement(self.layout)
+
+
+@lru_cache(maxsize=4096)
+def _arrangement(layout: Layout) -> str:
+    return repr((layout.dtype, layout.shape, layout.strides_in(layout.shape)))
+
+
+# A program that loops meets the same expressions many times, so what is learnt of them is kept.
+
+
+class Facts(NamedTuple):
+    """The kinds of node in some expressions, how many nodes, and the inputs read either way."""
+
+    ops: frozenset[str]
+    size: int
+    in_step: list[int]
+    gathered: list[int]
+
+
+@lru_cache(maxsize=4096)
+def facts_of(roots: tuple[Expr, ...]) -> Facts:
+    """The facts of some expressions."""
+    nodes = expr.walk(roots)
+    read = [sorted({n.attr for n in nodes if n.op == how}) for how in ("input", "load")]
+    return Facts(frozenset(node.op for node in nodes), len(nodes), read[0], read[1])
+
+
+@lru_cache(maxsize=4096)
+def _renumbered(
+    roots: tuple[Expr, ...], factors: int, firsts: tuple[int, ...]
+) -> tuple[tuple[Expr, ...], list[int], list[int]]:
+    """Expressions with no gaps in their numbering, and the inputs and scalars that they keep.
+
+    `firsts` gives, for each input, the first one that is the same array.
+    """
+    inputs, scalars = list(range(factors)), list[int]()
+    numbers: dict[tuple[str, int], int] = {}
+
+    def change(leaf: Expr) -> Expr:
+        if leaf.op not in ("input", "load", "scalar"):
+            return leaf
+        items, old = (scalars, leaf.attr) if leaf.op == "scalar" else (inputs, firsts[leaf.attr])
+        if (leaf.op, old) not in numbers:
+            numbers[leaf.op, old] = len(items)
+            items.append(old)
+        return Expr(leaf.op, leaf.dtype, leaf.args, numbers[leaf.op, old])
+
+    return expr.rewrite(roots, change), inputs, scalars
 
 
 class HostCall(NamedTuple):
@@ -77,17 +124,18 @@ class Node:
     scalars: list[Any]
     names: list[str]
     layer_cache: Any = None
+    phase: int = 0  # Only nodes of one phase fuse.
     position: int = 0
 
     @property
     def has_expressions(self) -> bool:
         """Whether the operation is one that overwrites its outputs with expressions' values."""
-        return isinstance(self.op, (Map, Reduce, Rowwise, Matmul, Convolution, Scan))
+        return isinstance(self.op, (Map, Reduce, Rowwise, Matmul, Recurrence, Convolution, Scan))
 
     @property
     def factors(self) -> int:
         """How many leading inputs the operation reads itself, and not through an expression."""
-        if isinstance(self.op, (Matmul, Convolution)):
+        if isinstance(self.op, (Matmul, Recurrence, Convolution)):
             return 2
         return 0 if self.has_expressions else len(self.inputs)
 
@@ -100,6 +148,8 @@ class Node:
     def expressions(self) -> tuple[Expr, ...]:
         """The operation's expressions: its terms' values, then its outputs."""
         op = self.op
+        if type(op) is Map:
+            return op.outputs
         if isinstance(op, Scan):
             return (op.term.value,)
         if not self.has_expressions:
@@ -108,31 +158,14 @@ class Node:
 
     def uses(self, *ops: str) -> bool:
         """Whether an expression has a node of one of these kinds."""
-        return any(node.op in ops for node in expr.walk(self.expressions))
+        return not facts_of(self.expressions).ops.isdisjoint(ops)
 
     def rebuilt(self, expressions: Sequence[Expr], **changes: Any) -> "Node":
         """A node with other expressions, holding just the inputs and scalars that those use."""
-        node = dataclasses.replace(self, **changes)
-        inputs = node.inputs[: node.factors]
-        scalars: list[Any] = []
-        numbers: dict[Any, int] = {}
-
-        def number(key: Any, items: list[Any], item: Any) -> int:
-            if key not in numbers:
-                numbers[key] = len(items)
-                items.append(item)
-            return numbers[key]
-
-        def change(leaf: Expr) -> Expr:
-            attr = leaf.attr
-            if leaf.op in ("input", "load"):
-                ref = node.inputs[attr]
-                attr = number((leaf.op, ref.identity), inputs, ref)
-            elif leaf.op == "scalar":
-                attr = number(attr, scalars, node.scalars[attr])
-            return Expr(leaf.op, leaf.dtype, leaf.args, attr)
-
-        roots, op = expr.rewrite(expressions, change), node.op
+        node, op = Node(**{**vars(self), **changes}), self.op
+        seen: dict[object, int] = {}
+        firsts = tuple([seen.setdefault(ref.identity, i) for i, ref in enumerate(node.inputs)])
+        roots, inputs, scalars = _renumbered(tuple(expressions), node.factors, firsts)
         if isinstance(op, Scan):
             op = op._replace(term=op.term._replace(value=roots[0]))
         elif isinstance(op, (Reduce, Rowwise)):
@@ -140,7 +173,9 @@ class Node:
             op = op._replace(terms=terms, outputs=roots[len(terms) :])
         else:
             op = op._replace(outputs=roots)
-        return dataclasses.replace(node, op=op, inputs=inputs, scalars=scalars)
+        node.op, node.inputs = op, [node.inputs[i] for i in inputs]
+        node.scalars = [node.scalars[i] for i in scalars]
+        return node
 
     def keeping(self, wanted: Sequence[bool]) -> "Node":
         """The node with only some of its outputs."""
@@ -154,4 +189,6 @@ class Node:
     def required(self) -> list[bool]:
         """Which outputs must be computed even if nobody reads them, for the errors they raise."""
         roots = self.expressions[-len(self.outputs) :]
-        return [any(node.op == "checked" for node in expr.walk([root])) for root in roots]
+        if not self.uses("checked"):
+            return [False] * len(roots)
+        return ["checked" in facts_of((root,)).ops for root in roots]

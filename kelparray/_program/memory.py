@@ -8,6 +8,7 @@ from .graph import Ref, Slot
 
 _ALIGNMENT = 256  # Sixteen elements of the widest dtype.
 _MOST_BORROWED = 32  # Results whose buffers are tried for each temporary.
+_MOST_COMPARED = 256  # With more temporaries alive at once, the next goes above them all.
 _PERIOD = 64  # Steps.
 
 
@@ -30,13 +31,18 @@ class _Stays:
 
     def __init__(self) -> None:
         self._during: dict[int, list[_Stay]] = defaultdict(list)
+        self._tops: dict[int, int] = defaultdict(int)
 
     def add(self, stay: _Stay) -> None:
         for period in range(stay.first // _PERIOD, stay.last // _PERIOD + 1):
             self._during[period].append(stay)
+            if stay.stop > self._tops[period]:
+                self._tops[period] = stay.stop
 
     def lowest_gap(self, first: int, last: int, nbytes: int) -> int:
         periods = range(first // _PERIOD, last // _PERIOD + 1)
+        if max(map(len, map(self._during.__getitem__, periods))) > _MOST_COMPARED:
+            return -(-max(map(self._tops.__getitem__, periods)) // _ALIGNMENT) * _ALIGNMENT
         nearby = {stay for period in periods for stay in self._during[period]}
         start = 0
         for stay in sorted(

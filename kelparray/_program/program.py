@@ -1,11 +1,12 @@
 """A recording made ready to replay: passes run, plans prepared, memory placed, kernels bound."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core import DeviceError, LiveNumber, OutOfMemoryError, count, format_bytes, state
-from .._runtime import Storage, View, find_plan, spoil
+from .._runtime import Storage, View, find_plans, spoil
 from ..banks import Arguments, Bank, BlockCache, Buffer, Composite, Plan, Replayer
 from .batch import merge_runs
 from .fuse import fuse
@@ -36,19 +37,26 @@ class _Segment(NamedTuple):
 
 
 class Program:
-    """Runs recorded nodes on `given` slots, which each call supplies, to fill `made` ones."""
+    """Runs recorded nodes on `given` slots, which each call supplies, to fill `made` ones.
 
-    def __init__(self, nodes: list[Node], given: list[Slot], made: list[Slot], name: str) -> None:
-        self._name, self._recorded = name, len(nodes)
-        self._nodes = merge_runs(drop_dead_work(fuse(drop_dead_work(nodes))))
-        self._steps = [step for node in self._nodes for step in _steps_of(node)]
+    A `plain` one has the kernels that eager code would have used.
+    """
+
+    def __init__(
+        self, nodes: list[Node], given: list[Slot], made: list[Slot], name: str, plain: bool = False
+    ) -> None:
+        self._name, self._recorded, self._runs = name, len(nodes), 0
+        self.slots = [*given, *made]
+        self._nodes = merge_runs(nodes if plain else drop_dead_work(fuse(drop_dead_work(nodes))))
+        plans = _plans_for(self._nodes)
+        self._steps = [step for node in self._nodes for step in _steps_of(node, plans.get(node))]
         self._places, self._arenas = assign_places([step.refs for step in self._steps])
         self._made = made
         self._fresh = [*made, *self._arenas]
         self._numbers = {slot: i for i, slot in enumerate([*given, *self._fresh])}
         self._operands = [[self._locate(ref) for ref in step.refs] for step in self._steps]
         self._segments = self._split()
-        self._blocks = BlockCache()
+        self._wants = [(slot.bank.pool, slot.nbytes, BlockCache()) for slot in self._fresh]
         self._bound: list[Any] = []
 
     def _locate(self, ref: Ref) -> tuple[int, int, int]:
@@ -72,17 +80,23 @@ class Program:
             live = [i for i, s in enumerate(steps) if any(type(x) is LiveNumber for x in s.scalars)]
             written = {self._locate(ref)[0] for step in steps for ref in step.node.outputs}
             plans = [step.plan for step in steps if step.plan is not None]
-            replayer = key.replayer(plans) if plans else None
+            replayer = Replayer(plans) if plans else None
             launches = sum(plan.launches for plan in plans if not key.is_host)
             segments.append(_Segment(first, replayer, key, users, live, sorted(written), launches))
         return segments
 
-    def allocate(self) -> list[Buffer]:
-        """Buffers for the made slots, then the arenas. Each call prefers the blocks of the last."""
-        return [slot.bank.pool.take(slot.nbytes, self._blocks) for slot in self._fresh]
+    def allocate(self, have: int = 0) -> list[Buffer]:
+        """Buffers for the made slots but the first `have`, then for the arenas.
+
+        Each call prefers the blocks of the last.
+        """
+        return [pool.take(nbytes, cache) for pool, nbytes, cache in self._wants[have:]]
 
     def run(self, buffers: list[Buffer], origins: list[int], numbers: Sequence[Any]) -> None:
         """Launch everything. Each buffer has its origin in bytes; `numbers` are the live ones."""
+        self._runs += 1
+        if self._runs == 2:  # Kernels of its own are slow to make, and many programs run just once.
+            self._segments, self._bound = list(map(_with_own_kernels, self._segments)), []
         now = [
             (b.block.serial if b.block else -b.serial, o)
             for b, o in zip(buffers, origins, strict=True)
@@ -138,8 +152,9 @@ class Program:
         """The kernels, what was fused into each, and the memory."""
         launches = sum(step.plan is not None for step in self._steps)
         lines = [f"{self._recorded} operations recorded, {launches} launches replayed:"]
+        counts = Counter(step.node for step in self._steps)
         for number, node in enumerate(self._nodes, 1):
-            kernels = sum(step.node is node for step in self._steps)
+            kernels = counts[node]
             shapes = ", ".join(
                 dict.fromkeys(f"{x.layout.dtype}{list(x.layout.shape)}" for x in node.outputs)
             )
@@ -158,16 +173,34 @@ class Program:
         return "\n".join(lines)
 
 
+def _with_own_kernels(segment: _Segment) -> _Segment:
+    shared = segment.replayer
+    return segment._replace(replayer=shared and segment.bank.replayer(shared.plans))
+
+
 def _label(node: Node) -> str:
     return " + ".join(node.names)
 
 
-def _steps_of(node: Node) -> list[_Step]:
+def _plans_for(nodes: list[Node]) -> dict[Node, Plan]:
+    by_bank: dict[Bank, list[Node]] = {}
+    for node in nodes:
+        if not isinstance(node.op, HostCall):
+            by_bank.setdefault(node.outputs[0].slot.bank, []).append(node)
+    plans: dict[Node, Plan] = {}
+    for bank, own in by_bank.items():
+        requests = [
+            (x.op, [r.layout for r in x.inputs], [r.layout for r in x.outputs]) for x in own
+        ]
+        plans.update(zip(own, find_plans(bank, requests), strict=True))
+    return plans
+
+
+def _steps_of(node: Node, plan: Plan | None) -> list[_Step]:
     refs = [*node.inputs, *node.outputs]
-    if isinstance(node.op, HostCall):
+    if plan is None:
         return [_Step(node, None, refs, [])]
     bank = node.outputs[0].slot.bank
-    plan = find_plan(bank, node.op, [ref.layout for ref in refs], len(node.inputs))
     refs += [Ref(Slot(bank, layout.nbytes, True), layout, 0) for layout in plan.workspace]
     if not isinstance(plan, Composite):
         return [_Step(node, plan, refs, node.scalars)]

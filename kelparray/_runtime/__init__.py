@@ -1,6 +1,11 @@
 """The one dispatch point, transfers, layer caches and counters."""
 
 from . import transfer as transfer
+from .batching import (
+    Later as Later,
+    dispatch_later as dispatch_later,
+    dispatch_runs as dispatch_runs,
+)
 from .control import (
     Counts as Counts,
     default_device as default_device,
@@ -19,6 +24,7 @@ from .dispatch import (
     copy as copy,
     dispatch as dispatch,
     find_plan as find_plan,
+    find_plans as find_plans,
     mixed_places as mixed_places,
     read_in_step as read_in_step,
     spoil as spoil,

@@ -1,11 +1,13 @@
 """The one point that all device work passes through."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from .._core import (
+    EAGER,
+    Batch,
     Convolution,
     DeviceError,
     Expr,
@@ -14,6 +16,7 @@ from .._core import (
     Matmul,
     Operation,
     OutOfMemoryError,
+    Recurrence,
     ResidencyError,
     Scatter,
     Source,
@@ -25,8 +28,8 @@ from .._core import (
     user_statement,
     warn,
 )
-from ..banks import Bank, Buffer, Plan
-from .view import View, allocate, scratch
+from ..banks import Bank, Buffer, Plan, Request
+from .view import View, scratch
 
 PLANS_PER_BANK = 4096
 PLANS_PER_LAYER = 256
@@ -40,49 +43,69 @@ def dispatch(
     name: str = "an operation",
 ) -> None:
     """Queue `op` on the bank where the operands live. `name` is for errors and profiles."""
+    # Every operation comes here, so this is written to make few calls.
     bank = outputs[0]._storage.buffer.bank
-    buffers, layouts, offsets = [], [], []
+    buffers, offsets = [], []
+    key: list[object] = [bank, type(op), op, len(inputs)]
     for view in (*inputs, *outputs):
         buffer = view._storage.buffer
         if buffer.bank is not bank or buffer.fault:
             _check_operands(op, inputs, outputs, name)
         buffers.append(buffer)
-        layouts.append(view._layout)
         offsets.append(view._offset)
+        key.append(view._layout)
     written = buffers[len(inputs) :]
     for buffer in written:
         if buffer.version:  # A new buffer can be neither read-only nor an input.
             check_writable(outputs, name)
-            bank.pool.note_returns()  # As taking a new buffer would have.
-            apart = _kept_apart(op, inputs, outputs, written)
-            if apart is not inputs:
-                return dispatch(op, apart, outputs, scalars, name)
+            if bank.pool.returned:
+                bank.pool.note_returns()  # As taking a new buffer would have.
+            if type(op) is not Batch:
+                apart = _kept_apart(op, inputs, outputs, written)
+                if apart is not inputs:
+                    return dispatch(op, apart, outputs, scalars, name)
             break
     if not outputs[0]._layout.size:
         return None
 
-    plan = find_plan(bank, op, layouts, len(inputs))
+    modes = state
+    if modes.listener is not EAGER:
+        numbers = modes.listener.operation(op, inputs, outputs, scalars, name)
+        if numbers is None:
+            return _note_written(written, name)
+        scalars = numbers
+    cache = modes.layer_cache
+    plan = (bank if cache is None else cache).plans.get(tuple(key))
+    if plan is None:
+        plan = find_plan(bank, op, cast("list[Layout]", key[4:]), len(inputs))
+    elif cache is not None:
+        cache.plan_hits += 1
     for layout in plan.workspace:
-        buffers.append(allocate(bank, layout.nbytes))
+        buffers.append(bank.pool.take(layout.nbytes, cache))
         offsets.append(0)
-    scalars = state.listener.operation(op, inputs, outputs, scalars, name)
-    if state.profiler is not None:
-        state.profiler.begin(name, state.layer_cache)
+    if modes.profiler is not None:
+        modes.profiler.begin(name, cache)
     try:
         plan.launch(buffers, offsets, scalars)
     except (DeviceError, OutOfMemoryError, KeyboardInterrupt) as error:
-        if plan.launches > 1:  # Some steps may have run.
+        if type(op) is Batch and op.updates:  # Each array has been updated whole, or not at all.
+            for buffer in written:
+                buffer.version += 1
+        elif plan.launches > 1:  # Some steps may have run.
             spoil(written, name, error)
         if isinstance(error, KeyboardInterrupt):
             raise
         raise type(error)(f"{name}: {error}") from None
-    for buffer in written:
+    if modes.trackers and not bank.is_host:
+        count("launches", plan.launches)
+    return _note_written(written, name)
+
+
+def _note_written(buffers: list[Buffer], name: str) -> None:
+    for buffer in buffers:
         buffer.version += 1
         buffer.writer = name
         buffer.fault = None
-    if state.trackers and not bank.is_host:
-        count("launches", plan.launches)
-    return None
 
 
 def find_plan(bank: Bank, op: Operation, layouts: Sequence[Layout], inputs: int) -> Plan:
@@ -102,6 +125,21 @@ def find_plan(bank: Bank, op: Operation, layouts: Sequence[Layout], inputs: int)
         cache.plan_misses += 1
         _remember(cache.plans, key, plan, PLANS_PER_LAYER)
     return plan
+
+
+def find_plans(bank: Bank, requests: Sequence[Request]) -> list[Plan]:
+    """The bank's plans for many operations, the missing ones prepared together."""
+    keys = [
+        (bank, type(op), op, len(inputs), *inputs, *outputs) for op, inputs, outputs in requests
+    ]
+    plans = {key: plan for key in keys if (plan := bank.plans.get(key)) is not None}
+    missing = {
+        key: request for key, request in zip(keys, requests, strict=True) if key not in plans
+    }
+    for key, plan in zip(missing, bank.prepare_all(list(missing.values())), strict=True):
+        plans[key] = plan
+        _remember(bank.plans, key, plan, PLANS_PER_BANK)
+    return [plans[key] for key in keys]
 
 
 def _remember(plans: dict[Any, Plan], key: Any, plan: Plan, bound: int) -> None:
@@ -131,8 +169,16 @@ def spoil(buffers: Sequence[Buffer], name: str, error: BaseException) -> None:
         buffer.fault = f"{name} stopped while writing it ({type(error).__name__}: {error})"
 
 
+class Pending(str):
+    """The fault of a buffer whose work has been put off. Whoever meets it calls `finish`."""
+
+    finish: Callable[[], None]
+
+
 def check_sound(buffer: Buffer, name: str) -> None:
     """Raise if the buffer's contents were spoiled."""
+    if type(buffer.fault) is Pending:
+        buffer.fault.finish()
     if buffer.fault:
         raise DeviceError(
             f"{name}: this array has no valid contents, because {buffer.fault}. "
@@ -142,10 +188,14 @@ def check_sound(buffer: Buffer, name: str) -> None:
 
 def check_writable(outputs: Sequence[View], name: str) -> None:
     """Raise if an output is read-only, and warn if the write will not reach what it seems to."""
+    later = state.later
     for view in outputs:
-        if view._storage.buffer.stray:
-            _warn_of_lost_write(view._storage.buffer)
-        if view._layout.repeats or view._storage.buffer.readonly:
+        buffer = view._storage.buffer
+        if later is not None and buffer in later.buffers:
+            later.finish()
+        if buffer.stray:
+            _warn_of_lost_write(buffer)
+        if view._layout.repeats or buffer.readonly:
             why = "a broadcast view" if view._layout.repeats else "a read-only NumPy array's memory"
             raise ValueError(f"{name}: the output is read-only, being {why}. Write to a .copy().")
 
@@ -177,8 +227,10 @@ def _check_operands(
     for view in inputs:
         check_sound(view._storage.buffer, name)
     for view in outputs:
-        if view._layout.nbytes < view._storage.buffer.nbytes or isinstance(op, (Scatter, Source)):
-            check_sound(view._storage.buffer, name)
+        buffer = view._storage.buffer
+        in_part = view._layout.nbytes < buffer.nbytes or isinstance(op, (Scatter, Source))
+        if in_part or type(buffer.fault) is Pending:
+            check_sound(buffer, name)
 
 
 @lru_cache(maxsize=1024)
@@ -188,7 +240,7 @@ def _gathered(exprs: tuple[Expr, ...]) -> list[int]:
 
 def read_in_step(op: Operation, index: int) -> bool:
     """Whether each element of input `index` is read just when that output element is written."""
-    if isinstance(op, Map) or (isinstance(op, (Matmul, Convolution)) and index >= 2):
+    if isinstance(op, Map) or (isinstance(op, (Matmul, Recurrence, Convolution)) and index >= 2):
         return index not in _gathered(op.outputs)
     return False
 

@@ -16,8 +16,14 @@ from .._core import (
 from ._bank import Bank, Buffer, Device as Device
 from ._buffer import Stray as Stray, next_serial as next_serial
 from ._numpy import NumpyBank, view_of as view_of
-from ._plan import Arguments as Arguments, Composite as Composite, Plan, Replayer as Replayer
-from ._pool import BlockCache as BlockCache, MemoryStats as MemoryStats
+from ._plan import (
+    Arguments as Arguments,
+    Composite as Composite,
+    Plan,
+    Replayer as Replayer,
+    Request as Request,
+)
+from ._pool import BlockCache as BlockCache, MemoryStats as MemoryStats, size_class as size_class
 from ._registry import (
     HOST as HOST,
     DeviceLike as DeviceLike,

@@ -10,7 +10,7 @@ import numpy as np
 from .._core import Layout, Operation, ResidencyError
 from ._buffer import Buffer
 from ._decompose import decompose
-from ._plan import Plan, Replayer
+from ._plan import Plan, Replayer, Request
 from ._pool import Pool
 
 
@@ -90,6 +90,10 @@ class Bank(ABC):
         return `super().prepare(...)`, which builds a plan from maps and reductions.
         """
         return decompose(self, op, inputs, outputs)
+
+    def prepare_all(self, requests: Sequence[Request]) -> list[Plan]:
+        """A plan for each `(op, inputs, outputs)`. A bank may be quicker with many at once."""
+        return [self.prepare(*request) for request in requests]
 
     def download_scattered(self, buffer: Buffer, layout: Layout, offset: int) -> np.ndarray | None:
         """Read a view with gaps, or return None to have it packed by an ordinary map first."""

@@ -14,6 +14,7 @@ from .._core import (
     Map,
     Matmul,
     Operation,
+    Recurrence,
     Reduce,
     Rowwise,
     Scan,
@@ -44,6 +45,8 @@ def decompose(
     plan = Composite(bank, inputs, outputs)
     if isinstance(op, Matmul):
         _matmul(plan, op)
+    elif isinstance(op, Recurrence):
+        _recurrence(plan, op)
     elif isinstance(op, Batch):
         for run in runs_of(plan, op):
             plan.run(*run)
@@ -58,12 +61,12 @@ def decompose(
     return plan.simplest()
 
 
-def runs_of(plan: Composite, op: Batch) -> list[tuple[Map, list[Operand], list[Operand]]]:
-    """Each run of a batch: its map, which reads its own scalars, its inputs and its outputs."""
-    n, m = len(plan.inputs) // op.runs, len(op.map.outputs)
+def runs_of(plan: Composite, op: Batch) -> list[tuple[Operation, list[Operand], list[Operand]]]:
+    """Each run of a batch: its operation, which reads its own scalars, and its operands."""
+    n, m = len(plan.inputs) // op.runs, len(op.op.outputs)
     return [
         (
-            Map(shifted(op.map.outputs, 0, i * op.scalars)),
+            Map(shifted(op.op.outputs, 0, i * op.scalars)) if op.scalars else op.op,
             plan.inputs[i * n : (i + 1) * n],
             plan.outputs[i * m : (i + 1) * m],
         )
@@ -106,6 +109,15 @@ def _matmul(plan: Composite, op: Matmul) -> None:
         b.arranged(transposed.with_new_axes([rank - 2])),
     ]
     _sum_of_products(plan, op.outputs, _factors(plan), operands, a.layout.shape[-1:])
+
+
+def _recurrence(plan: Composite, op: Recurrence) -> None:
+    a, b = plan.inputs[:2]
+    dtype, (rows, cols) = a.layout.dtype, plan.outputs[0].layout.shape
+    product = plan.temporary(dtype, (rows, cols * op.gates))
+    plan.run(Matmul((result_of(0, dtype),)), [a, b], [product])
+    strides = cols * op.gates, op.gates
+    plan.finish(op.outputs, [product.view((rows, cols), strides, k) for k in range(op.gates)])
 
 
 def _rowwise(plan: Composite, op: Rowwise) -> None:

@@ -41,6 +41,7 @@ class Plan(ABC):
         """
 
 
+Request = tuple[Operation, Sequence[Layout], Sequence[Layout]]  # With its inputs and outputs.
 Arguments = tuple[Sequence["Buffer"], Sequence[int], Sequence[Any]]
 
 
@@ -121,8 +122,12 @@ class Composite(Plan):
     ) -> None:
         """Append one of the bank's operations. It sees `numbers[i]` as scalar `-1 - i`."""
         if outputs[0].layout.size:
-            plan = self.bank.prepare(op, [x.layout for x in inputs], [x.layout for x in outputs])
+            plan = self.plan_of(op, [x.layout for x in inputs], [x.layout for x in outputs])
             self.add(plan, [*inputs, *outputs], tuple(reversed(numbers)))
+
+    def plan_of(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
+        """The plan for one of the steps."""
+        return self.bank.prepare(op, inputs, outputs)
 
     def copy(self, source: Operand, target: Operand) -> Operand:
         """Append a copy, converting the dtype if need be, and return `target`."""

@@ -6,8 +6,9 @@ import itertools
 import os
 import threading
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core import OutOfMemoryError, count, format_bytes
@@ -93,14 +94,15 @@ class Pool:
         self.exact = False
         self._in_use = self._cached = self._peak = 0
         self._allowance = 0
-        self._idle: dict[int, dict[Block, None]] = {}
+        self._idle: dict[int, dict[Block, None]] = defaultdict(dict)
         self._by_age: dict[Block, None] = {}
         self._evicted: dict[int, None] = {}
         self._blocks: set[Block] = set()
         # A dying buffer runs no Python code, in which a Ctrl-C would be lost: its weak reference
-        # is appended to `_returned`, at any moment and without the lock.
+        # is appended to `returned`, at any moment and without the lock.
         self._leases: dict[weakref.ref[Buffer], Block] = {}
-        self._returned: deque[weakref.ref[Buffer]] = deque()
+        self.returned: deque[weakref.ref[Buffer]] = deque()
+        self._on_death = self.returned.append
         self._interrupted = False  # Whether the accounts were left half changed.
         self._lock = threading.RLock()
         _pools.add(self)
@@ -112,22 +114,25 @@ class Pool:
         accept: Callable[[Block], bool] | None = None,
     ) -> Buffer:
         """Lease a block: one that `cache` had before, else any idle one, else a new one."""
-        size = self._size_class(nbytes) if self.recycle and not self.exact else nbytes or 1
+        # Every new array comes here, so the usual case is written out without calls.
+        size = size_class(nbytes) if self.recycle and not self.exact else nbytes or 1
         with self._lock:
             try:  # As `_changing`, which would be too slow here.
-                if self._returned or self._interrupted:
-                    self._collect()
-                block = self._reuse(nbytes, size, cache, accept) if self.recycle else None
+                block = self._collect(size if accept is None and cache is None else 0)
+                if block is None and cache is not None:
+                    for known in cache.blocks.get((self, size), ()):
+                        if known.idle:
+                            cache.block_hits += 1
+                            block, known.idle = known, False
+                            self._cached -= known.size
+                            del self._idle[known.size][known], self._by_age[known]
+                            break
                 if block is None:
-                    block = self._allocate(nbytes, size)
-                    if self.recycle:
-                        self._blocks.add(block)
-                        if cache is not None:
-                            cache.remember(block, size)
+                    block = self._find(nbytes, size, cache, accept)
                 buffer = Buffer(self.bank, block.memory, nbytes, block)
                 if not self.recycle:
                     block.memory = None  # So that it goes as soon as the buffer does.
-                self._leases[weakref.ref(buffer, self._returned.append)] = block
+                self._leases[weakref.ref(buffer, self._on_death)] = block
                 block.request = nbytes
                 self._in_use += block.size
                 if self._in_use > self._peak:
@@ -149,9 +154,12 @@ class Pool:
 
     def note_returns(self) -> None:
         """Shelve dead buffers' blocks now, so that they do not seem to wait for later work."""
-        if self._returned:
-            with self._changing():
-                pass
+        with self._lock:
+            try:  # As `_changing`, which would be too slow here.
+                self._collect()
+            except BaseException:
+                self._interrupted = True
+                raise
 
     def buffers(self) -> list[Buffer]:
         """The buffers that are alive."""
@@ -197,52 +205,48 @@ class Pool:
             f"and a limit of {limit}. Use a smaller batch, or delete arrays or move them to_cpu()."
         )
 
-    def _size_class(self, nbytes: int) -> int:
-        if nbytes <= _SMALLEST:
-            return _SMALLEST
-        step = 1 << (nbytes.bit_length() - 4)  # Eight classes to each doubling.
-        return -(-nbytes // step) * step
-
-    def _collect(self) -> None:
+    def _collect(self, wanted: int = 0) -> Block | None:
+        """Shelve dead buffers' blocks. If the last has the size `wanted`, give that instead."""
         if self._interrupted:
             self._recount()
-        while self._returned:
-            block = self._leases.pop(self._returned.popleft(), None)
+        returned = self.returned
+        while returned:
+            block = self._leases.pop(returned.popleft(), None)
             if block is not None:
                 self._in_use -= block.size
                 if self.recycle:
-                    self._shelve(block)
-
-    def _shelve(self, block: Block) -> None:
-        block.idle, block.used = True, self.bank.last_work
-        self._cached += block.size
-        self._idle.setdefault(block.size, {})[block] = None
-        self._by_age[block] = None
+                    block.used = self.bank.last_work
+                    if block.size == wanted and not returned:
+                        return block
+                    block.idle = True
+                    self._cached += block.size
+                    self._idle[block.size][block] = self._by_age[block] = None
+        return None
 
     def _recount(self) -> None:
         """Make the accounts again from the blocks and the living buffers."""
         self._leases = {x: block for x, block in self._leases.items() if x() is not None}
         leased = set(self._leases.values())
-        self._idle, self._by_age, self._cached = {}, {}, 0
+        self._idle, self._by_age, self._cached = defaultdict(dict), {}, 0
         self._in_use = sum(block.size for block in leased)
         for block in sorted(self._blocks, key=lambda block: block.serial):
             block.idle = False
             if block not in leased:
-                self._shelve(block)
+                block.idle, block.used = True, self.bank.last_work
+                self._cached += block.size
+                self._idle[block.size][block] = self._by_age[block] = None
         self._interrupted = False
 
-    def _reuse(
+    def _find(
         self,
         nbytes: int,
         size: int,
         cache: BlockCache | None,
         accept: Callable[[Block], bool] | None,
-    ) -> Block | None:
-        if cache is not None:
-            for block in cache.blocks.get((self, size), ()):
-                if block.idle:
-                    cache.block_hits += 1
-                    return self._claim(block)
+    ) -> Block:
+        """A block that `cache` does not know: an idle one, or else a new one."""
+        if not self.recycle:
+            return self._allocate(nbytes, size)
         idle = self._idle.get(size)
         if not idle and nbytes in self._evicted:
             # A loop that the budget cannot hold shares blocks between sizes before it gets more.
@@ -250,9 +254,11 @@ class Pool:
             idle = self._idle[min(fitting)] if fitting else None
         # The most recent one is the likeliest to be in cache.
         found = next(filter(accept, reversed(idle)), None) if idle else None
-        if found is not None and cache is not None:
-            cache.remember(found, size)
-        return found and self._claim(found)
+        block = self._allocate(nbytes, size) if found is None else self._claim(found)
+        self._blocks.add(block)
+        if cache is not None:
+            cache.remember(block, size)
+        return block
 
     def _claim(self, block: Block) -> Block:
         block.idle = False
@@ -301,6 +307,15 @@ class Pool:
                     count("allocations")
                 return Block(self, memory, fitting)
         raise self.out_of_memory(f"{format_bytes(nbytes)} were requested")
+
+
+@lru_cache(maxsize=4096)
+def size_class(nbytes: int) -> int:
+    """The size of the block that a request is rounded up to."""
+    if nbytes <= _SMALLEST:
+        return _SMALLEST
+    step = 1 << (nbytes.bit_length() - 4)  # Eight classes to each doubling.
+    return -(-nbytes // step) * step
 
 
 def _unlock_all() -> None:

@@ -6,31 +6,42 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from .._array import ArrayLike, RealArray, needs_grad, record
+from .._array import ArrayLike, RealArray, needs_grad, new_array, record
 from .._core import (
     DType,
     DTypeLike,
+    Layout,
     Matmul,
     ShapeLike,
     as_axis,
     as_ints,
+    dense_layout,
     input_of,
+    reshaped,
     result_of,
     symbol,
 )
-from .._ops import operand, product
-from .._runtime import dispatch
+from .._ops import operand
+from .._runtime import dispatch, dispatch_later
 from ..banks import DeviceLike
 from . import init
 from ._module import Module
 from ._parameter import MaybeParameter, new_parameter
-from ._shared import Integer, bare, bare_permuted, bare_reshaped, check_matching, count_of, summed
+from ._shared import Integer, bare_permuted, check_matching, count_of, in_order, summed
+
+
+@lru_cache(maxsize=4096)
+def _rows_of(layout: Layout) -> Layout | None:
+    shape = layout.shape
+    return layout if len(shape) == 2 else reshaped(layout, (math.prod(shape[:-1]), shape[-1]))
 
 
 def as_rows(x: RealArray) -> RealArray:
     """`x` as a matrix with the same last axis, outside the graph."""
-    shape = x._layout.shape
-    return bare(x) if len(shape) == 2 else bare_reshaped(x, (math.prod(shape[:-1]), shape[-1]))
+    layout = _rows_of(x._layout)
+    if layout is None:
+        return as_rows(in_order(x, tuple(range(x.ndim))))
+    return RealArray(x._storage, layout, x._offset)
 
 
 def transposed(x: RealArray) -> RealArray:
@@ -45,11 +56,17 @@ def _product_operation(dtype: DType, with_addend: bool) -> Matmul:
 
 
 def product_into(
-    out: RealArray, a: RealArray, b: RealArray, addend: RealArray | None, name: str
+    out: RealArray,
+    a: RealArray,
+    b: RealArray,
+    addend: RealArray | None,
+    name: str,
+    later: bool = False,
 ) -> RealArray:
     """Write `a @ b + addend` to `out`, which may be any view, outside the graph."""
     op = _product_operation(out._layout.dtype, addend is not None)
-    dispatch(op, (a, b) if addend is None else (a, b, addend), (out,), (), name)
+    inputs = (a, b) if addend is None else (a, b, addend)
+    (dispatch_later if later else dispatch)(op, inputs, (out,), (), name)
     return out
 
 
@@ -69,20 +86,28 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
             f"in_features, {sizes[1]}."
         )
     check_matching("linear", x, weight, bias)
-    rows = as_rows(x)
-    result = product(rows, transposed(weight), None if bias is None else bare(bias))
-    if len(shape) != 2:
-        result = bare_reshaped(result, (*shape[:-1], sizes[0]))
+    rows, layout = as_rows(x), dense_layout(x._layout.dtype, (*shape[:-1], sizes[0]))
+    result = new_array(x._storage.buffer.bank, layout)
+    product_into(as_rows(result), rows, transposed(weight), bias, "matmul")
     if needs := needs_grad(x, weight, bias):
+        # Nothing waits for a leaf's gradient.
+        later = weight.is_leaf
 
         def backward(
             grad: RealArray, rows: RealArray, weight: RealArray
         ) -> tuple[RealArray | None, ...]:
-            grad = as_rows(grad)
+            grad, bank, dtype = as_rows(grad), grad._storage.buffer.bank, layout.dtype
+            of_input = of_weight = None
+            if needs[0]:
+                of_input = new_array(bank, dense_layout(dtype, shape))
+                product_into(as_rows(of_input), grad, weight, None, "matmul")
+            if needs[1]:
+                of_weight = new_array(bank, dense_layout(dtype, sizes))
+                product_into(of_weight, transposed(grad), rows, None, "matmul", later)
             return (
-                bare_reshaped(product(grad, weight), shape) if needs[0] else None,
-                product(transposed(grad), rows) if needs[1] else None,
-                summed.raw(grad, axes=(0,)) if needs[2] else None,
+                of_input,
+                of_weight,
+                summed.raw(grad, axes=(0,), later=later) if needs[2] else None,
             )
 
         saved = (rows if needs[1] else None, weight if needs[0] else None)

@@ -82,7 +82,7 @@ def layer_norm(
                     _layer_norm_backward.raw(grad, *saved, float(width)), shape
                 )
             if any(needs[1:]):
-                sums = affine_gradients.raw(grad, *saved[:3], axes=(0,))
+                sums = affine_gradients.raw(grad, *saved[:3], axes=(0,), later=True)
                 grads[1:] = [bare_reshaped(total, last) for total in sums]
             return grads
 

@@ -1,22 +1,36 @@
 """One direction of one recurrent layer, as a single node of the graph.
 
-Only what depends on the previous step is inside the time loop: one product and one gate kernel a
-step, forward and backward. The input's product and the weights' gradients are one product each.
+Only what depends on the previous step is inside the time loop: one product a step, forward and
+backward, which is finished by the gates' arithmetic. The input's product and the weights' gradients
+are one product each.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from .._array import Fused, RealArray, fused, needs_grad, new_array, record
-from .._core import Shape, Symbol, dense_layout, functions as fn
+from .._core import (
+    DType,
+    Recurrence,
+    Shape,
+    Symbol,
+    dense_layout,
+    functions as fn,
+    input_of,
+    result_of,
+    symbol,
+)
 from .._ops import product
+from .._runtime import dispatch
 from ._activations import logistic
 from ._linear import as_rows, product_into, transposed
 from ._parameter import MaybeArray
-from ._shared import bare, bare_reshaped, copied, in_order, summed, wide
+from ._shared import bare, bare_reshaped, copied, summed, wide
 
+_SIDE_BY_SIDE = 4  # The gates of a Recurrence.
 _KEPT = 4  # The values for each unit that a step keeps for backward.
 
 
@@ -26,12 +40,11 @@ def _total(*grads: Symbol | None) -> Symbol:
     return sum(rest, first)
 
 
-@fused
-def _lstm_step(*args: Symbol, keeps: bool) -> tuple[Symbol, ...]:
-    """From the input's four gates, the state's four and the cell: the new state, and the gates."""
-    i, f, g, o = (wide(a) + b for a, b in zip(args[:4], args[4:8], strict=True))
+def _lstm_step(products: Sequence[Symbol], *args: Symbol, keeps: bool) -> tuple[Symbol, ...]:
+    """From the state's four gates, the input's four and the cell: the new state, and the gates."""
+    i, f, g, o = (wide(a) + b for a, b in zip(args[:4], products, strict=True))
     i, f, g, o = logistic(i), logistic(f), fn.tanh(g), logistic(o)
-    cell = f * args[8] + i * g
+    cell = f * args[4] + i * g
     return (o * fn.tanh(cell), cell, i, f, g, o) if keeps else (o * fn.tanh(cell), cell)
 
 
@@ -53,14 +66,16 @@ def _lstm_step_backward(
     )
 
 
-@fused
-def _gru_step(*args: Symbol, keeps: bool) -> Symbol | tuple[Symbol, ...]:
-    """From the input's three gates, the state's three and the state: the new one, and the gates."""
-    input_reset, input_update, input_new, reset, update, recalled, previous = map(wide, args)
+def _gru_step(products: Sequence[Symbol], *args: Symbol, keeps: bool) -> tuple[Symbol, ...]:
+    """From the state's three gates, the input's three, the third's bias if there is one, and the
+    state: the new state, and the gates."""
+    reset, update, recalled, _ = map(wide, products)
+    input_reset, input_update, input_new, *bias, previous = map(wide, args)
+    recalled = sum(bias, recalled)
     reset, update = logistic(input_reset + reset), logistic(input_update + update)
     new = fn.tanh(input_new + reset * recalled)
     hidden = new + update * (previous - new)
-    return (hidden, reset, update, new, recalled) if keeps else hidden
+    return (hidden, reset, update, new, recalled) if keeps else (hidden,)
 
 
 @fused
@@ -77,17 +92,50 @@ def _gru_step_backward(
 
 
 class Cell(NamedTuple):
-    """A kind of recurrence. Its kernels read the last of its states, and give its gradient."""
+    """A kind of recurrence. Its steps read the last of its states, and give its gradient."""
 
     name: str
     gates: int
     states: int
-    step: Fused
+    step: Callable[..., tuple[Symbol, ...]]
     step_backward: Fused
 
 
 LSTM_CELL = Cell("lstm", 4, 2, _lstm_step, _lstm_step_backward)
 GRU_CELL = Cell("gru", 3, 1, _gru_step, _gru_step_backward)
+
+
+def _finished(dtype: DType, gates: int, results: Sequence[Symbol]) -> Recurrence:
+    return Recurrence(gates, tuple(x.astype(dtype).expr for x in results))
+
+
+@lru_cache(maxsize=64)
+def _forward_step(cell: Cell, dtype: DType, inputs: int, keeps: bool) -> Recurrence:
+    products = [symbol(result_of(k, dtype)) for k in range(_SIDE_BY_SIDE)]
+    args = [symbol(input_of(2 + i, dtype)) for i in range(inputs)]
+    return _finished(dtype, _SIDE_BY_SIDE, cell.step(products, *args, keeps=keeps))
+
+
+@lru_cache(maxsize=64)
+def _backward_step(cell: Cell, dtype: DType, from_output: bool) -> Recurrence:
+    """Its inputs are any from the output, what the step before passed on directly, and the kept."""
+    args = [symbol(input_of(2 + i, dtype)) for i in range(from_output + 2 + _KEPT)]
+    output, (direct, *kept) = args[0] if from_output else None, args[from_output:]
+    product = symbol(result_of(0, dtype))
+    carried = (product, direct) if cell is LSTM_CELL else (wide(product) + direct,)
+    return _finished(dtype, 1, cell.step_backward.body(output, *carried, *kept))
+
+
+@fused
+def _side_by_side(weight: Symbol, size: Symbol) -> Symbol:
+    """Over (inputs, units, gates): the weights, and zero for a gate that the cell lacks."""
+    return weight.at(fn.position(2) * size + fn.position(1), fn.position(0))
+
+
+@fused
+def _joint_bias(first: Symbol | None, second: Symbol, count: Symbol) -> Symbol:
+    """The sum of two biases for the first `count` gate values, and then the first's alone."""
+    return _total(first, fn.where(fn.position(0) < count, second, 0)).astype(second.dtype)
 
 
 def _sliced(x: RealArray, parts: int = 1) -> list[list[RealArray]]:
@@ -129,11 +177,14 @@ def recur(
     needs = needs_grad(x, *weights, *states)
     biases = [None if bias is None else bare(bias) for bias in weights[2:]]
     rows = as_rows(x)
-    from_input = product(rows, transposed(weights[0]), biases[0])
+    bias, inner_bias = biases[0], []
+    if biases[1] is not None:  # Only a GRU's third gate needs its own.
+        bias = _joint_bias.raw(*biases, 2 * size if cell is GRU_CELL else 4 * size)
+        inner_bias = [biases[1][2 * size :]] if cell is GRU_CELL else []
+    from_input = product(rows, transposed(weights[0]), bias)
     from_input = bare_reshaped(from_input, (steps, batch, cell.gates * size))
-    recurrent = transposed(weights[1])
-    if steps > 1:
-        recurrent = in_order(recurrent, (0, 1))  # Transposed once, and not by every product.
+    recurrent = _side_by_side.raw(weights[1], size, shape=(size, size, _SIDE_BY_SIDE))
+    recurrent = bare_reshaped(recurrent, (size, size * _SIDE_BY_SIDE))
 
     # Step t reads entry t + before of each history, and writes entry t + after.
     before, after = (1, 0) if reverse else (0, 1)
@@ -145,12 +196,10 @@ def recur(
     kept = _empty(x, steps, batch, _KEPT * size) if needs else None
     keeping = [[]] * steps if kept is None else _sliced(kept, _KEPT)
     inputs = _sliced(from_input, cell.gates)
-    from_state = _empty(x, 1, batch, cell.gates * size)
-    ((whole,),), (gates,) = _sliced(from_state), _sliced(from_state, cell.gates)
+    op = _forward_step(cell, x.dtype, cell.gates + len(inner_bias) + 1, bool(needs))
     for t in times:
-        product_into(whole, entries[0][t + before], recurrent, biases[1], cell.name)
-        written = [history[t + after] for history in entries] + keeping[t]
-        cell.step.raw(*inputs[t], *gates, entries[-1][t + before], out=written, keeps=bool(needs))
+        read = entries[0][t + before], recurrent, *inputs[t], *inner_bias, entries[-1][t + before]
+        dispatch(op, read, [history[t + after] for history in entries] + keeping[t], (), cell.name)
     results = [_steps_from(histories[0], after)]
     results += [copied.raw(history[times[-1] + after]) for history in entries]
     if needs:
@@ -177,14 +226,24 @@ def _backward(
     gates, wholes = [_sliced(side, cell.gates) for side in sides], _sliced(sides[-1])
     # Two take turns, so that no step writes what it reads.
     direct = [_empty(kept, batch, size) for _ in range(2)]
-    hidden = _empty(kept, batch, size)
-    for t in times:
+    op, name = _backward_step(cell, kept.dtype, from_output is not None), f"{cell.name} backward"
+    for done, t in zip([None, *times], times, strict=False):
         written = [direct[t % 2], *(gate for side in gates for gate in side[t])]
-        cell.step_backward.raw(*outputs[t], *carried, *values[t], *previous[t], out=written)
-        if t != times[-1] or needs[5]:
-            also = None if shared else written[0]
-            product_into(hidden, wholes[t][0], state_weight, also, f"{cell.name} backward")
-        carried = [hidden, written[0]][: cell.states]
+        if done is None:
+            cell.step_backward.raw(*outputs[t], *carried, *values[t], *previous[t], out=written)
+            continue
+        passed = [
+            *outputs[t][: from_output is not None],
+            direct[done % 2],
+            *values[t],
+            *previous[t],
+        ]
+        dispatch(op, (wholes[done][0], state_weight, *passed), written, (), name)
+    last, hidden = direct[times[-1] % 2], None
+    if needs[5]:
+        hidden = _empty(kept, batch, size)
+        product_into(hidden, wholes[times[-1]][0], state_weight, None if shared else last, name)
+    carried = [hidden, last][: cell.states]
 
     of_input, of_state = as_rows(sides[0]), as_rows(sides[-1])
     of_bias = summed.raw(of_input, axes=(0,)) if needs[3] or (shared and needs[4]) else None

@@ -1,11 +1,12 @@
-"""The step that the built-in optimizers share: one launch for each parameter."""
+"""The step that the built-in optimizers share: one kernel, launched for many parameters at once."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, NamedTuple, TypeVar, overload
 
 import numpy as np
 
@@ -30,6 +31,23 @@ def gradient(
 def present(*values: _T | None) -> tuple[_T, ...]:
     """A rule's results, without the state that is switched off."""
     return tuple(value for value in values if value is not None)
+
+
+class _Batch(NamedTuple):
+    """Parameters with the same kernel and numbers. A run is one with its gradient and state."""
+
+    group: Group
+    runs: list[list[RealArray]]
+    states: list[Any]
+
+
+def _count(states: list[Any]) -> int:
+    """How many updates the first has had. PyTorch's SGD saves no count."""
+    return states[0].get("step", 1) if states else 0
+
+
+def _in_step(states: list[Any]) -> bool:
+    return len(set(map(dict.get, states, itertools.repeat("step")))) < 2
 
 
 class FusedOptimizer(Optimizer):
@@ -74,37 +92,33 @@ class FusedOptimizer(Optimizer):
     def _update(self) -> None:
         touches = None
         if modes.listener.recording:
+            modes.listener.commit()
             # Before any state is made: a recording that fills new state must never be replayed.
             self._guard()
             touches = Touches(self, [*self.param_groups, *self.state.values()], ("step",))
         batches = self._gather()
-        arguments = live(lambda: self._advance(batches), touches)
-        rule: Callable[..., Any] = self._rule
-        width = len(arguments) // max(1, sum(len(members) for _, members in batches))
-        start = 0
-        for group, members in batches:
-            used, switches = self._in_use(group), self._switches(group)
-            for parameter, state in members:
-                arrays = [state[name] if name in used else None for name in self._STATE]
-                rule(
-                    parameter,
-                    parameter._grad,
-                    *arrays,
-                    *arguments[start : start + width],
-                    out=present(parameter, *arrays),
-                    grad=False,
-                    **switches,
-                )
-                start += width
+        counted = [(batch.group, batch.states) for batch in batches]  # A replay keeps no arrays.
+        if touches is not None:
+            guard(lambda: all(_in_step(x) for _, x in counted), f"{self._name}'s step counts")
+        arguments = live(lambda: self._advance(counted), touches)
+        width = len(arguments) // max(1, len(batches))
+        for number, (group, runs, _) in enumerate(batches):
+            used, state = self._in_use(group), iter(runs[0][2:])
+            arrays = [next(state) if name in used else None for name in self._STATE]
+            args = *runs[0][:2], *arrays, *arguments[number * width : (number + 1) * width]
+            updates = (0, *range(2, 2 + len(used)))
+            self._rule.update_each(runs, args, updates, **self._switches(group))
 
-    def _gather(self) -> list[tuple[Group, list[tuple[RealArray, Any]]]]:
-        """Each group's parameters that have gradients, with state. A failure changes nothing."""
-        batches, additions, strays = [], [], []
+    def _gather(self) -> list[_Batch]:
+        """The parameters that have gradients, with their state. A failure changes nothing."""
+        groups, additions, strays = [], [], []
         for group in self.param_groups:
-            used = self._in_use(group)
-            active = [parameter for parameter in group["params"] if parameter.grad is not None]
-            for parameter in active:
-                state = self.state.get(parameter, _NO_STATE)
+            used = [name for name in self._STATE if name in self._in_use(group)]
+            members = []
+            for parameter in group["params"]:
+                if (grad := parameter.grad) is None:
+                    continue
+                state, run = self.state.get(parameter, _NO_STATE), [parameter, grad]
                 for name in used:
                     array = state.get(name)
                     if array is None:
@@ -113,35 +127,38 @@ class FusedOptimizer(Optimizer):
                         additions.append((parameter, name, array))
                     elif array._storage.buffer.bank is not parameter._storage.buffer.bank:
                         strays.append((array, parameter._bank))
-            batches.append((group, active, used))
+                    run.append(array)
+                members.append(run)
+            groups.append((group, members, used))
         # A parameter that is a slice of another array moves alone, so its state follows here.
         for array, bank in strays:
             _residency.move([array], bank)
         for parameter, name, array in additions:
             self.state[parameter].setdefault("step", 0)
             self.state[parameter][name] = array
-        return [
-            (group, [(p, self.state[p] if used else None) for p in active])
-            for group, active, used in batches
-        ]
+        batches: dict[object, _Batch] = {}
+        for group, members, used in groups:
+            for run in members:
+                states = [self.state[run[0]]] if used else []
+                kind = [id(group), run[0]._storage.buffer.bank, _count(states)]
+                for x in run:
+                    kind.append(x._layout.dtype)
+                batch = batches.get(key := tuple(kind))
+                if batch is None:
+                    batch = batches[key] = _Batch(group, [], [])
+                batch.runs.append(run)
+                batch.states.extend(states)
+        return list(batches.values())
 
-    def _advance(self, batches: list[tuple[Group, list[tuple[RealArray, Any]]]]) -> list[float]:
-        """Count one step, and give every launch's numbers in a row."""
+    def _advance(self, batches: list[tuple[Group, list[Any]]]) -> list[float]:
+        """Count one step, and give every batch's numbers in a row."""
+        steps = [_count(states) + 1 for _, states in batches]
         arguments: list[float] = []
-        counts = []
-        for group, members in batches:
-            known = 0
-            values: tuple[float, ...] = ()
-            for _, state in members:
-                step = 1
-                if state is not None:
-                    step = state.get("step", 1) + 1  # PyTorch's SGD saves no count.
-                    counts.append((state, step))
-                if step != known:
-                    known, values = step, tuple(map(float, self._numbers(group, step)))
-                arguments += values
-        for state, step in counts:
-            dict.__setitem__(state, "step", step)
+        for (group, _), step in zip(batches, steps, strict=True):
+            arguments += map(float, self._numbers(group, step))
+        for (_, states), step in zip(batches, steps, strict=True):
+            for state in states:
+                dict.__setitem__(state, "step", step)
         return arguments
 
     def _guard(self) -> None:

@@ -55,7 +55,7 @@ KERNEL contract(
     idx parts, idx part_depth, idx part_stride, idx task_rows, idx block_depth) {
     const idx col_start = get_group_id(0) * PANEL, width = min(cols - col_start, (idx)PANEL);
     const idx row_start = get_group_id(1) * task_rows, row_stop = min(rows, row_start + task_rows);
-    const idx plane = get_group_id(2) / parts, part = get_group_id(2) % parts;
+    const idx plane = THIRD_GROUP / parts, part = THIRD_GROUP % parts;
     const idx k_first = part * part_depth, k_stop = min(depth, k_first + part_depth);
     Vector panel[BLOCK_DEPTH * VECTORS], sums[TASK_ROWS][VECTORS];
     idx a_steps[BLOCK_DEPTH];
@@ -99,12 +99,23 @@ KERNEL contract(
             if (!last) continue;
             ROLLED for (idx row = top; row < min(row_stop, top + ROWS); row++) {
 #include <row>
+#if GATES == 4  // Four neighbouring columns make one of the outputs'. A panel has at most 16 of those.
+#define AT(j) tile[row - top][j < VECTORS ? j : 0]
+                const idx col = col_start / 4;
+                const int lanes = width / 4;
+#define GATE(first, second) \
+    (Vector)(AT(0).first.second, AT(1).first.second, AT(2).first.second, AT(3).first.second)
+                const Vector product0 = GATE(even, even), product1 = GATE(odd, even);
+                const Vector product2 = GATE(even, odd), product3 = GATE(odd, odd);
+#include <element>
+#else
                 ROLLED for (int j = 0; j < width; j += 16) {
                     const idx col = col_start + j;
                     const int lanes = min(width - j, (idx)16);
-                    const Vector product = tile[row - top][j / 16];
+                    const Vector product0 = tile[row - top][j / 16];
 #include <element>
                 }
+#endif
             }
         }
     }

@@ -28,7 +28,7 @@
 #define MY_ROW(i) (((i) / 4 * ITEMS_DOWN + down) * 4 + (i) % 4)
 #define MY_COL(j) (((j) / WIDTH * ITEMS_ACROSS + across) * WIDTH)
 #define A_SHUFFLED 0
-#define B_SHUFFLED (WIDTH == 1)
+#define B_SHUFFLED (WIDTH == 1 && GATES == 1)
 #define SLOT(X, line)                                                                           \
     (X##_SHUFFLED ? ((line) / ITEMS_ACROSS / 4 * ITEMS_ACROSS + (line) % ITEMS_ACROSS) * 4      \
                         + (line) / ITEMS_ACROSS % 4                                             \
@@ -149,17 +149,27 @@ KERNEL contract(
         const idx row = row_start + MY_ROW(i);
         if (row >= rows) continue;
 #include <row>
+#if GATES == 4  // Four neighbouring columns make one of the outputs'.
+        UNROLLED for (int j = 0; j < COLS / 4; j++) {
+            const idx col = col_start / 4 + j * ITEMS_ACROSS + across;
+            if (4 * col >= cols) continue;
+            const REAL product0 = sums[i][j].s0, product1 = sums[i][j].s1;
+            const REAL product2 = sums[i][j].s2, product3 = sums[i][j].s3;
+#include <element>
+        }
+#else
         UNROLLED for (int j = 0; j < COLS; j += WIDTH) {
             const idx col = col_start + MY_COL(j);
             if (col >= cols) continue;
             const int lanes = min(cols - col, (idx)WIDTH);
             const Four four = sums[i][j / 4];
 #if WIDTH == 4
-            const Four product = four;
+            const Four product0 = four;
 #else
-            const REAL product = j % 4 == 0 ? four.s0 : j % 4 == 1 ? four.s1 : j % 4 == 2 ? four.s2 : four.s3;
+            const REAL product0 = j % 4 == 0 ? four.s0 : j % 4 == 1 ? four.s1 : j % 4 == 2 ? four.s2 : four.s3;
 #endif
 #include <element>
         }
+#endif
     }
 }

@@ -1,5 +1,6 @@
 """`ka.fused` gives what the plain function gives, in one kernel."""
 
+import operator
 import types
 
 import numpy as np
@@ -32,20 +33,50 @@ def test_values_and_gradients_are_the_plain_functions(bank, body):
         np.testing.assert_allclose(fused, plain, rtol=1e-4, atol=1e-5, strict=True)
 
 
-def test_floats_are_passed_and_other_arguments_select_a_kernel():
+def test_other_arguments_are_pythons_own(gpu):
     runs, note = run_counter()
 
     @ka.fused
     def step(x, *, shape, order=1):
         note()
         for _ in range(order):
-            x = x * shape
+            x = x * (shape - 1.7e9) if shape > 0 else x
         return {"value": x, "sign": (x > 0,)}
 
-    assert [step(array(1), shape=k)["value"].item() for k in (2.0, 3.0, 4.0)] == [2, 3, 4]
+    x = ka.ones(1, ka.float32, device=gpu)
+    assert [step(x, shape=1.7e9 + 2)["value"].item() for _ in range(3)] == [2] * 3
     assert len(runs) == 1
-    result = step(array(1), shape=2.0, order=3)
-    assert (result["value"].item(), result["sign"][0].item(), len(runs)) == (8, True, 2)
+    with ka.track() as counts:
+        assert step(x, shape=1.7e9 + 5)["value"].item() == 5
+    assert counts.compiles == 0
+    result = step(x, shape=1.7e9 + 2, order=3)
+    assert (result["value"].item(), result["sign"][0].item()) == (8, True)
+
+
+def test_dtypes_and_updates_in_place_are_the_plain_functions():
+    def body(x, y):
+        z = alias = x * 2
+        z += y
+        return alias, ka.where(x > 0, 1.0, 0.0) * x
+
+    x, y = array(1, -1), ka.ones(2, ka.float64, device="quick")
+    described = [[(v.dtype, v.tolist()) for v in f(x, y)] for f in (body, ka.fused(body))]
+    assert described[0] == described[1]
+
+
+def test_random_numbers_are_drawn_on_every_call():
+    scaled = ka.fused(lambda x: x * ka.random.rand().item())
+    assert len({scaled(array(1)).item() for _ in range(4)}) == 4
+
+
+def test_no_gradient_is_dropped_at_a_complex_number():
+    with pytest.raises(TypeError, match="complex"):
+        ka.fused(lambda x: ka.abs(x + 1j) + x)(array(1).requires_grad_())
+
+
+class Reversed(ka.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x * 1)
+    backward = staticmethod(lambda ctx, grad: -grad)
 
 
 @pytest.mark.parametrize("captured", [False, True])
@@ -92,6 +123,9 @@ def test_a_method_and_a_nested_call():
         lambda x: ka.exp(x, out=x),
         lambda x: None,
         np.exp,
+        Reversed.apply,
+        ka.no_grad(lambda x: x * x),
+        lambda x: operator.isub(x, 1),
     ],
 )
 def test_anything_but_elements_is_refused_with_the_rule(body):

@@ -177,3 +177,32 @@ def test_memory_that_is_named_by_its_address_runs_eagerly():
         for k in range(4):
             values[0] = k
             assert step(array(1.0)).item() == k
+
+
+@pytest.mark.parametrize("use", ["key", "is", "id"])
+def test_a_dataclass_that_is_told_from_an_equal_one(use):
+    @dataclasses.dataclass(eq=False)
+    class Head:
+        size: int = 4
+
+    def program():
+        a, b = Head(), Head()
+        table, numbers = {a: 1.0, b: 5.0}, {id(a): 1.0, id(b): 5.0}
+        steps = {
+            "key": lambda head, x: x * table[head],
+            "is": lambda head, x: x * (1.0 if head is a else 5.0),
+            "id": lambda head, x: x * numbers[id(head)],
+        }
+        return steps[use], lambda i: ((a, b)[i % 2], array(1.0))
+
+    same_as_eager(program)
+
+
+def test_a_result_that_holds_itself_runs_eagerly():
+    def step(x):
+        result = [x * 2]
+        result.append(result)
+        return result
+
+    with pytest.warns(RuntimeWarning, match="holds itself"):
+        assert ka.capture(step)(array(1.0))[0].item() == 2

@@ -257,13 +257,16 @@ def test_captures_nest(make):
     assert len(runs) == 1
 
 
-def test_differentiating_through_a_replay_says_that_it_cannot(make):
-    step, x = ka.capture(lambda x: x + x), make(1).requires_grad_()
-    for _ in range(2):
-        with pytest.raises(ka.CaptureError, match="calls backward"):
-            step(x).backward()
-    step(x + x).backward()  # A computed argument makes it run eagerly.
-    assert x.grad.item() == 4
+def test_differentiating_through_a_spent_graph_says_that_it_cannot(make):
+    @ka.capture
+    def step(x):
+        loss = (x * x).sum()
+        loss.backward()
+        return loss
+
+    for _ in range(3):
+        with pytest.raises(ka.CaptureError, match="own backward"):
+            step(make(1).requires_grad_()).backward()
 
 
 def test_gradients_of_arguments_accumulate(make):

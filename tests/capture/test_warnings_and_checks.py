@@ -1,6 +1,7 @@
 """What capture says when it cannot help, how slow that is allowed to be, and the check mode."""
 
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -55,10 +56,25 @@ def test_repeat_replays(counts):
 
 def test_many_shapes_all_replay():
     step, runs = counted(lambda x: x * 2)
-    with pytest.warns(RuntimeWarning, match="shape of argument 1"):
-        for length in [*range(1, 41)] * 3:
-            assert step(array(*range(length))).tolist() == list(range(0, 2 * length, 2))
+    for length in [*range(1, 41)] * 3:
+        assert step(array(*range(length))).tolist() == list(range(0, 2 * length, 2))
     assert len(runs) == 40
+
+
+@pytest.mark.parametrize("varying", ["shape", "value"])
+def test_recordings_stay_rare_however_calls_vary(monkeypatch, varying):
+    from kelparray._capture.python.tracer import Tracer
+
+    recorded, run, settings = [], Tracer.run, types.SimpleNamespace(k=0)
+    monkeypatch.setattr(Tracer, "run", lambda *given: recorded.append(0) or run(*given))
+    step, x = ka.capture(lambda x: x * settings.k), array(*range(300))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for call in range(4000):
+            settings.k = call // 2 if varying == "value" else 0  # Each is replayed just once.
+            step(x[: 1 + call * 7 % 300] if varying == "shape" else x)
+    assert len(recorded) < (RECORDINGS_KEPT if varying == "shape" else 16) + 4000 / 64
+    assert varying == "value" or "shape of argument 1" in str(caught[0].message)
 
 
 def test_useless_recordings_become_rare_and_replay_comes_back(monkeypatch):

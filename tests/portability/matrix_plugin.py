@@ -6,7 +6,7 @@ import re
 import pytest
 
 from kelparray.banks._opencl import bank
-from kelparray.banks._opencl.driver import launch, queues
+from kelparray.banks._opencl.driver import Builder, launch, queues
 
 
 def pytest_addoption(parser):
@@ -17,17 +17,12 @@ def pytest_addoption(parser):
 @pytest.fixture(autouse=True, scope="session")
 def changed_banks(pytestconfig):
     changes, launched = json.loads(pytestconfig.getoption("--tuning")), set()
-    load, add = bank.load_tuning, launch.Builder.kernel
-    twin, bind = launch.Launch.twin, launch.Launch.bind
+    load, add = bank.load_tuning, Builder.kernel
+    bind = launch.Launch.bind
 
     def add_and_label(self, file, name, *arguments, **options):
         add(self, file, name, *arguments, **options)
         self.steps[-1].plan.label = f"{file} {name}"
-
-    def labelled_twin(self):
-        other = twin(self)
-        other.label = getattr(self, "label", "")
-        return other
 
     def bind_and_log(self, *arguments):
         bind(self, *arguments)
@@ -37,8 +32,7 @@ def changed_banks(pytestconfig):
         # Oclgrind sweeps every byte of every buffer after each kernel, staging memory included.
         patch.setattr(queues, "STAGING_BYTES", 2**14)
         patch.setattr(bank, "load_tuning", lambda *where: load(*where)._replace(**changes))
-        patch.setattr(launch.Builder, "kernel", add_and_label)
-        patch.setattr(launch.Launch, "twin", labelled_twin)
+        patch.setattr(Builder, "kernel", add_and_label)
         patch.setattr(launch.Launch, "bind", bind_and_log)
         yield
     if path := pytestconfig.getoption("--kernel-log"):

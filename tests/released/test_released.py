@@ -1,6 +1,7 @@
 """What users stored with a release still opens. objects.pickle was made at da89dac."""
 
 import importlib
+import io
 import pickle
 from pathlib import Path
 
@@ -40,6 +41,14 @@ def test_pickled_functions(stored):
     x = ka.asarray([0.5])
     assert stored["captured"](x).item() == np.tanh(0.5)
     assert stored["special"] is ka.special.erf
+
+
+def test_methods_and_capture_itself_are_where_pickles_look():
+    def found(module, name):
+        return pickle.Unpickler(io.BytesIO()).find_class(f"kelparray.{module}", name)
+
+    assert found("_capture.function", "capture") is ka.capture
+    assert importlib.import_module("kelparray._array._methods").Methods.mean is ka.RealArray.mean
 
 
 @pytest.mark.parametrize("name", MOVED)

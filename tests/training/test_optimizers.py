@@ -109,13 +109,13 @@ def test_rules(bank, name):
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_a_warm_step_is_one_launch_for_each_parameter(gpu, name):
+def test_a_warm_step_is_one_launch(gpu, name):
     optimizer = make(name, parameter(gpu), parameter(gpu))
     feed(optimizer, GRADS[:1])
     optimizer.param_groups[0]["lr"] = 1  # Neither a new value nor a new type compiles anything.
     with ka.no_transfers(), ka.track() as counts:
         optimizer.step()
-    assert (counts.launches, counts.allocations, counts.compiles) == (2, 0, 0)
+    assert (counts.launches, counts.allocations, counts.compiles) == (1, 0, 0)
 
 
 @pytest.mark.parametrize("name", RULES)

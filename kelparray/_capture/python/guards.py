@@ -1,5 +1,6 @@
 """Checks that the Python state which shaped a recording is still the same."""
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -10,6 +11,8 @@ T = TypeVar("T")
 
 # Whose state a guard watches, by id, and which part of it.
 Key = tuple[int, Hashable]
+
+_facts_of = operator.attrgetter("_storage", "_storage.moves", "_edge")
 
 
 def same(a: object, b: object) -> bool:
@@ -47,6 +50,9 @@ class Guards:
         self._reads: list[Callable[[], object]] = []
         self._values: list[object] = []
         self._notes: list[Change] = []
+        self._arrays: dict[int, object] = {}
+        # The other guards' reads and values, and the arrays' facts, when all of them last passed.
+        self._passed: tuple[list[Callable[[], object]], list[object], object] = [], [], None
         self._once: list[tuple[Callable[[], object], Change]] = []
         self.numbers: dict[Key, int] = {}
         # Once this is a set, it collects the guards that are used from then on.
@@ -64,10 +70,17 @@ class Guards:
             self.late.add(number)
         return value, value is self._values[number]
 
-    def require(self, key: Key, check: Callable[[], bool], label: str) -> None:
-        """Require `check()` to be true before each replay, even if it is not just now."""
+    def require(
+        self, key: Key, check: Callable[[], bool], label: str, array: object = None
+    ) -> None:
+        """Require `check()` to be true before each replay, even if it is not just now.
+
+        If it is about nothing but an `array`'s place and edge, `hold` has a quicker way.
+        """
         self.value(key, check, label)
         self._values[self.numbers[key]] = True
+        if array is not None:
+            self._arrays[self.numbers[key]] = array
 
     def during_call(self, read: Callable[[], object], label: str) -> None:
         """What `read()` gives may change later, but the call itself must not change it."""
@@ -80,12 +93,23 @@ class Guards:
 
     def hold(self) -> bool:
         """Whether every check passes."""
+        reads, values, facts = self._passed
         try:
-            if all(map(operator.is_, map(operator.call, self._reads), self._values)):
-                return True
+            found = list(map(operator.call, reads))
         except (LookupError, AttributeError):  # What it read is gone.
             return False
-        return self.broken() is None
+        others = itertools.compress(
+            zip(found, values, strict=True), map(operator.is_not, found, values)
+        )
+        quick = all(itertools.starmap(same, others))
+        now = list(map(_facts_of, self._arrays.values()))
+        if quick and now == facts:
+            return True
+        if self.broken() is not None:
+            return False
+        rest = [n for n in range(len(self._reads)) if n not in self._arrays]
+        self._passed = [self._reads[n] for n in rest], [self._values[n] for n in rest], now
+        return True
 
     def broken(self, among: Iterable[int] | None = None) -> Change | None:
         """The first thing that has changed."""

@@ -50,6 +50,7 @@ class Reads:
     def __init__(self, line: Callable[[], str]) -> None:
         self.guards, self.line = Guards(line), line
         self.obstacle: str | None = None
+        self.on_refusal: Callable[[], None] = lambda: None  # Called before the line goes on.
         self.arrays: list[RealArray] = []  # Those that the call reached by name.
         self.python_numbers: set[int] = set()  # Ids of numbers that an array could not replace.
         self.identified: set[int] | None = set()  # Ids of arrays that served as keys. None is any.
@@ -68,6 +69,7 @@ class Reads:
     def refuse(self, reason: str) -> None:
         """Note that the running line does something that no replay would."""
         self.obstacle = self.obstacle or f"{self.line()} {reason}"
+        self.on_refusal()
 
     def identify(self, value: object) -> None:
         """Which object `value` is matters, and not only what it holds. None stands for any."""
@@ -83,6 +85,10 @@ class Reads:
         if id(value) not in self._outside and is_a(value, (type, types.ModuleType)):
             self.reach(value, "")
         return id(value) in self._outside
+
+    def outside(self) -> list[object]:
+        """All that has been reached."""
+        return [value for value, _ in self._outside.values()]
 
     def label(self, value: object) -> str:
         """What the program calls a value."""
@@ -137,6 +143,8 @@ class Reads:
             (id(x), "array"),
             lambda: x._storage is storage and storage.moves == moves and _origin(x) is origin,
             f"the device, dtype or requires_grad of {label}",
+            # A view's edge follows its base's, which its own attributes do not show.
+            None if x._base is not None else x,
         )
 
     def read(self, owner: object, part: Hashable, read: Callable[[], Any], label: str) -> Any:

@@ -17,9 +17,11 @@ from ..._core import (
     as_dtype,
     as_shape,
     dense_layout,
+    fill_of,
     functions as fn,
     layout_like,
 )
+from ..._runtime import dispatch
 from ...banks import DeviceLike, find_bank
 from .conversion import asarray, dtype_on, operand
 
@@ -34,7 +36,7 @@ def empty(
     """An array whose values are whatever its memory held."""
     bank = find_bank(device)
     result = new_array(bank, dense_layout(dtype_on(bank, dtype), as_shape(shape)))
-    return result.requires_grad_(requires_grad)
+    return result.requires_grad_() if requires_grad else result
 
 
 def full(
@@ -46,6 +48,10 @@ def full(
     requires_grad: bool = False,
 ) -> RealArray:
     """An array with one value everywhere."""
+    if type(fill_value) in NUMBER_TYPES and (dtype is not None or type(fill_value) is float):
+        bank = find_bank(device)
+        layout = dense_layout(dtype_on(bank, dtype), as_shape(shape))
+        return _filled(new_array(bank, layout), fill_value, requires_grad)
     if isinstance(fill_value, RealArray):
         device, own = device or fill_value.device, fill_value.dtype
     else:
@@ -59,9 +65,13 @@ def full(
 
 def _filled(result: RealArray, value: ArrayLike | LiveNumber, requires_grad: bool) -> RealArray:
     """`result` holding `value`, which is uploaded if it is a list or a NumPy array."""
-    if type(value) not in NUMBER_TYPES and not isinstance(value, (RealArray, LiveNumber)):
-        value = asarray(value, result.dtype, device=result.device)
-    ops.set_item(result, ..., value)
+    dtype = result._layout.dtype
+    if type(value) in NUMBER_TYPES:
+        dispatch(fill_of(dtype), (), (result,), (np.asarray(value, dtype)[()],), "assign")
+    elif isinstance(value, (RealArray, LiveNumber)):
+        ops.set_item(result, ..., value)
+    else:
+        ops.set_item(result, ..., asarray(value, dtype, device=result.device))
     return result.requires_grad_() if requires_grad else result
 
 
@@ -102,8 +112,10 @@ def empty_like(
     """Like `empty`, with the shape, memory order, dtype and device of `x`."""
     x = operand(x)
     bank = x._bank if device is None else find_bank(device)
-    layout = layout_like(x._layout, dtype_on(bank, x.dtype if dtype is None else dtype))
-    return new_array(bank, layout).requires_grad_(requires_grad)
+    own = dtype is None and device is None
+    dtype = x._layout.dtype if own else dtype_on(bank, x.dtype if dtype is None else dtype)
+    result = new_array(bank, layout_like(x._layout, dtype))
+    return result.requires_grad_() if requires_grad else result
 
 
 def full_like(

@@ -87,7 +87,7 @@ def power(x1: ArrayLike, x2: ArrayLike, out: Out) -> RealArray:
 
 def compare(name: str, x1: ArrayLike, x2: ArrayLike, out: Out) -> RealArray:
     """A comparison. As in NumPy, a Python integer need not fit the array's dtype."""
-    return KERNELS[name](_comparable(x1, x2), _comparable(x2, x1), out=out)
+    return KERNELS[name].of_two(_comparable(x1, x2), _comparable(x2, x1), out)
 
 
 def _comparable(value: ArrayLike, other: ArrayLike) -> ArrayLike:

@@ -39,7 +39,7 @@ def add(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     >>> ka.add(x, 10, out=x).tolist()
     [10, 11, 12]
     """
-    return KERNELS["add"](x1, x2, out=out)
+    return KERNELS["add"].of_two(x1, x2, out)
 
 
 def asin(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -59,7 +59,7 @@ def atan(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def atan2(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The angle of the point (x2, x1), element by element."""
-    return KERNELS["atan2"](x1, x2, out=out)
+    return KERNELS["atan2"].of_two(x1, x2, out)
 
 
 def atanh(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -69,7 +69,7 @@ def atanh(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def bitwise_and(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 & x2`, element by element."""
-    return KERNELS["bitwise_and"](x1, x2, out=out)
+    return KERNELS["bitwise_and"].of_two(x1, x2, out)
 
 
 def bitwise_invert(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -79,22 +79,22 @@ def bitwise_invert(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def bitwise_left_shift(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 << x2`, element by element."""
-    return KERNELS["bitwise_left_shift"](x1, x2, out=out)
+    return KERNELS["bitwise_left_shift"].of_two(x1, x2, out)
 
 
 def bitwise_or(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 | x2`, element by element."""
-    return KERNELS["bitwise_or"](x1, x2, out=out)
+    return KERNELS["bitwise_or"].of_two(x1, x2, out)
 
 
 def bitwise_right_shift(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 >> x2`, element by element."""
-    return KERNELS["bitwise_right_shift"](x1, x2, out=out)
+    return KERNELS["bitwise_right_shift"].of_two(x1, x2, out)
 
 
 def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 ^ x2`, element by element."""
-    return KERNELS["bitwise_xor"](x1, x2, out=out)
+    return KERNELS["bitwise_xor"].of_two(x1, x2, out)
 
 
 def ceil(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -133,7 +133,7 @@ def conj(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def copysign(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The size of `x1` with the sign of `x2`, element by element."""
-    return KERNELS["copysign"](x1, x2, out=out)
+    return KERNELS["copysign"].of_two(x1, x2, out)
 
 
 def cos(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -148,7 +148,7 @@ def cosh(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def divide(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 / x2`, element by element."""
-    return KERNELS["divide"](x1, x2, out=out)
+    return KERNELS["divide"].of_two(x1, x2, out)
 
 
 def equal(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
@@ -178,7 +178,7 @@ def floor(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def floor_divide(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 // x2`, element by element."""
-    return KERNELS["floor_divide"](x1, x2, out=out)
+    return KERNELS["floor_divide"].of_two(x1, x2, out)
 
 
 def greater(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
@@ -193,7 +193,7 @@ def greater_equal(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray
 
 def hypot(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`sqrt(x1**2 + x2**2)` without overflow, element by element."""
-    return KERNELS["hypot"](x1, x2, out=out)
+    return KERNELS["hypot"].of_two(x1, x2, out)
 
 
 def imag(x: ArrayLike, /) -> RealArray:
@@ -248,12 +248,12 @@ def log2(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def logaddexp(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`log(exp(x1) + exp(x2))` without overflow, element by element."""
-    return KERNELS["logaddexp"](x1, x2, out=out)
+    return KERNELS["logaddexp"].of_two(x1, x2, out)
 
 
 def logical_and(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """Whether both are true, element by element."""
-    return KERNELS["logical_and"](x1, x2, out=out)
+    return KERNELS["logical_and"].of_two(x1, x2, out)
 
 
 def logical_not(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -263,27 +263,27 @@ def logical_not(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def logical_or(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """Whether either is true, element by element."""
-    return KERNELS["logical_or"](x1, x2, out=out)
+    return KERNELS["logical_or"].of_two(x1, x2, out)
 
 
 def logical_xor(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """Whether exactly one is true, element by element."""
-    return KERNELS["logical_xor"](x1, x2, out=out)
+    return KERNELS["logical_xor"].of_two(x1, x2, out)
 
 
 def maximum(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The larger value, or NaN if either is, element by element."""
-    return KERNELS["maximum"](x1, x2, out=out)
+    return KERNELS["maximum"].of_two(x1, x2, out)
 
 
 def minimum(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The smaller value, or NaN if either is, element by element."""
-    return KERNELS["minimum"](x1, x2, out=out)
+    return KERNELS["minimum"].of_two(x1, x2, out)
 
 
 def multiply(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 * x2`, element by element."""
-    return KERNELS["multiply"](x1, x2, out=out)
+    return KERNELS["multiply"].of_two(x1, x2, out)
 
 
 def negative(x: ArrayLike, /, out: Out = None) -> RealArray:
@@ -293,7 +293,7 @@ def negative(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def nextafter(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """The next float after `x1` towards `x2`, element by element."""
-    return KERNELS["nextafter"](x1, x2, out=out)
+    return KERNELS["nextafter"].of_two(x1, x2, out)
 
 
 def not_equal(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
@@ -323,7 +323,7 @@ def reciprocal(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def remainder(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 % x2`, with the sign of `x2`, element by element."""
-    return KERNELS["remainder"](x1, x2, out=out)
+    return KERNELS["remainder"].of_two(x1, x2, out)
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Out = None) -> RealArray:
@@ -363,7 +363,7 @@ def square(x: ArrayLike, /, out: Out = None) -> RealArray:
 
 def subtract(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     """`x1 - x2`, element by element."""
-    return KERNELS["subtract"](x1, x2, out=out)
+    return KERNELS["subtract"].of_two(x1, x2, out)
 
 
 def tan(x: ArrayLike, /, out: Out = None) -> RealArray:

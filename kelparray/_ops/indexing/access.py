@@ -17,6 +17,7 @@ from ..._array import (
     accepts_dim,
     fused,
     identity,
+    new_array,
 )
 from ..._core import (
     INT64,
@@ -26,12 +27,15 @@ from ..._core import (
     Symbol,
     as_axis,
     broadcast_shape,
+    copy_of,
+    dense_layout,
+    fill_of,
     functions as fn,
     is_bool,
     is_whole,
     kind_of,
 )
-from ..._runtime import check_writable, mixed_places
+from ..._runtime import check_writable, dispatch, mixed_places
 from ...banks import Stray
 from ..creation import operand
 from ..manipulation import broadcast_to
@@ -45,6 +49,7 @@ from .key import (
     basic_view,
     beside,
     check_bounds,
+    first_axis_view,
     integer_indices,
     is_basic,
     split_key,
@@ -75,9 +80,24 @@ def assignable(value: ArrayLike | LiveNumber, dtype: DType) -> ArrayLike | LiveN
     return converted[()] if type(value) in NUMBER_TYPES else operand(converted)
 
 
+def _is_plain_copy(source: RealArray, target: RealArray) -> bool:
+    a, b, base = source._layout, target._layout, source._base
+    apart = source._storage is not target._storage and (base is None or base._edge is None)
+    return apart and a.shape == b.shape and a.dtype == b.dtype
+
+
 def assign(target: RealArray, value: ArrayLike | LiveNumber) -> None:
     """`target[...] = value`."""
-    value = assignable(value, target.dtype)
+    dtype, base = target._layout.dtype, target._base
+    # Outside any graph, a number or a like array needs none of the checks below.
+    if target._edge is None and target._base_edge is None and (base is None or base._edge is None):
+        if type(value) in NUMBER_TYPES:
+            return dispatch(
+                fill_of(dtype), (), (target,), (np.asarray(value, dtype)[()],), "assign"
+            )
+        if type(value) is RealArray and value._edge is None and _is_plain_copy(value, target):
+            return dispatch(copy_of(dtype), (value,), (target,), (), "assign")
+    value = assignable(value, dtype)
     if isinstance(value, RealArray):
         place = value._storage, value._layout, value._offset
         if (
@@ -103,6 +123,18 @@ def _entries(key: Key) -> tuple[tuple[Any, ...], bool]:
 
 def get_item(x: RealArray, key: Key) -> RealArray:
     """`x[key]`."""
+    if type(key) is slice and x._layout.ndim:
+        return first_axis_view(x, key)
+    if type(key) is int and x._layout.ndim:
+        view = first_axis_view(x, key)
+        if view._layout.ndim:
+            return view
+        if view._base_edge is None and _graph.edge_of(view) is None:
+            dtype = x._layout.dtype
+            result = new_array(x._storage.buffer.bank, dense_layout(dtype, ()))
+            dispatch(copy_of(dtype), (view,), (result,), (), "copy")
+            result._storage.buffer.stray = _ELEMENT
+            return result
     entries, basic = _entries(key)
     if basic:
         view = basic_view(x, entries)
@@ -135,6 +167,8 @@ def set_item(x: RealArray, key: Key, value: ArrayLike | LiveNumber) -> None:
     """`x[key] = value`."""
     if key is Ellipsis:
         return assign(x, value)
+    if (type(key) is slice or type(key) is int) and x._layout.ndim:
+        return assign(first_axis_view(x, key), value)
     entries, basic = _entries(key)
     if basic:
         return assign(basic_view(x, entries), value)

@@ -1,13 +1,14 @@
 """Reading an index expression by NumPy's rules."""
 
 import operator
+from functools import lru_cache
 from types import EllipsisType
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
 from ..._array import RealArray
-from ..._core import INT64, ResidencyError, broadcast_shape, is_bool, is_whole, reshaped
+from ..._core import INT64, Layout, ResidencyError, broadcast_shape, is_bool, is_whole, reshaped
 from ..creation import asarray, full
 from .gather import Picking, compact, unravel
 
@@ -61,6 +62,34 @@ def basic_view(x: RealArray, key: tuple[Any, ...]) -> RealArray:
     view = x._view(layout.with_axes(shape, strides), offset)
     view._partial = True
     return view
+
+
+def first_axis_view(x: RealArray, key: int | slice) -> RealArray:
+    """`basic_view` for the commonest keys, and several times as quick."""
+    layout = x._layout
+    length, stride = layout.shape[0], layout.strides[0]
+    if isinstance(key, slice):
+        chosen = range(*key.indices(length))
+        layout, first = _shortened(layout, len(chosen), chosen.step), chosen.start if chosen else 0
+    elif -length <= key < length:
+        layout, first = _shortened(layout, None, 1), key % length
+    else:
+        raise _out_of_bounds(key, 0, length)
+    view = x._view(layout, x._offset + stride * first)
+    view._partial = True
+    return view
+
+
+@lru_cache(maxsize=4096)
+def _shortened(layout: Layout, length: int | None, step: int) -> Layout:
+    """With another length along its first axis, or with None, without that axis."""
+    shape, strides = layout.shape[1:], layout.strides[1:]
+    if length is not None:
+        shape, strides = (
+            (length, *shape),
+            (layout.strides[0] * (step if length > 1 else 1), *strides),
+        )
+    return layout.with_axes(shape, strides)
 
 
 def _out_of_bounds(index: SupportsIndex, axis: int, length: int) -> IndexError:

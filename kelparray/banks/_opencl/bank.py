@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,15 @@ from ..._core import (
 )
 from .._bank import Bank, Buffer
 from .._numpy import view_of
-from .._plan import Plan, Replayer
+from .._plan import Composite, Plan, Replayer, Request
 from .driver import (
     LOST_ADVICE,
     MOST_QUEUED,
+    SMALL_READ_BYTES,
     BoundKernels,
     Builder,
     GroupTooLarge,
+    Launch,
     Programs,
     Queues,
     check_process,
@@ -81,6 +84,7 @@ class OpenCLBank(Bank):
         self.nanoseconds_per_tick = 125 / 3 if in_ticks else 1
         self.tuning = load_tuning(device, self.family)
         self.pool.exact = device.platform.name == "Oclgrind"  # Padding would hide overruns.
+        self.refused: dict[str, int] = {}  # Sources, with the largest group worth trying instead.
         self._unchecked: Any = None
         self._checkers: set[threading.Thread] = set()  # Whose launches `status` may speak of.
         self._unreported: weakref.WeakKeyDictionary[threading.Thread, str] = (
@@ -101,10 +105,7 @@ class OpenCLBank(Bank):
         """The programs built so far."""
         return Programs(self.queues.context, self.cl_device)
 
-    @property
-    def last_work(self) -> Any:
-        """The event of the command queued last."""
-        return self.queues.last
+    last_work = property(attrgetter("queues.last"), doc="The event of the command queued last.")
 
     def probe(self) -> None:
         """Raise DeviceError unless the driver can build a kernel."""
@@ -194,21 +195,28 @@ class OpenCLBank(Bank):
         self._unchecked = event
         self._checkers.add(threading.current_thread())
 
-    def _raise_bad_index(self) -> None:
+    def _raise_bad_index(self, small: tuple[cl.Buffer, int, np.ndarray] | None = None) -> None:
+        """Look at `status` if a kernel may have written to it. A `small` read is done with it."""
         checking, queues, me = self._unchecked, self.queues, threading.current_thread()
-        if checking is not None:
-            finished, word = is_done(checking), np.zeros(1, np.int32)
-            queues.download(self.status, 0, word)
+        if checking is None and small is not None:
+            queues.download_small(*small, None)
+        elif checking is not None:
+            finished = is_done(checking)
+            if small is None:
+                queues.download_small(self.status, 0, alone := np.empty(4, np.uint8), None)
+                word = int(alone.view(np.int32)[0])
+            else:
+                word = queues.download_small(*small, self.status)
             with queues.lock:
-                if word[0]:
+                if word:
                     queues.last = cl.enqueue_fill_buffer(
                         queues.compute, self.status, np.int32(0), 0, 4
                     )
                     self.drain()
                     # The word does not say whose index it was, so nobody who might care misses it.
-                    message = list(self._messages)[word[0] - 1]
+                    message = list(self._messages)[word - 1]
                     self._unreported.update(dict.fromkeys({me, *self._checkers}, message))
-                if word[0] or (finished and self._unchecked is checking):
+                if word or (finished and self._unchecked is checking):
                     self._unchecked = None
                     self._checkers.clear()
         if self._unreported and (message := self._unreported.pop(me, "")):
@@ -248,13 +256,15 @@ class OpenCLBank(Bank):
             raise
         if buffer.fault:  # Another thread's read has just found a failure.
             raise DeviceError(f"This array has no valid contents, because {buffer.fault}.")
-        self._raise_bad_index()
 
     def download(self, buffer: Buffer, start: int, out: np.ndarray) -> None:
         """Sleep until the buffer's last write is done, then copy."""
         with self.driver_errors():
             self._settle(buffer)
-            self.queues.download(buffer.memory, start, out)
+            if len(out) <= SMALL_READ_BYTES:
+                return self._raise_bad_index((buffer.memory, start, out))
+            self._raise_bad_index()
+            return self.queues.download(buffer.memory, start, out)
 
     def download_scattered(self, buffer: Buffer, layout: Layout, offset: int) -> np.ndarray:
         """Pack a view on the download queue, where later kernels cannot hold it up."""
@@ -263,6 +273,7 @@ class OpenCLBank(Bank):
         out = np.empty(dense.nbytes, np.uint8)
         with self.driver_errors():
             self._settle(buffer)
+            self._raise_bad_index()
             queues = self.queues
             packed = self.pool.take(dense.nbytes, None, lambda b: is_done(b.used))
             events = []
@@ -353,7 +364,27 @@ class OpenCLBank(Bank):
     # Work
 
     def prepare(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
-        """Choose and build kernels, with smaller work-groups if the compiled ones need that."""
+        """Choose and build kernels."""
+        return self.prepare_all([(op, inputs, outputs)])[0]
+
+    def prepare_all(self, requests: Sequence[Request]) -> list[Plan]:
+        """Build their kernels together, and plan again for smaller groups if the driver wants."""
+        plans = [self.sketch(*request) for request in requests]
+        with self.driver_errors():
+            self.programs.expect(x.recipe.source for plan in plans for x in _unbuilt(plan))
+            for number, request in enumerate(requests):
+                while launches := _unbuilt(plans[number]):
+                    try:
+                        for launch in launches:
+                            launch.build()
+                    except GroupTooLarge:
+                        if launch.group == (1,) * len(launch.grid):
+                            raise
+                        plans[number] = self.sketch(*request)
+        return plans
+
+    def sketch(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
+        """A plan whose kernels are not yet built, and are not known to be refused."""
         check_process()
         planner: Callable[..., Any] | None = PLANNERS.get(type(op))
         limit = self.group_limit
@@ -382,6 +413,11 @@ class OpenCLBank(Bank):
             self.drain()
             self._profilers += 1 if on else -1
             queues.compute = queues.timed if self._profilers else queues.untimed
+
+
+def _unbuilt(plan: Plan) -> list[Launch]:
+    plans = [step.plan for step in plan.steps] if isinstance(plan, Composite) else [plan]
+    return [x for x in dict.fromkeys(plans) if isinstance(x, Launch) and x.kernel is None]
 
 
 def _family_for(device: cl.Device) -> str:

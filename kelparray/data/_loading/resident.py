@@ -9,7 +9,7 @@ from ..._array import RealArray
 from ..._core import OutOfMemoryError, format_bytes
 from ..._ops import concat
 from ..._runtime import transfer
-from ...banks import Bank
+from ...banks import Bank, size_class
 from .._batches import Kernel, Pipeline, Selection, new_rows
 from .._sources import Field
 from .order import WINDOW, Deal, Order, Part
@@ -36,7 +36,7 @@ def stored_fields(fields: Sequence[Field], with_indices: bool) -> list[Field]:
 def bytes_needed(bank: Bank, fields: Sequence[Field], count: int) -> int:
     """The device memory that `count` samples take, with the pool's rounding."""
     return sum(
-        min(bank.pool._size_class(rows * field.nbytes), bank.max_buffer_bytes)
+        min(size_class(rows * field.nbytes), bank.max_buffer_bytes)
         for field in fields
         for rows in _chunk_sizes(bank, field, count)
     )

@@ -9,7 +9,9 @@ from .elements import (
     is_plain as is_plain,
 )
 from .generator import (
+    CHOOSE_RUN as CHOOSE_RUN,
     COLUMN as COLUMN,
+    MORE_OPERANDS as MORE_OPERANDS,
     MOST_ARGUMENT_BYTES as MOST_ARGUMENT_BYTES,
     MOST_ARGUMENTS as MOST_ARGUMENTS,
     PLANE as PLANE,

@@ -199,7 +199,8 @@ def _user_code(nodes: Sequence[Expr]) -> list[str]:
     # Indented, its #include lines are left to the compiler.
     texts = [textwrap.indent(text, " ") for text in dict.fromkeys(texts)]
     # A user's own statements may contract, as they would in a kernel of their own.
-    return texts and ["#pragma OPENCL FP_CONTRACT ON", *texts, "#pragma OPENCL FP_CONTRACT OFF"]
+    start = "// The user's own code\n#pragma OPENCL FP_CONTRACT ON"
+    return texts and [start, *texts, "#pragma OPENCL FP_CONTRACT OFF"]
 
 
 def _instance(file: str, element: str, size: int) -> str:

@@ -25,6 +25,8 @@ START, PLANE, ROW, COLUMN = range(4)
 _SHORTEST_VECTOR_ROW = 6
 # All that OpenCL promises a kernel. Past these, sizes and strides go into a table in memory.
 MOST_ARGUMENTS, MOST_ARGUMENT_BYTES = 128, 1024
+# Where `planners/repeat.py` adds to a kernel, so that one launch serves several sets of arrays.
+MORE_OPERANDS, CHOOSE_RUN = "// More operands", "// Choose a run"
 
 
 class Generator:
@@ -264,6 +266,11 @@ class Generator:
             return f"*({target}) = {value};\n"
         return f"store_{ctext.stored_type(dtype)}({target}, {stride}, lanes, {value});\n"
 
+    def outside_rows(self, roots: Sequence[Expr]) -> str:
+        """Code that lets `roots` read their inputs after the row loop. These must have no rows."""
+        numbers = [self._ids["input", i] for i in inputs_read(roots)]
+        return "".join(f"const idx b{i} = a{i};\n" for i in numbers)
+
     def store_scalars(self, roots: Mapping[int, Expr], base: str, shift: str = "") -> str:
         """Code that writes outputs which do not vary along a row."""
         inner = self._emitter.scope()
@@ -300,11 +307,12 @@ class Generator:
         defines: Mapping[str, Any] | None = None,
         also: Sequence[Expr] = (),
         reach: int = 0,
-        more: Sequence[Operand] = (),
+        more: Sequence[tuple[Operand, bool]] = (),
     ) -> None:
         """Append the kernel to the plan. `also` are expressions that the snippets hold already.
 
         `more` operands become the parameters q0, r0, q1, r1 and so on: a pointer and an offset.
+        Each comes with whether it is written.
         """
         plan, arrays = self.plan, list(self.arrays.values())
         dtypes: list[DType] = [array.layout.dtype for array in arrays]
@@ -314,11 +322,12 @@ class Generator:
         ]
         parameters += [
             f"global {ctext.stored_type(x.layout.dtype)} *q{i}, long r{i},"
-            for i, x in enumerate(more)
+            for i, (x, _) in enumerate(more)
         ]
+        parameters += [MORE_OPERANDS]
         parameters += [f"{ctext.register_type(n.dtype)} {x}," for n, x in self._scalars.items()]
         index = plan.index_type(arrays, int(np.prod(self.space.counts, dtype=object)), reach)
-        rebase = "".join(f"p{i} += o{i};\n" for i in range(len(arrays)))
+        rebase = f"{CHOOSE_RUN}\n" + "".join(f"p{i} += o{i};\n" for i in range(len(arrays)))
         named = dict(self._fixed)
         widths = [8, 8] * (len(arrays) + len(more))
         widths += [max(node.dtype.itemsize, 4) for node in self._scalars]
@@ -338,7 +347,7 @@ class Generator:
             f"{plan.family}/{file}",
             name,
             arrays[: len(self._read)],
-            [*self.outputs, *more],
+            [*self.outputs, *(x for x, _ in more)],
             [*named.values(), *fixed],
             groups,
             group=group,
@@ -346,5 +355,6 @@ class Generator:
             defines={"WIDTH": self.width, **(defines or {})},
             prelude=ctext.prelude([*self.nodes, *walk(also)], dtypes, plan.family, self.width),
             snippets=pieces,
+            unwritten=[len(arrays) + i for i, (_, written) in enumerate(more) if not written],
             scalars=[(node.attr, node.dtype) for node in self._scalars],
         )

@@ -1,18 +1,21 @@
 """All that talks to the driver: queues, waits, programs and launches."""
 
 from . import pci as pci, pocl_wheel as pocl_wheel
-from .launch import (
+from .builder import (
     Builder as Builder,
-    GroupTooLarge as GroupTooLarge,
-    Launch as Launch,
     ceil_div as ceil_div,
     power_of_two as power_of_two,
     round_up as round_up,
-    span as span,
 )
+from .launch import GroupTooLarge as GroupTooLarge, Launch as Launch, Recipe as Recipe, span as span
 from .process import check_process as check_process
 from .programs import Programs as Programs, expand as expand, new_kernel as new_kernel
-from .queues import MOST_QUEUED as MOST_QUEUED, Queues as Queues, close_all as close_all
+from .queues import (
+    MOST_QUEUED as MOST_QUEUED,
+    SMALL_READ_BYTES as SMALL_READ_BYTES,
+    Queues as Queues,
+    close_all as close_all,
+)
 from .replay import BoundKernels as BoundKernels
 from .waiting import (
     LOST_ADVICE as LOST_ADVICE,

@@ -2,10 +2,11 @@
 
 import contextlib
 import hashlib
+import json
 import re
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from typing import Any
 import pyopencl as cl
 
 from ...._core import DeviceError, cache_dir, count, replacing
+from .joining import can_join, joined
 
 _INCLUDE = re.compile(r'^#include (?:"(.+)"|<(.+)>)$', re.MULTILINE)
 _PROGRAMS_KEPT = 2048
+_MOST_JOINED = 32
 _DIGEST_BYTES = 32
 
 
@@ -53,6 +56,8 @@ class Programs:
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._context, self._device = context, device
         self._built: dict[str, Any] = {}
+        self._homes: dict[str, tuple[str, str]] = {}  # A joined program's text, and the suffix.
+        self._joins = device.platform.name != "Oclgrind"
         self._lock = threading.Lock()
         self._options = ["-cl-std=CL1.2", "-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
@@ -69,13 +74,61 @@ class Programs:
             program = self._built.get(source)
             if program is None:
                 count("compiles")
-                digest = hashlib.sha256((self._identity + source).encode()).hexdigest()
-                path = cache_dir() / "kernels" / f"{digest[:40]}.bin"
+                path = self._path(source, ".bin")
                 program = (self.on_disk and self._load(path)) or self._compile(source, path)
                 if len(self._built) >= _PROGRAMS_KEPT:
                     del self._built[next(iter(self._built))]
+                    self._homes.clear()
                 self._built[source] = program
             return program
+
+    def find(self, source: str) -> tuple[cl.Program, str]:
+        """A program that has this source's kernels, and the suffix that their names have there."""
+        text, suffix = self._home_of(source) or (source, "")
+        return self.get(text), suffix
+
+    def expect(self, sources: Iterable[str]) -> None:
+        """These are about to be needed: build the new ones together."""
+        new = [
+            x
+            for x in dict.fromkeys(sources)
+            if self._joins and can_join(x) and not self._home_of(x)
+        ]
+        for first in range(0, len(new) - 1, _MOST_JOINED):
+            members = new[first : first + _MOST_JOINED]
+            text = joined(members)
+            with contextlib.suppress(DeviceError):  # Then each is built, and reported, alone.
+                self.get(text)
+                self._homes.update((x, (text, f"_{i}")) for i, x in enumerate(members))
+                self._store_homes(members, text)
+
+    # Drivers' caches and ours know only whole programs. So that a later process need not want the
+    # very same company for a kernel, each source has a file that names the program that it is in.
+
+    def _path(self, source: str, extension: str) -> Path:
+        digest = hashlib.sha256((self._identity + source).encode()).hexdigest()
+        return cache_dir() / "kernels" / f"{digest[:40]}{extension}"
+
+    def _home_of(self, source: str) -> tuple[str, str] | None:
+        if source in self._built:
+            return source, ""
+        if self._joins and source not in self._homes:
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                link = self._path(source, ".in")
+                path = link.with_name(link.read_text("utf-8"))
+                text = joined(members := json.loads(path.read_text("utf-8")))
+                if self._path(text, ".json") == path:  # Otherwise it is damaged.
+                    self._homes.update((x, (text, f"_{i}")) for i, x in enumerate(members))
+        return self._homes.get(source)
+
+    def _store_homes(self, members: list[str], text: str) -> None:
+        path = self._path(text, ".json")
+        files = {path: json.dumps(members)} | {self._path(x, ".in"): path.name for x in members}
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for target, content in files.items():
+                with replacing(target, durable=False) as temporary:
+                    temporary.write_text(content, "utf-8")
 
     def _build(self, program: cl.Program) -> Any:
         with warnings.catch_warnings():

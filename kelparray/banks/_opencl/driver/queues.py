@@ -24,23 +24,33 @@ from .waiting import is_done, wait
 MOST_QUEUED = 512  # Commands that the host may run ahead by.
 STAGING_BYTES = 4 * 2**20
 STAGING_SLOTS = 4
+SMALL_READ_BYTES = 4096
+_WORD = 4
 _COPIES_PER_SLOT = 64
 _EXIT_SECONDS = 20
 
 _open: "weakref.WeakSet[Queues]" = weakref.WeakSet()
 
 
+def _pinned(
+    context: cl.Context, queue: cl.CommandQueue, nbytes: int
+) -> tuple[cl.Buffer, np.ndarray]:
+    """Host memory that the device can reach directly, and the buffer that owns it."""
+    memory = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+    flags = cl.map_flags.READ | cl.map_flags.WRITE
+    host, mapped = cl.enqueue_map_buffer(
+        queue, memory, flags, 0, nbytes, np.uint8, is_blocking=False
+    )
+    queue.flush()
+    wait(mapped, "the mapping of staging memory")
+    return memory, host
+
+
 class _Slot:
     """Pinned host memory that uploads leave from, and the copies that still read it."""
 
     def __init__(self, context: cl.Context, queue: cl.CommandQueue) -> None:
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR
-        self.memory = cl.Buffer(context, flags, STAGING_BYTES)
-        self.host, mapped = cl.enqueue_map_buffer(
-            queue, self.memory, cl.map_flags.WRITE, 0, STAGING_BYTES, np.uint8, is_blocking=False
-        )
-        queue.flush()
-        wait(mapped, "the mapping of staging memory")
+        self.memory, self.host = _pinned(context, queue, STAGING_BYTES)
         self.used = 0
         # Dropping an unfinished copy's event would block, holding the GIL.
         self.copies: list[Any] = []
@@ -63,6 +73,7 @@ class Queues:
         self.shared = False  # Whether a user has the compute queue, and may have added to it.
         self._slots: deque[_Slot] = deque()
         self._staging_lock, self._pending_lock = threading.Lock(), threading.Lock()
+        self._mailbox_lock = threading.Lock()
         self._abandoned: list[Any] = []
         _open.add(self)
 
@@ -162,6 +173,40 @@ class Queues:
         slot.used = 0
         slots.rotate(-1)
         return slot
+
+    @cached_property
+    def _mailbox(self) -> tuple[cl.Buffer, cl.Buffer, np.ndarray]:
+        """Device memory where a small read is gathered, and the pinned memory that it goes to."""
+        nbytes = SMALL_READ_BYTES + _WORD
+        gathered = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
+        return gathered, *_pinned(self.context, self.downloads, nbytes)
+
+    def download_small(
+        self, memory: cl.Buffer, start: int, out: np.ndarray, status: cl.Buffer | None
+    ) -> int:
+        """`download` through pinned memory. The same read gives the int in `status`, or else 0."""
+        count, queue = len(out), self.downloads
+        with self._mailbox_lock:
+            gathered, _, host = self._mailbox
+            if status is None:
+                self.download(memory, start, host[_WORD : _WORD + count])
+            else:
+                copies = [
+                    cl.enqueue_copy(queue, gathered, status, byte_count=_WORD),
+                    cl.enqueue_copy(
+                        queue,
+                        gathered,
+                        memory,
+                        byte_count=count,
+                        src_offset=start,
+                        dst_offset=_WORD,
+                    ),
+                ]
+                self.download(gathered, 0, host[: _WORD + count])
+                for copy in copies:
+                    wait(copy, "a download")
+            out[:] = host[_WORD : _WORD + count]
+            return 0 if status is None else int(host[:_WORD].view(np.int32)[0])
 
     def download(self, memory: cl.Buffer, start: int, out: np.ndarray) -> None:
         """Copy from memory whose writes are known to be done."""

@@ -17,6 +17,7 @@ from ...._core import (
     inputs_read,
     is_complex,
     result_of,
+    shifted,
     substitute,
 )
 from ..._plan import Operand
@@ -59,7 +60,7 @@ def running(term: Term, position: Expr = REDUCED_POSITION) -> Running:
 
 
 def plan_reduce(plan: Builder, op: Reduce) -> None:
-    """Add the passes for `op`."""
+    """Add the passes for `op`. Its outputs may also read inputs that the terms do not."""
     terms = [running(term) for term in op.terms]
     outputs = [
         x if x.layout.ndim == len(op.shape) else x.arranged(x.layout.with_new_axes(op.axes))
@@ -77,11 +78,12 @@ def _space(
     shape: Shape,
     axes: Shape,
     fields: Sequence[Expr],
+    finish: Sequence[Expr],
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
 ) -> tuple[Space, bool]:
     """The space, and whether its columns are kept: they follow the biggest input's memory."""
-    strides: dict[Hashable, Shape] = strides_of(fields, inputs, shape)
+    strides: dict[Hashable, Shape] = strides_of([*fields, *finish], inputs, shape)
     strides |= {("output", i): x.layout.strides_in(shape) for i, x in enumerate(outputs)}
     if REDUCED_POSITION in fields:
         steps = dense_layout(INT64, tuple(shape[a] for a in axes)).strides
@@ -118,7 +120,7 @@ def _reduce(
     raw = [result_of(i, field.dtype) for i, field in enumerate(fields)]
 
     def generator_for(exprs: Sequence[Expr], targets: Sequence[Operand]) -> tuple[Generator, bool]:
-        space, columns = _space(shape, axes, fields, inputs, targets)
+        space, columns = _space(shape, axes, fields, exprs, inputs, targets)
         results = {node: (f"total.f{node.attr}", COLUMN if columns else PLANE) for node in raw}
         generator = Generator(plan, space, [*fields, *exprs], inputs, targets, results)
         if any(is_complex(field.dtype) for field in fields):
@@ -146,7 +148,8 @@ def _reduce(
     again = [Running(term.kind, tuple(next(stored) for _ in term.fields)) for term in terms]
     partials = [x.view((split.parts, *kept.shape), (pitch, *inner)) for x in partials]
     outputs = [x.arranged(x.layout.with_new_axes([0])) for x in outputs]
-    _reduce(plan, (split.parts, *kept.shape), (0,), again, finish, partials, outputs)
+    finish = shifted(finish, len(partials), 0)
+    _reduce(plan, (split.parts, *kept.shape), (0,), again, finish, [*partials, *inputs], outputs)
 
 
 def _add_pass(
@@ -165,6 +168,7 @@ def _add_pass(
         snippets["finish"] = generator.stores(finish, "a", shift)
     else:
         snippets["finish"] = generator.store_scalars(dict(enumerate(finish)), "a", shift)
+    snippets["finish"] = generator.outside_rows(finish) + snippets["finish"]
     snippets = generator.loops(accumulator.fields) | snippets
     code, values = generator.per_column(accumulator.fields)
     snippets["element"] = code + accumulator.value(values, generator.width, not columns)

@@ -7,22 +7,25 @@ import pyopencl as cl
 
 from ...._core import Source
 from ..._bank import Buffer
-from ..driver import Builder, Launch
+from ..driver import Builder, Launch, Recipe
 
 
 class _SourceLaunch(Launch):
     """Its parameters are the user's own, in the user's order."""
 
     def __init__(self, plan: Builder, op: Source) -> None:
-        program = plan.bank.programs.get(op.text)
-        super().__init__(plan.bank, program, op.name, (0, 0), (), (), op.grid, op.group)
-        self.reads = len(plan.inputs)
+        writes = range(len(plan.inputs), len(plan.inputs) + len(plan.outputs))
+        super().__init__(plan.bank, Recipe(op.text, op.name, 0, writes, (), (), op.grid, op.group))
+        self._local_bytes = op.local_bytes
         self._where = {
             role: [index for index, given in enumerate(op.roles) if given == role]
             for role in ("input", "output", "scalar", "local")
         }
-        for index, nbytes in zip(self._where["local"], op.local_bytes, strict=True):
-            self.kernel.set_arg(index, cl.LocalMemory(nbytes))
+
+    def _use(self, kernel: cl.Kernel) -> None:
+        super()._use(kernel)
+        for index, nbytes in zip(self._where["local"], self._local_bytes, strict=True):
+            kernel.set_arg(index, cl.LocalMemory(nbytes))
 
     def bind(
         self, buffers: Sequence[Buffer], offsets: Sequence[int], scalars: Sequence[Any]

@@ -38,6 +38,7 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Reduce: _plan_any_reduce,
     operations.Rowwise: plan_rowwise,
     operations.Matmul: plan_matmul,
+    operations.Recurrence: plan_matmul,
     operations.Convolution: plan_convolution,
     operations.Scatter: plan_scatter,
     operations.Scan: plan_scan,

@@ -12,6 +12,7 @@ from ...._core import (
     Reduce,
     Shape,
     Term,
+    broadcast_shape,
     cast,
     collapse,
     computed_as,
@@ -47,11 +48,14 @@ class Contraction(NamedTuple):
     extras: Sequence[Operand]
     outputs: Sequence[Operand]
     direct: bool = False  # Column j reads A j elements further on: a depthwise convolution.
+    gates: int = 1  # As a Recurrence has. The outputs then have fewer columns than `b`.
+    chained: bool = False  # It is one of a long chain, which the host has to keep ahead of.
 
     @property
     def shape(self) -> Shape:
-        """The shape of the result."""
-        return self.outputs[0].layout.shape
+        """The shape of the product."""
+        *outer, cols = self.outputs[0].layout.shape
+        return *outer, cols * self.gates
 
     @property
     def depth_shape(self) -> Shape:
@@ -77,19 +81,19 @@ def plan_contraction(plan: Builder, work: Contraction) -> None:
     if dtype == FLOAT32:
         kind = "matmul" if work.rows == 1 else "convolution"
         plan.tuning = plan.bank.tuning.for_product(kind, work.counts)
-    if plan.tuning.clblast and _by_clblast(plan, _along_output(work)):
+    if plan.tuning.clblast and not work.chained and _by_clblast(plan, _along_output(work)):
         return None
     if plan.family == "gpu" and not usable_tiles(plan, max(dtype.itemsize, 4)):
         return _as_reduction(plan, work)
     if dtype == FLOAT16:
-        rounded = {result_of(0, dtype): cast(result_of(0, FLOAT32), dtype)}
+        rounded = {result_of(k, dtype): cast(result_of(k, FLOAT32), dtype) for k in range(4)}
         a, b = (_dense(plan, x, FLOAT32) for x in (work.a, work.b))
         work = work._replace(a=a, b=b, epilogue=substitute(work.epilogue, rounded))
     work = _arranged(plan, _along_output(work))
     if not _launch(plan, work):
         total = plan.temporary(work.a.layout.dtype, work.shape)
         plain = (result_of(0, total.layout.dtype),)
-        _launch(plan, work._replace(epilogue=plain, extras=(), outputs=[total]))
+        _launch(plan, work._replace(epilogue=plain, extras=(), outputs=[total], gates=1))
         _finish(plan, work, total)
     return None
 
@@ -119,44 +123,57 @@ def _dense(plan: Builder, x: Operand, dtype: Any, order: Shape | None = None) ->
     return copy.view(layout.shape, copy.layout.strides_in(layout.shape))
 
 
+def _gate(x: Operand, gates: int, k: int) -> Operand:
+    """Every `gates`-th column, from number `k` on."""
+    (*outer, cols), (*steps, step) = x.layout.shape, x.layout.strides
+    return x.view((*outer, cols // gates), (*steps, step * gates), k * step)
+
+
 def _finish(plan: Builder, work: Contraction, total: Operand) -> None:
     """Run the epilogue as a map of its own."""
-    first = {
-        n: cast(input_of(0, total.layout.dtype), n.dtype)
+    inputs, dtype = [total, total, *work.extras], total.layout.dtype
+    stored = {
+        n: cast(input_of(len(inputs) + n.attr, dtype), n.dtype)
         for n in walk(work.epilogue)
         if n.op == "result"
     }
-    plan.run(Map(substitute(work.epilogue, first)), [total, total, *work.extras], work.outputs)
+    inputs += [_gate(total, work.gates, k) for k in range(work.gates)]
+    plan.run(Map(substitute(work.epilogue, stored)), inputs, work.outputs)
 
 
 def _reduce_into(
-    plan: Builder, work: Contraction, shape: Shape, axes: Shape, value: Expr, inputs: list[Operand]
+    plan: Builder, work: Contraction, first: int, count: int, factors: list[Operand]
 ) -> None:
-    """Sum `value` over `axes`, then apply the epilogue: in the reduction if it reads no arrays."""
-    term = Term("sum", value)
-    simple = all(node.op not in ("input", "load", "position") for node in walk(work.epilogue))
-    if simple:
-        total = result_of(0, term.dtype)
-        wide = {n: cast(total, n.dtype) for n in walk(work.epilogue) if n.op == "result"}
-        plan.run(
-            Reduce(shape, axes, (term,), substitute(work.epilogue, wide)), inputs, work.outputs
-        )
-    else:
-        totals = plan.temporary(term.dtype, work.shape)
-        plan.run(Reduce(shape, axes, (term,), (result_of(0, term.dtype),)), inputs, [totals])
-        _finish(plan, work, totals)
+    """Sum the product of one or two factors over `count` axes from `first`, and finish it."""
+    axes, dtype = tuple(range(first, first + count)), factors[0].layout.dtype
+    wide = computed_as(dtype)
+    if any(node.op in ("load", "position") for node in walk(work.epilogue)):
+        totals = plan.temporary(wide, work.shape)
+        plain = work._replace(epilogue=(result_of(0, wide),), extras=(), outputs=[totals], gates=1)
+        _reduce_into(plan, plain, first, count, factors)
+        return _finish(plan, work, totals)
+    inputs = [factors[0], factors[0]]
+    inputs += [x.arranged(x.layout.with_new_axes(axes)) for x in work.extras]
+    terms = []
+    for k in range(work.gates):
+        value = symbol(input_of(len(inputs), dtype)).astype(wide)
+        if len(factors) == 2:
+            value = symbol(input_of(0, dtype)).astype(wide) * value
+        terms.append(Term("sum", value.expr))
+        inputs.append(_gate(factors[-1], work.gates, k))
+    shape = broadcast_shape([x.layout.shape for x in (inputs[-1], *factors[:-1])], "a product")
+    sums = {
+        n: cast(result_of(n.attr, wide), n.dtype) for n in walk(work.epilogue) if n.op == "result"
+    }
+    op = Reduce(shape, axes, tuple(terms), substitute(work.epilogue, sums))
+    return plan.run(op, inputs, work.outputs)
 
 
 def _as_reduction(plan: Builder, work: Contraction) -> None:
     outer, summed = work.batch + work.rows, len(work.depth_shape)
     a = work.a.arranged(work.a.layout.with_new_axes([outer + summed]))
     b = work.b.arranged(work.b.layout.with_new_axes(range(work.batch, outer)))
-    wide = computed_as(a.layout.dtype)
-    left, right = (symbol(input_of(i, a.layout.dtype)).astype(wide) for i in (0, 1))
-    shape = (*a.layout.shape[:-1], work.shape[-1])
-    _reduce_into(
-        plan, work, shape, tuple(range(outer, outer + summed)), (left * right).expr, [a, b]
-    )
+    _reduce_into(plan, work, outer, summed, [a, b])
 
 
 def _swap_last(x: Operand) -> Operand:
@@ -169,7 +186,7 @@ def _along_output(work: Contraction) -> Contraction:
     strides = work.outputs[0].layout.strides
     if work.rows != 1 or len(work.depth_shape) != 1 or abs(strides[-1]) <= abs(strides[-2]):
         return work
-    if any(node.op in ("position", "load") for node in walk(work.epilogue)):
+    if work.gates > 1 or any(node.op in ("position", "load") for node in walk(work.epilogue)):
         return work
     return work._replace(
         a=_swap_last(work.b),
@@ -231,7 +248,7 @@ def _launch(plan: Builder, work: Contraction) -> bool:
         parts, fixed, groups, defines = cpu_tasks(plan, work.counts, dtype.itemsize, work.direct)
         group, launches = 1, [(fixed, groups)]
     else:
-        tile, parts = choose_tile(plan, work.counts, dtype.itemsize)
+        tile, parts = choose_tile(plan, work.counts, dtype.itemsize, work.chained)
         group = tile.group
         defines = tile_macros(plan, tile, work.a.layout, work.b.layout, work.batch)
         launches = (
@@ -239,20 +256,22 @@ def _launch(plan: Builder, work: Contraction) -> bool:
             for first, stop in tile_spans(plan, work.counts, tile, parts)
         )
 
-    epilogue, outputs, pitch = work.epilogue, work.outputs, 0
+    inner, pitch = work, 0
     if parts > 1:
         pitch = round_up(math.prod(work.shape), 16)
         partial = plan.temporary(dtype, (parts * pitch,))
         first = partial.view((math.prod(work.shape),), (1,)).reshaped(work.shape)
-        epilogue, outputs = (result_of(0, dtype),), [first]
-    generator = _generator(plan, work, epilogue, outputs)
+        inner = work._replace(epilogue=(result_of(0, dtype),), outputs=[first], gates=1)
+    generator, epilogue = _generator(plan, inner), inner.epilogue
+    if inner.gates > 1:
+        generator.width = 1
     if plan.family == "cpu":
         if not generator.vectorisable:
             return False
         generator.width = 16
     snippets = generator.loops(epilogue)
     snippets["element"] = generator.stores(epilogue, "b", " + part * part_stride")
-    defines |= {"REAL": ctext.register_type(dtype), "B_ALONG_K": b_col != 1}
+    defines |= {"REAL": ctext.register_type(dtype), "B_ALONG_K": b_col != 1, "GATES": inner.gates}
     factors = ("A", "B") if plan.family == "cpu" else ("A_ORIGIN", "B_ORIGIN")
     defines |= {name: generator.origin(("input", i)) for i, name in enumerate(factors)}
     sizes = [rows, cols, depth, parts, round_up(ceil_div(depth, parts), 16), pitch]
@@ -264,14 +283,13 @@ def _launch(plan: Builder, work: Contraction) -> bool:
         )  # fmt: skip
     if parts > 1:
         stacked = partial.view((parts, *work.shape), (pitch, *first.layout.strides))
-        _reduce_into(plan, work, stacked.layout.shape, (0,), input_of(0, dtype), [stacked])
+        _reduce_into(plan, work, 0, 1, [stacked])
     return True
 
 
-def _generator(
-    plan: Builder, work: Contraction, epilogue: Sequence[Expr], outputs: Sequence[Operand]
-) -> Generator:
-    shape, batch = work.shape, work.batch
+def _generator(plan: Builder, work: Contraction) -> Generator:
+    epilogue, outputs = work.epilogue, work.outputs
+    shape, batch = outputs[0].layout.shape, work.batch
     inputs = [work.a, work.b, *work.extras]
     strides: dict[Hashable, Shape] = {
         ("input", i): (*inputs[i].layout.strides[:batch], *[0] * (work.rows + 1)) for i in (0, 1)
@@ -284,5 +302,7 @@ def _generator(
         [Axis(shape[-1], {name: steps[-1] for name, steps in strides.items()})],
         strides,
     )
-    results = {result_of(0, work.a.layout.dtype): ("product", COLUMN)}
+    results = {
+        result_of(k, work.a.layout.dtype): (f"product{k}", COLUMN) for k in range(work.gates)
+    }
     return Generator(plan, space, epilogue, inputs, outputs, results)

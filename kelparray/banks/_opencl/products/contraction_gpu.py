@@ -12,6 +12,9 @@ from .contraction_cpu import parts_near
 _BUSY_ITEMS = 256  # With fewer work-items than this, a core mostly waits.
 _TILE_OVERHEAD = 32  # Starting a tile and storing it, as so many more summed terms.
 _LAUNCH = 10**6
+_CHAINED_LAUNCH = (
+    2 * 10**7
+)  # There the device waits for the host, which takes longer over a launch.
 _PARTIAL_SUM = 80  # Writing one and reading it back.
 _SHALLOWEST_PART = 64
 _BLOCK_BYTES = 256  # A larger register block would spill.
@@ -34,7 +37,9 @@ def usable_tiles(plan: Builder, itemsize: int) -> list[Tile]:
     return [tile for tile in tiles if tile.group >= 64] or tiles[:1]
 
 
-def choose_tile(plan: Builder, counts: Shape, itemsize: int) -> tuple[Tile, int]:
+def choose_tile(
+    plan: Builder, counts: Shape, itemsize: int, chained: bool = False
+) -> tuple[Tile, int]:
     """The tile, and the number of parts to split the sum into, that should finish soonest."""
     planes, rows, cols, depth = counts
     cores = max(plan.bank.units // plan.tuning.units_per_core, 1)
@@ -53,7 +58,9 @@ def choose_tile(plan: Builder, counts: Shape, itemsize: int) -> tuple[Tile, int]
         # Each multiplication brings its share of reads from local memory and from global memory.
         share = 1 + 2 / tile.item_rows + 2 / tile.item_cols + 16 / tile.rows + 16 / tile.cols
         each = tile.item_rows * tile.item_cols * share * (depth / parts + _TILE_OVERHEAD)
-        second_pass = _LAUNCH + _PARTIAL_SUM * parts * planes * rows * cols / cores
+        second_pass = (
+            _CHAINED_LAUNCH if chained else _LAUNCH
+        ) + _PARTIAL_SUM * parts * planes * rows * cols / cores
         return items * each + second_pass * (parts > 1)
 
     return min(((t, parts) for t in usable_tiles(plan, itemsize) for parts in splits(t)), key=cost)
