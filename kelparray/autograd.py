@@ -172,7 +172,7 @@ def _record(
 
     def backward(*values: RealArray | None) -> Sequence[RealArray | None]:
         if state.later is not None:  # Users' code may write where that cannot be noticed.
-            state.later.finish()
+            state.later.flush()
         arrived = dict(zip(slots, values, strict=False))
         grads = [arrived.get(slot) for slot in range(len(forms))]
         for slot, form in enumerate(forms):

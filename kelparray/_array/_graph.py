@@ -381,12 +381,12 @@ def pass_back(root: Node, grads: list[object], retain_graph: bool) -> None:
     """One whole backward pass from a node, given its outputs' gradients."""
     walk, later = BackwardPass(), Later()
     if state.later is not None:  # This pass is inside another, and may write to what that reads.
-        state.later.finish()
+        state.later.flush()
     with switched(backward_pass=walk, later=later):
         try:
             run_backward(root, grads, walk, retain_graph)
         finally:
-            later.finish()
+            later.flush()
     with switched(grad_enabled=False):
         for callback in walk.at_end:
             callback()

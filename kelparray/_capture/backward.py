@@ -217,7 +217,7 @@ class Backward:
     def _pass_back(self, numbers: Sequence[Number], *given: RealArray | None) -> Sequence[object]:
         state.listener.refuse(f"runs backward through a replay of {self._name}. Call that inside")
         if state.later is not None:
-            state.later.finish()
+            state.later.flush()
         arrays: list[RealArray] = []
         key = key_of((), given, arrays)
         with self._lock, switched(listener=EAGER, later=None):

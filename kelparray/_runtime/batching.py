@@ -77,10 +77,10 @@ class Later:
             return False
         with self._lock:
             if self._held + held > _MOST_HELD:
-                self.finish()
+                self.flush()
             if self._fault is None:
                 self._fault = Pending("backward stopped before it had computed it")
-                self._fault.finish = self.finish
+                self._fault.flush = self.flush
             for buffer in buffers[len(inputs) :]:
                 buffer.fault = self._fault
             self.buffers.update(buffers)
@@ -91,7 +91,7 @@ class Later:
             kind.runs.append((inputs, outputs))
         return True
 
-    def finish(self) -> None:
+    def flush(self) -> None:
         """Queue all that has been put off."""
         with self._lock:
             kinds, self._kinds, self._fault = self._kinds, {}, None

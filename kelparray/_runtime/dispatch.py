@@ -170,15 +170,15 @@ def spoil(buffers: Sequence[Buffer], name: str, error: BaseException) -> None:
 
 
 class Pending(str):
-    """The fault of a buffer whose work has been put off. Whoever meets it calls `finish`."""
+    """The fault of a buffer whose work has been put off. Whoever meets it calls `flush`."""
 
-    finish: Callable[[], None]
+    flush: Callable[[], None]
 
 
 def check_sound(buffer: Buffer, name: str) -> None:
     """Raise if the buffer's contents were spoiled."""
     if type(buffer.fault) is Pending:
-        buffer.fault.finish()
+        buffer.fault.flush()
     if buffer.fault:
         raise DeviceError(
             f"{name}: this array has no valid contents, because {buffer.fault}. "
@@ -192,7 +192,7 @@ def check_writable(outputs: Sequence[View], name: str) -> None:
     for view in outputs:
         buffer = view._storage.buffer
         if later is not None and buffer in later.buffers:
-            later.finish()
+            later.flush()
         if buffer.stray:
             _warn_of_lost_write(buffer)
         if view._layout.repeats or buffer.readonly:
