@@ -11,16 +11,25 @@ TORCH_TESTS := tests/nn/torch_parity
 MPI_TESTS := tests/parallel/mpi
 # This one needs mypy.
 TYPE_TESTS := tests/types
+# Whole programs, and sweeps that build many kernels. They would take `make test` past ten minutes.
+SLOW_TESTS := tests/training/test_training_examples.py tests/nn/test_steps.py \
+	tests/runtime/test_host_work.py tests/parallel/test_pocl_devices.py \
+	tests/capture/test_random_programs.py tests/capture/test_scale.py \
+	tests/kernels/test_follow_ons.py tests/interop/test_scipy_sklearn.py
 # These have a few comparisons that `make test` skips without PyTorch.
 PARTLY_TORCH := tests/array/test_methods.py tests/array/test_ordering.py tests/data/test_transforms.py
 
-.PHONY: demo test test-torch test-mpi test-types test-layouts lint bench
+.PHONY: demo test test-slow test-torch test-mpi test-types test-layouts lint bench
 
 demo: $(VENV)/.with-demo
 	$(EMULATOR) $(BIN)/python examples/digits.py
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(addprefix --ignore=,$(TORCH_TESTS) $(MPI_TESTS) $(TYPE_TESTS))
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 \
+		$(addprefix --ignore=,$(SLOW_TESTS) $(TORCH_TESTS) $(MPI_TESTS) $(TYPE_TESTS))
+
+test-slow: $(VENV)/.with-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(SLOW_TESTS)
 
 test-torch: $(VENV)/.with-test $(VENV)/.with-hub
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(TORCH_TESTS) $(PARTLY_TORCH)

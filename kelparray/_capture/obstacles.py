@@ -82,9 +82,9 @@ def in_state(recorder: Recorder) -> str | None:
 
 def in_memory(recorder: Recorder) -> str | None:
     """An array that outlives the call, in a place that no guard has seen."""
-    if recorder.made:
+    if any(storage() for storage in recorder.made):
         gc.collect()
-    if recorder.made:
+    if any(storage() for storage in recorder.made):
         return "it keeps a new array somewhere other than in its result. Return the array"
     return None
 

@@ -78,7 +78,7 @@ class Recorder(Listener):
         self.gradients: dict[int, Gradient] = {}
         self.written_gradients: set[int] = set()
         self.absent_gradients: list[Finder] = []
-        self.made: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self.made: list[weakref.ref[Storage]] = []  # A WeakSet's callbacks could lose a Ctrl-C.
         self._touched: list[Touches] = []
         self._held_gradients: list[RealArray] = []
         self._started = next_serial()
@@ -131,7 +131,7 @@ class Recorder(Listener):
                 self.outside[slot] = storage
         slot, origin = self._slots[buffer.serial]
         if slot.temporary:
-            self.made.add(storage)
+            self.made.append(weakref.ref(storage))
         elif slot in self.outside:
             self.watched.setdefault(storage, storage.moves)
         return Ref(slot, view._layout, view._offset * view._layout.dtype.itemsize - origin)

@@ -24,7 +24,9 @@ import numpy as np
 
 from .dtypes import NARROWED, DType, is_complex, kind_of
 
-_LIVE: "weakref.WeakValueDictionary[tuple[Any, ...], Expr]" = weakref.WeakValueDictionary()
+# Not a WeakValueDictionary: that runs Python code when a node dies, where a Ctrl-C would be lost.
+_LIVE: "dict[tuple[Any, ...], weakref.KeyedRef[Any, Expr]]" = {}
+_DEAD: "list[weakref.KeyedRef[Any, Expr]]" = []
 _LOCK = threading.RLock()
 
 
@@ -40,11 +42,15 @@ class Expr:
     def __new__(cls, op: str, dtype: DType, args: tuple["Expr", ...] = (), attr: Any = None) -> Any:
         key = (op, dtype, args, attr)
         with _LOCK:
-            node = _LIVE.get(key)
+            known = _LIVE.get(key)
+            node = known and known()
             if node is None:
+                while _DEAD:
+                    if _LIVE.get((dead := _DEAD.pop()).key) is dead:
+                        del _LIVE[dead.key]
                 node = super().__new__(cls)
                 node.op, node.dtype, node.args, node.attr = key
-                _LIVE[key] = node
+                _LIVE[key] = weakref.KeyedRef(node, _DEAD.append, key)
         return node
 
     @property

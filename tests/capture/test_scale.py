@@ -47,7 +47,7 @@ def test_building_a_replay_is_linear(function):
         step, a = ka.capture(function), ka.ones((length, 4), ka.float32, device=QUICK)
         return python_calls(lambda: [step(a) for _ in range(2)])
 
-    cost(20)
+    cost(600)  # Kernels are built for the largest batches.
     assert cost(1400) < 2.2 * cost(700)
 
 
@@ -82,9 +82,9 @@ def test_guards_do_not_grow_with_a_container_that_is_indexed(kind):
         step = ka.capture(lambda x, i: x * table[0] * table[i][0] * table[i + 1][0] / len(table))
         for _ in range(2):
             step(array(1), 2)
-        return python_calls(lambda: step(array(1), 2)), len(
-            step._recordings.latest[1].guards.numbers
-        )
+        # Now and then a call also prunes finished events.
+        calls = min(python_calls(lambda: step(array(1), 2)) for _ in range(20))
+        return calls, len(step._recordings.latest[1].guards.numbers)
 
     guards(10)  # Caches fill.
     assert guards(1000) == guards(10**5)

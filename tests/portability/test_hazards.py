@@ -54,9 +54,9 @@ def test_arguments_fit_in_the_kilobyte_that_opencl_promises(family):
     arrays = [ka.ones(8, ka.float32, device=family) for _ in range(70)]
     sizes, start = [], launch.Launch.__init__
 
-    def measure(self, bank, program, name, operands, scalars, fixed, *rest):
-        sizes.append(16 * sum(operands) + 8 * (len(scalars) + len(fixed)))
-        start(self, bank, program, name, operands, scalars, fixed, *rest)
+    def measure(self, bank, recipe):
+        sizes.append(16 * recipe.operands + 8 * (len(recipe.scalars) + len(recipe.fixed)))
+        start(self, bank, recipe)
 
     total = ka.capture(lambda *arrays: sum(arrays[1:], arrays[0]))
     with pytest.MonkeyPatch.context() as patch:

@@ -1,11 +1,11 @@
 """Work that would trip a display watchdog is split. Here the allowance is made tiny."""
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from portability_helpers import altered, same, whole_numbers
 
 import kelparray as ka
-from kelparray.banks._opencl.bank import OpenCLBank
 from kelparray.nn import functional as F
 
 WORK = {
@@ -61,8 +61,8 @@ def test_a_view_with_gaps_is_read_in_pieces(hurried):
 @pytest.mark.parametrize("wrap", [lambda function: function, ka.capture], ids=["eager", "captured"])
 def test_each_piece_is_submitted_by_itself(hurried, wrap, monkeypatch):
     """A watchdog times a whole submission, however many kernels are in it."""
-    double, ends, submit = wrap(lambda x: x + x), [], OpenCLBank.submit
-    monkeypatch.setattr(OpenCLBank, "submit", lambda self: (ends.append(1), submit(self)))
+    double, ends, flush = wrap(lambda x: x + x), [], cl.CommandQueue.flush
+    monkeypatch.setattr(cl.CommandQueue, "flush", lambda self: (ends.append(1), flush(self)))
     for seed in range(4):
         a = whole_numbers(3001, seed=seed)
         x = ka.asarray(a, device=hurried)
