@@ -78,7 +78,8 @@ class Program:
                 for number in {operand[0] for operand in operands}:
                     users.setdefault(number, []).append(i)
             live = [i for i, s in enumerate(steps) if any(type(x) is LiveNumber for x in s.scalars)]
-            written = {self._locate(ref)[0] for step in steps for ref in step.node.outputs}
+            nodes = {step.node for step in steps}
+            written = {self._locate(ref)[0] for node in nodes for ref in node.outputs}
             plans = [step.plan for step in steps if step.plan is not None]
             replayer = Replayer(plans) if plans else None
             launches = sum(plan.launches for plan in plans if not key.is_host)

@@ -47,7 +47,7 @@ def test_building_a_replay_is_linear(function):
         step, a = ka.capture(function), ka.ones((length, 4), ka.float32, device=QUICK)
         return python_calls(lambda: [step(a) for _ in range(2)])
 
-    cost(600)  # Kernels are built for the largest batches.
+    cost(20)
     assert cost(1400) < 2.2 * cost(700)
 
 
