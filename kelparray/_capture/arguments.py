@@ -31,6 +31,11 @@ class _Same:
         return isinstance(other, _Same) and other.value is self.value
 
 
+def root_of(x: RealArray) -> RealArray:
+    """The array that `x` is a view of, or else `x`."""
+    return x if x._base is None else x._base
+
+
 def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) -> Key:
     """The key. It fills `arrays`."""
     parts: list[Any] = [structure, (state.grad_enabled, state.default_bank)]
@@ -43,8 +48,12 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
                 distance = (
                     leaf._offset * leaf.itemsize - arrays[first]._offset * arrays[first].itemsize
                 )
-                alias = first, distance, tuple(x is leaf for x in arrays)
-            origin = edge and (bool(edge.node.parents), leaf._base is None)
+                root = root_of(leaf)
+                alias = first, distance, tuple((x is leaf, root_of(x) is root) for x in arrays)
+            if edge is None:
+                origin: object = leaf._base_edge is not None
+            else:
+                origin = bool(edge.node.parents), leaf._base is None
             form = layout.shape, layout.dtype, layout.strides, layout.aligned
             parts.append((RealArray, *form, buffer.bank, origin, alias, type(leaf)))
             arrays.append(leaf)

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from .._array import Accumulator, Edge, Form, Node, RealArray, Viewed, edge_of, pass_back, record
 from .._core import EAGER, Layout, Number, state, tree
 from .._runtime import LayerCache, Storage, View, live, switched
-from .arguments import Key, key_of
+from .arguments import Key, key_of, root_of
 from .recorder import Finder, Recorder
 from .recording import Recording
 
 _KEPT = 8  # Recordings, one for each arrangement of the results' gradients.
+_MOST_APART = 16  # More results than this are passed back all at once or not at all.
 
 
 class Unreplayable(Exception):
@@ -51,16 +52,19 @@ def backward_of(
 
     None means that the call has left no graph that a backward could run. It may raise Unreplayable.
     """
-    bases = (x if x._base is None else x._base for x in tree.found(RealArray, result))
+    bases = map(root_of, tree.found(RealArray, result))
     roots = [x for x in dict.fromkeys(bases) if x._edge and recorder.is_made_here(x)]
     if not roots:
         return None
     ends = _ends(arguments, recorder)
     nodes = _nodes_between([x._edge for x in roots], ends, recorder)
+    if spoiled := _spoiled(nodes):
+        roots = [x for x in roots if x._edge and x._edge.node not in spoiled]
+        nodes = _nodes_between([x._edge for x in roots], ends, recorder)
+    if not roots:
+        return None
     nodes = [_through_argument(node, arguments, recorder) for node in nodes]
     saved = [item for node in nodes for item in node.saved or () if item is not None]
-    if any(node.saved is None for node in nodes) or any(x[0].version != x[3] for x in saved):
-        return None
     for node in nodes:
         if getattr(node.backward, "is_users_code", False):
             raise Unreplayable(f"the backward of {node.name} is Python code")
@@ -69,6 +73,16 @@ def backward_of(
     places = {item[:3]: number for number, item in enumerate(dict.fromkeys(saved))}
     arrays = [RealArray(Storage(buffer), layout, offset) for buffer, layout, offset in places]
     return Backward(recorder, arguments, roots, nodes, ends, places), roots, arrays
+
+
+def _spoiled(nodes: Sequence[Node]) -> set[Node]:
+    """Those from which a backward would meet a value that is freed or overwritten."""
+    found: set[Node] = set()
+    for node in nodes:
+        stale = node.saved is None or any(x and x[0].version != x[3] for x in node.saved)
+        if stale or any(edge and edge.node in found for edge in node.parents):
+            found.add(node)
+    return found
 
 
 def _ends(arguments: Sequence[RealArray], recorder: Recorder) -> dict[tuple[Node, int], Finder]:
@@ -120,11 +134,8 @@ def _through_argument(node: Node, arguments: Sequence[RealArray], recorder: Reco
     Then the recording also serves an argument that lies elsewhere in the base, as in `h[:, t]`.
     """
     if type(node.backward) is Viewed:
-        related = [
-            x
-            for x in (*arguments, *recorder.reads.arrays)
-            if (x if x._base is None else x._base)._edge is node.parents[0]
-        ]
+        known = (*arguments, *recorder.reads.arrays)
+        related = [x for x in known if root_of(x)._edge is node.parents[0]]
         x = related[0] if len(related) == 1 else None
         if x is not None and x._base is not None and _is_one_to_one(x._layout):
             region = node.backward.region
@@ -195,9 +206,20 @@ class Backward:
             )
             for node in nodes
         ]  # fmt: skip
+        apart = 1 < len(roots) <= _MOST_APART
+        self._needs = [self._saved_for(link, len(used)) for link in self._roots if apart]
         self._numbers: Sequence[Number] = ()  # The live ones of the call that is being passed back.
         self._lock = threading.RLock()
         self.recordings: dict[Key, Recording] = {}
+
+    def _saved_for(self, root: _Link | None, ends: int) -> list[int]:
+        """The numbers of the saved arrays that a gradient of one result meets."""
+        reached, found = {root and root.number}, set[int]()
+        for number, step in reversed(list(enumerate(self._steps, ends))):
+            if number in reached:
+                reached.update(link.number for link in step.parents if link)
+                found.update(x for x in step.saved if x is not None)
+        return sorted(found)
 
     def fits(self, arguments: Sequence[RealArray]) -> bool:
         """Whether the arguments whose bases get gradients directly lie where they did in those."""
@@ -212,7 +234,25 @@ class Backward:
     ) -> None:
         """Make one call's `roots` depend on its arguments and on the parameters."""
         sources = [find(arguments) for find in self._ends]
-        record(self._name, roots, sources, functools.partial(self._pass_back, numbers), saved)
+        pass_back = functools.partial(self._pass_back, numbers)
+        if not self._needs:
+            return record(self._name, roots, sources, pass_back, saved)
+        # Each result gets a node ahead of the shared one, which keeps what that result needs. One
+        # that is not used, or is used in another backward, then has no part in this one's checks.
+        arrived: dict[object, dict[int, RealArray]] = {}
+        count = len(saved)
+
+        def shared(*grads: RealArray | None) -> Sequence[object]:
+            return pass_back(*grads, *map(arrived.pop(state.backward_pass).get, range(count)))
+
+        def own(needs: list[int], grad: RealArray, *values: RealArray) -> tuple[RealArray]:
+            arrived.setdefault(state.backward_pass, {}).update(zip(needs, values, strict=True))
+            return (grad,)
+
+        record(self._name, roots, sources, shared)
+        for x, needs in zip(roots, self._needs, strict=True):
+            record(self._name, x, [x], functools.partial(own, needs), [saved[i] for i in needs])
+        return None
 
     def _pass_back(self, numbers: Sequence[Number], *given: RealArray | None) -> Sequence[object]:
         state.listener.refuse(f"runs backward through a replay of {self._name}. Call that inside")
@@ -260,7 +300,8 @@ class Backward:
 
         nodes = [Node("end", (), functools.partial(arrive, i)) for i in range(len(grads))]
         values = [
-            (x._storage.buffer, x._layout, x._offset, x._storage.buffer.version) for x in saved
+            None if x is None else (b := x._storage.buffer, x._layout, x._offset, b.version)
+            for x in saved
         ]
         for step in self._steps:
             own = [None if number is None else values[number] for number in step.saved]

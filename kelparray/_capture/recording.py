@@ -9,7 +9,7 @@ from .._array import Edge, Form, Node, RealArray
 from .._core import CaptureError, LiveNumber, Number, tree
 from .._program import HostCall, Program, Ref, Slot
 from .._runtime import Storage, switched
-from .arguments import Pins
+from .arguments import Pins, root_of
 from .recorder import Finder, Recorder
 
 if TYPE_CHECKING:
@@ -19,26 +19,24 @@ _moves = operator.attrgetter("moves")
 
 
 class _Result(NamedTuple):
-    """An array that the call leaves behind. If `tracked`, it was part of a graph."""
+    """An array object that the call made, over new memory or old."""
 
     ref: Ref
-    tracked: bool
+    number: int  # Two that are alike in all else are still two arrays.
+    tracked: bool  # It has a place of its own in a graph.
     partial: bool
-    view: bool
-    base: "_Result | None" = None  # The array that a tracked view of a new one was taken from.
-
-
-class _Alias(NamedTuple):
-    """A new array over memory from before the call, such as `weight.detach()`."""
-
-    ref: Ref
-    base: RealArray | None
-    base_edge: Edge | None
-    partial: bool
+    blind: bool  # It is a view, taken under `no_grad`, of a tracked array.
+    base: Any  # A view's: a _Result, a _Root, or an array from before the call.
 
 
 class _Passed(NamedTuple):
     """An array argument that the function returned as it is."""
+
+    number: int
+
+
+class _Root(NamedTuple):
+    """What views of an argument, or of a gradient after those, have as their base."""
 
     number: int
 
@@ -61,7 +59,9 @@ class Recording:
         self._program: Program | None = None
         self._lock = threading.RLock()
         self._made: dict[Slot, Any] = {}
-        self._bases: list[_Result] = []
+        self._dead_end = _dead_end(self.name)
+        self._bases: list[Any] = []
+        self._described: dict[int, _Result] = {}
         leaves: list[Any] = []
         self._structure = tree.flatten(result, leaves)
         self._results = [self._describe(leaf, arguments, True) for leaf in leaves]
@@ -78,6 +78,7 @@ class Recording:
                 self._gradients.append((find, self._describe(x._grad, arguments, False)))
                 self._cleared += [] if read_first else [find]
         # The work on an argument that is also reached by name belongs to that very array.
+        self._described.clear()
         self._by_name = recorder.named()
         self._pinned = self._named(arguments)
         keys = recorder.reads.identified
@@ -94,7 +95,7 @@ class Recording:
     def _named(self, arguments: Sequence[RealArray]) -> list[tuple[object, ...]]:
         named, is_older = self._by_name, self._recorder.is_older
         return [
-            (i, x._storage, x._offset, is_older(x) and id(x))
+            (i, x._storage, x._offset, *(is_older(y) and id(y) for y in (x, root_of(x))))
             for i, x in enumerate(arguments)
             if x._storage in named
         ]
@@ -106,18 +107,31 @@ class Recording:
             if argument is value:
                 return _Passed(number)
         ref = self._recorder.ref(value)
-        if ref.slot in self._recorder.outside:
-            if not returned or self._recorder.is_older(value):
-                return value
-            base = value._base if value._base is not None and value.requires_grad else None
-            return _Alias(ref, base, None if base is not None else value._base_edge, value._partial)
+        if ref.slot in self._recorder.outside and (not returned or self._recorder.is_older(value)):
+            return value
         if ref.slot.temporary:
             ref.slot.kept, self._made[ref.slot] = True, value._storage.buffer
-        tracked, base = value.requires_grad, value._base
-        if tracked and ref.slot.temporary and base is not None and base._storage is value._storage:
-            self._bases.append(self._describe(base, (), True))
-            return _Result(ref, False, value._partial, True, self._bases[-1])
-        return _Result(ref, tracked, value._partial, base is not None)
+        if id(value) not in self._described:
+            base, blind = value._base, value._base is None and value._base_edge is not None
+            is_view = base is not None and base._storage is value._storage
+            source = self._describe_base(base, arguments) if base is not None and is_view else None
+            tracked, number = value.requires_grad and not is_view, len(self._described)
+            self._described[id(value)] = _Result(
+                ref, number, tracked, value._partial, blind, source
+            )
+        return self._described[id(value)]
+
+    def _describe_base(self, base: RealArray, arguments: Sequence[RealArray]) -> Any:
+        """A view must have the very base that it had, as gradients and writes follow that."""
+        recorder = self._recorder
+        if not recorder.is_made_here(base):
+            for number, x in enumerate((*arguments, *recorder.supplied)):
+                if root_of(x) is base:
+                    return _Root(number)
+            if any(root_of(x) is base for x in recorder.reads.arrays):
+                return base
+        self._bases.append(self._describe(base, (), True))
+        return self._bases[-1]
 
     def first_result(self, arguments: Sequence[RealArray]) -> Any:
         """The recorded call's result, in new array objects just as a replay's would be."""
@@ -184,8 +198,6 @@ class Recording:
         names: dict[Slot, int] = {}
 
         def described(item: Any) -> Any:
-            if type(item) is _Alias:
-                return described(item.ref), described(item.base), item.partial
             if type(item) is _Result:
                 return described(item.ref), *item[1:-1], described(item.base)
             if type(item) is Ref:
@@ -265,33 +277,32 @@ class Recording:
         numbers: Sequence[Number],
     ) -> Any:
         first_made = len(self._slots) - len(made)
-        built: dict[Any, RealArray] = {}
+        built: dict[int, RealArray] = {}
 
         def build(item: Any) -> Any:
             if type(item) is _Passed:
                 return arguments[item.number]
-            if type(item) is _Alias:
-                return built.setdefault(id(item), self._alias(item))
             if type(item) is not _Result:
                 return item
-            if item not in built:
+            if item.number not in built:
                 (slot, layout, start), number = item.ref, self._numbers[item.ref.slot]
                 if slot.temporary:
                     storage = made[number - first_made]
+                elif number >= len(given):
+                    storage = self._outside[number - len(given)]
                 else:
                     storage = given[number]._storage
                     start += given[number]._offset * given[number].itemsize
                 storage.shared = True
-                x = built[item] = RealArray(storage, layout, start // layout.dtype.itemsize)
-                x._partial = item.partial
-                if item.base is not None:
-                    x._base = built[item.base]
-                elif item.view and not slot.temporary:
-                    source = given[number]
-                    x._base = source if source._base is None else source._base
-                elif item.tracked and self._backward is None:
-                    x._edge = Edge(self._dead_end(), 0, Form(layout.shape, layout.dtype, None))
-            return built[item]
+                x = built[item.number] = RealArray(storage, layout, start // layout.dtype.itemsize)
+                x._partial, base = item.partial, item.base
+                if type(base) is _Root:
+                    base = root_of((*arguments, *given)[base.number])
+                x._base = built[base.number] if type(base) is _Result else base
+                if item.tracked or item.blind:  # `attach` replaces the edges that lead somewhere.
+                    edge = Edge(self._dead_end, 0, Form(layout.shape, layout.dtype, None))
+                    x._edge, x._base_edge = (edge, None) if item.tracked else (None, edge)
+            return built[item.number]
 
         for item in self._bases:
             build(item)
@@ -303,20 +314,13 @@ class Recording:
             self._backward.attach(roots, saved, arguments, numbers)
         return tree.unflatten(self._structure, map(build, self._results))
 
-    def _alias(self, item: _Alias) -> RealArray:
-        slot, layout, start = item.ref
-        x = RealArray(self._recorder.outside[slot], layout, start // layout.dtype.itemsize)
-        x._base, x._base_edge, x._partial = item.base, item.base_edge, item.partial
-        return x
 
-    def _dead_end(self) -> Node:
-        name = self.name
+def _dead_end(name: str) -> Node:
+    def refuse(grad: RealArray) -> Any:
+        raise CaptureError(
+            f"backward reached a result of the captured function {name}, whose own backward() "
+            "or writes have used up the values that it needs. Add both losses inside, write to a "
+            ".copy(), or detach() the result."
+        )
 
-        def refuse(grad: RealArray) -> Any:
-            raise CaptureError(
-                f"backward reached a result of the captured function {name}, whose own backward() "
-                "or writes have used up the values that it needs. Add both losses inside, or "
-                "detach() the result."
-            )
-
-        return Node(name, (None,), refuse)
+    return Node(name, (None,), refuse)

@@ -20,6 +20,7 @@ RECORDINGS_KEPT = 128
 _KEPT_FOR_ONE_KEY = 8
 _MISSES_BEFORE_WARNING = 4
 _TRIES_TO_SETTLE = 3
+_LONG = tree.ALWAYS_OPENED  # Items in a container among the arguments.
 _MOST_PATIENCE = 4096  # Eager calls between two looks at whether an obstacle has gone.
 # A recording costs some twenty eager calls, so past the first few they have to be earned: by this
 # many calls that ran eagerly, or a quarter as many replays.
@@ -56,6 +57,8 @@ class Recordings:
             self.latest: tuple[Key, Recording] | None = None
             self._unsettled: Counter[Key] = Counter()
             self._misses = self._calls = 0
+            self._tables: dict[int, object] = {}  # Long containers that count as objects, by id.
+            self._long: dict[int, object] = {}  # Those that the last call had.
             self._earned_at = {False: -math.inf, True: -math.inf}
 
     def describe(self) -> str:
@@ -90,6 +93,9 @@ class Recordings:
             mode = "0"
         if mode == "0":
             return function(*args, **kwargs)
+        if len(leaves) - len(arrays) > _LONG and self._learn_tables((args, kwargs)):
+            leaves, arrays = [], []
+            structure = tree.flatten((args, kwargs), leaves, self._opens)
         key = key_of(structure, leaves, arrays)
         objection = None
         for recording in self.kept.get(key, ()):
@@ -123,13 +129,31 @@ class Recordings:
     def _opens(self, value: object) -> bool:
         """Whether an argument counts by what it holds, and not as the object that it is."""
         kind = type(value)
-        return kind is not RealArray and (
-            kind in self._records or (tree.can_rebuild(value) and not tree.is_record(value))
-        )
+        if kind is RealArray or id(value) in self._tables:
+            return False
+        return kind in self._records or (tree.can_rebuild(value) and not tree.is_record(value))
 
     def _containers(self, call: tuple[object, object]) -> list[object]:
         nested = tree.walk(call, lambda x: tree.members(x) if self._opens(x) else None)
         return list(filter(self._opens, nested))
+
+    def _learn_tables(self, call: tuple[Sequence[object], object]) -> bool:
+        """Note long containers without arrays that were passed twice running, and say if any were.
+
+        Guards check the items that are read, where a key would go through them all on each call.
+        """
+        before = self._long
+        self._long = {
+            id(x): x
+            for x in self._containers(call)
+            if isinstance(x, (list, tuple, dict)) and len(x) > _LONG and x is not call[0]
+            if not any(True for _ in tree.found(RealArray, x))
+        }
+        again = {number: x for number, x in self._long.items() if number in before}
+        if len(self._tables) + len(again) > RECORDINGS_KEPT:
+            return False
+        self._tables |= again
+        return bool(again)
 
     def _learn_records(self, key: Key, leaves: Sequence[object], changed: bool) -> bool:
         """Note the dataclasses that turn out to carry data, and say whether there are any.

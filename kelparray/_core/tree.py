@@ -148,14 +148,18 @@ def _built(kind: Any, keys: tuple[Any, ...] | None, setting: Any, items: list[ob
     return record
 
 
+ALWAYS_OPENED = 256  # `flatten` does not ask about a tuple or dictionary up to this length.
+
+
 def flatten(
     value: Any, leaves: list[Any], opens: Callable[[object], bool] = can_rebuild
 ) -> Structure:
     """Append the leaves, and return the structure around them. `opens` may narrow `can_rebuild`."""
     kind = type(value)
-    if kind is tuple:  # As below, but quicker: every call of a captured function comes here.
+    # As below, but quicker: every call of a captured function comes here.
+    if kind is tuple and len(value) <= ALWAYS_OPENED:
         return kind, None, None, *[flatten(item, leaves, opens) for item in value]
-    if kind is dict:
+    if kind is dict and len(value) <= ALWAYS_OPENED:
         return kind, _keys(value), None, *[flatten(item, leaves, opens) for item in value.values()]
     if opens(value):
         return *_description(value), *[flatten(x, leaves, opens) for x in members(value) or ()]

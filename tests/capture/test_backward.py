@@ -130,6 +130,30 @@ def written(step, x, k):
     return half
 
 
+def written_with_a_gradient(step, x, k):
+    whole, other, *_ = step(x.detach()[:4] + 0)
+    whole += x[4:]
+    return whole.sum() + 10 * other.sum()
+
+
+def in_turn(step, x, k):
+    first, second = step(x[:4])
+    first.sum().backward()
+    return second
+
+
+def edited(step, x, k):
+    used, shown = step(x[:4])
+    shown.detach()[...] = 0
+    return used
+
+
+def spoiling(x, w):
+    shown = ka.tanh(x)
+    shown *= 100
+    return x * w, shown
+
+
 CASES = {
     "a view of an argument's base": (
         lambda x, w: x[1:] * w[1:],
@@ -146,6 +170,20 @@ CASES = {
     "a view of a weight": (lambda x, w: (w[::-1], x * w), lambda f, x, k: sum(f(x[:4]))),
     "a result fed back": (lambda x, w: x * w, lambda f, x, k: f(f(f(x[4:])))),
     "a write to a result's base": (lambda x, w: ((y := x + w), y[:2]), written),
+    "a view of a detached argument": (
+        lambda x, w: (x * w, x.detach()[::-1]),
+        lambda f, x, k: sum(f(x[:4])),
+    ),
+    "a detached result": (lambda x, w: ((y := x * 2), y.detach()), written_with_a_gradient),
+    "a view of an untracked result": (lambda x, w: ((y := x * 2), y[:2]), written_with_a_gradient),
+    "a view of an untracked argument": (lambda x, w: (x, x[:2], x * 2), written_with_a_gradient),
+    "views of one leaf, then of two": (
+        lambda x, w: x[0][0] * x[1][1] * w,
+        lambda f, x, k: f([x[:2], (x.detach().requires_grad_() if k % 2 else x)[2:4]]),
+    ),
+    "results passed back in turn": (lambda x, w: (ka.exp(x), w * w), in_turn),
+    "an unused result that is overwritten": (lambda x, w: ((y := x * w), ka.tanh(y)), edited),
+    "an unused result that the function overwrote": (spoiling, lambda f, x, k: f(x[:4])[0]),
     "a frozen argument": (
         lambda x, w: x * w,
         lambda f, x, k: f(x[:4].detach() if k % 2 else x[:4]),
@@ -156,6 +194,27 @@ CASES = {
 @pytest.mark.parametrize(("function", "use"), CASES.values(), ids=CASES)
 def test_graphs_around_a_replay(function, use):
     assert gradients(ka.capture, function, use) == gradients(lambda f: f, function, use)
+
+
+def test_a_returned_view_of_a_named_array_keeps_its_base():
+    kept, p = array(1, 2, 3), array(4, 5).requires_grad_()
+    step = ka.capture(lambda x: (kept[:2], x * 2))
+    views = [step(array(1))[0] for _ in range(3)]
+    views[-1][...] = p * 2
+    (kept * kept).sum().backward()
+    assert p.grad.tolist() == [32, 40]
+
+
+def test_a_view_taken_without_gradients_still_refuses_writes():
+    def function(x):
+        with ka.no_grad():
+            return x[:1], x * 2
+
+    step = ka.capture(function)
+    for _ in range(3):
+        view, _ = step(array(1, 2).requires_grad_() * 2)
+        with pytest.raises(RuntimeError, match="taken inside no_grad"):
+            view[...] = 0
 
 
 def test_freezing_between_calls_and_retaining():

@@ -90,6 +90,19 @@ def test_guards_do_not_grow_with_a_container_that_is_indexed(kind):
     assert guards(1000) == guards(10**5)
 
 
+@pytest.mark.parametrize("kind", [list, tuple, lambda items: dict(enumerate(items))])
+def test_nor_with_one_that_is_an_argument(kind):
+    def calls(length):
+        table, step = kind([2.0] * length), ka.capture(lambda x, table: x * table[3])
+        count = min(python_calls(lambda: step(array(1), table)) for _ in range(20))
+        if kind is not tuple:
+            table[3] = 5.0
+        assert step(array(1), table).item() == table[3]
+        return count
+
+    assert calls(1000) == calls(10**4)
+
+
 def test_a_mask_is_told_the_form_that_replays():
     def function(x):
         x[x > 0] = ka.sqrt(x[x > 0])

@@ -29,7 +29,8 @@ from .kinds import (
     native_base,
     objection_to_state,
 )
-from .reads import MISSING, Reads
+from .peeking import MISSING
+from .reads import Reads
 
 
 class Partial(NamedTuple):

@@ -38,9 +38,20 @@ from .kinds import (
     objection_to_state,
     role_of,
 )
+from .peeking import (
+    MISSING,
+    cached_items,
+    contents_of,
+    describe_bytes,
+    items_of,
+    misses_of,
+    own_attributes,
+    plain_getter,
+    slot_value,
+    variable_value,
+)
 
 LARGEST_COMPARED = 2**20  # Bytes of a NumPy array whose contents are checked on each call.
-MISSING = object()
 WHOLE = "all of its items"  # The part of a container that a guard is about.
 
 
@@ -185,7 +196,7 @@ class Reads:
         own = own_attributes(owner)
         if own is not None and self.is_outside(owner):
             label = f"an attribute of {self.label(owner)}"
-            self.read(owner, "dict", partial(_getter(owner), owner, "__dict__"), label)
+            self.read(owner, "dict", partial(plain_getter(owner), owner, "__dict__"), label)
         return own
 
     def class_of(self, owner: object) -> None:
@@ -214,7 +225,7 @@ class Reads:
         self.class_of(owner)
         member = self.of_class(kind, name)
         if type(member) is types.MemberDescriptorType:  # A slot.
-            get = partial(_slot, member, owner)
+            get = partial(slot_value, member, owner)
             return self.read(owner, ("slot", name), get, label) if outside else get(), False
         if member is not MISSING and hasattr(type(member), "__set__"):
             return member, True
@@ -265,7 +276,7 @@ class Reads:
 
     def items(self, container: Any) -> list[object]:
         """What a container holds, keys included. That is guarded, but not what lies deeper."""
-        items = _items(container)
+        items = items_of(container)
         if self.is_outside(container):
             label, key = self.label(container), (id(container), WHOLE)
             first = items if key in self.guards.numbers else self._as_at_first(container, items)
@@ -273,7 +284,7 @@ class Reads:
                 for item in first:
                     self.reach(item, label if label.startswith("an ") else f"an item of {label}")
             if not is_a(container, (tuple, frozenset, slice)):
-                self.guards.require(key, lambda: all_same(_items(container), first), label)
+                self.guards.require(key, lambda: all_same(items_of(container), first), label)
         return items
 
     def _as_at_first(self, container: object, items: list[object]) -> list[object]:
@@ -300,7 +311,7 @@ class Reads:
                 "Make a kelparray array of it before the call"
             )
             return
-        describe = partial(_describe_bytes, value)
+        describe = partial(describe_bytes, value)
         first = describe()
         self.guards.require(
             (id(value), WHOLE), lambda: describe() == first, f"the contents of {label}"
@@ -356,7 +367,7 @@ class Reads:
             return self._parts(value)
         if what is Holds.TARGET:
             is_variable = is_a(value, contextvars.ContextVar)
-            get = partial(_variable if is_variable else weakref.ref.__call__, value)
+            get = partial(variable_value if is_variable else weakref.ref.__call__, value)
             return [self.read(value, "target", get, self.label(value))]
         if is_a(value, BaseException):
             return [self.read(value, "args", partial(getattr, value, "args"), self.label(value))]
@@ -383,11 +394,11 @@ class Reads:
         first = parts()
         if hasattr(type(value), "cache_info"):
             # Others may add to a cache. What this call adds is from before the next one.
-            label, held = f"the cache of {self.label(value)}", _cached(first)
+            label, held = f"the cache of {self.label(value)}", cached_items(first)
             self.guards.require(
-                (id(value), WHOLE), lambda: held.keys() <= _cached(parts()).keys(), label
+                (id(value), WHOLE), lambda: held.keys() <= cached_items(parts()).keys(), label
             )
-            self.guards.during_call(partial(_misses, value), label)
+            self.guards.during_call(partial(misses_of, value), label)
             first = list(held.values())
         self._reach_all(first, value)
         return first
@@ -474,67 +485,3 @@ def _origin(x: RealArray) -> object:
     """Where an array's gradient goes. A leaf that was frozen and thawed is as it was."""
     edge = edge_of(x)
     return edge and (not edge.node.parents or edge)
-
-
-def _cached(parts: Iterable[object]) -> dict[tuple[int, int], object]:
-    """What a `functools` cache holds, by the identity of each key and value."""
-    tables = (part if type(part) is dict else {None: part} for part in parts)
-    return {(id(key), id(value)): value for table in tables for key, value in table.items()}
-
-
-def _misses(cache: Any) -> object:
-    return type(cache).cache_info(cache)[1]
-
-
-def contents_of(cell: types.CellType) -> object:
-    """The value of a closure's variable, or MISSING."""
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
-
-
-def _slot(member: types.MemberDescriptorType, owner: object) -> object:
-    try:
-        return member.__get__(owner)
-    except AttributeError:
-        return MISSING
-
-
-def _variable(variable: contextvars.ContextVar[object]) -> object:
-    try:
-        return variable.get()
-    except LookupError:
-        return MISSING
-
-
-def _getter(owner: object) -> Callable[[Any, str], Any]:
-    return (threading.local if is_a(owner, threading.local) else object).__getattribute__
-
-
-def own_attributes(owner: object) -> dict[str, Any] | None:
-    """An instance's `__dict__`, if it can be had without running its code."""
-    if not is_a(owner, threading.local):
-        members = (
-            vars(kind)["__dict__"] for kind in type(owner).__mro__ if "__dict__" in vars(kind)
-        )
-        stored = (types.GetSetDescriptorType, types.MemberDescriptorType)
-        if is_a(owner, type) or type(next(members, None)) not in stored:
-            return None
-    own: dict[str, Any] = _getter(owner)(owner, "__dict__")
-    return own
-
-
-def _items(container: Any) -> list[object]:
-    base: Any = native_base(type(container))
-    if base is slice:
-        return [container.start, container.stop, container.step]
-    items = list(base.__iter__(container))
-    return [*items, *dict.values(container)] if issubclass(base, dict) else items
-
-
-def _describe_bytes(value: Any) -> tuple[object, ...]:
-    if not is_a(value, np.ndarray):
-        return (bytes(memoryview(value)),)
-    array = np.asarray(value)
-    return array.shape, array.dtype, array.tobytes()

@@ -15,7 +15,7 @@ from ..._core import is_ours
 from .bytecode import Step, steps_of
 from .calls import UNKNOWN, Partial
 from .kinds import is_plain
-from .reads import MISSING, contents_of
+from .peeking import MISSING, contents_of
 
 if TYPE_CHECKING:
     from .tracer import Tracer
