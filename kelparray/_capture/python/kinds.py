@@ -202,6 +202,7 @@ class Role(enum.Enum):
 
 _OUR_ROLES = {
     **dict.fromkeys(("nn", "optim", "data", "autograd", "_checkpoint"), Role.LIBRARY),
+    "_commands": Role.FOREIGN,
     **dict.fromkeys(("_core", "banks", "_runtime"), Role.SEALED),
 }
 _STANDARD = os.path.dirname(os.__file__) + os.sep

@@ -2,8 +2,10 @@
 
 from .bank import OpenCLBank as OpenCLBank
 from .discovery import discover as discover, repairs as repairs, skipped as skipped
+from .driver import scalar_converter as scalar_converter
 from .products import clblast as clblast
 from .tuning import (
+    VENDORS as VENDORS,
     Tile as Tile,
     Tuning as Tuning,
     Winner as Winner,

@@ -7,7 +7,7 @@ from .builder import (
     power_of_two as power_of_two,
     round_up as round_up,
 )
-from .launch import GroupTooLarge as GroupTooLarge, Launch as Launch, Recipe as Recipe, span as span
+from .launch import GroupTooLarge as GroupTooLarge, scalar_converter as scalar_converter, Launch as Launch, Recipe as Recipe, span as span
 from .process import check_process as check_process
 from .programs import Programs as Programs, expand as expand, new_kernel as new_kernel
 from .queues import (

@@ -1,0 +1,2 @@
+from collections import defaultdict
+BUDGETS = defaultdict(lambda: (10**6, 999))
