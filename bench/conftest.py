@@ -1,7 +1,9 @@
 """The `compare` fixture: our time beside the peers', taken in one run and printed as ratios."""
 
+import ctypes
 import json
 import os
+import platform
 import statistics
 import sys
 import time
@@ -18,6 +20,12 @@ from timing import turn
 ROUNDS = 5
 # BLAS and OpenMP workers spin for a while after their work, and would slow whoever is next.
 SETTLE_SECONDS = 0.15
+
+# NumPy and PyTorch keep their freed pages, as our pool does, and do not fault them in on each call.
+if platform.libc_ver()[0] == "glibc":
+    M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
 
 _rows = []
 _notes = []

@@ -27,6 +27,20 @@ def cnn(nn):
     )
 
 
+def separable(nn):
+    """Five depthwise-separable blocks with batch norm, as in MobileNet, for 3x64x64 images."""
+
+    def unit(inputs, outputs, kernel, stride=1, groups=1):
+        options = {"groups": groups, "bias": False}
+        convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, **options)
+        return convolution, nn.BatchNorm2d(outputs), nn.ReLU()
+
+    layers, widths = [*unit(3, 32, 3, 2)], [32, 64, 128, 128, 256, 256]
+    for inputs, outputs, stride in zip(widths, widths[1:], (1, 2, 1, 2, 1), strict=False):
+        layers += [*unit(inputs, inputs, 3, stride, inputs), *unit(inputs, outputs, 1)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10))
+
+
 def resnet18(nn):
     """ResNet-18 for 1,000 classes."""
 
@@ -102,6 +116,7 @@ class Work(NamedTuple):
 WORK = {
     "mlp": Work(mlp, (128, 784), "cross_entropy"),
     "cnn": Work(cnn, (128, 1, 28, 28), "cross_entropy"),
+    "separable": Work(separable, (32, 3, 64, 64), "cross_entropy"),
     "resnet18": Work(resnet18, (8, 3, 224, 224), None),
     "lstm": Work(recurrent, (64, 32, 256), "mse_loss"),
     "gru": Work(lambda nn: recurrent(nn, "GRU"), (64, 32, 256), "mse_loss"),

@@ -39,6 +39,20 @@ def test_layer_matmul(compare, gpu, form):
     both(compare, gpu, f"matmul 128x784x512, {form}", lambda xp, a, b: a @ b, (a, b), 0.6, 8)
 
 
+@pytest.mark.parametrize(
+    "dtype, size, target", [("float64", 1024, 0.85), ("complex64", 512, 0.7), ("int32", 512, None)]
+)
+def test_matmul_of_other_dtypes(compare, gpu, dtype, size, target):
+    arrays = [(9 * random(size, size, seed=seed)).astype(dtype) for seed in (0, 1)]
+    both(compare, gpu, f"matmul {size}, {dtype}", lambda xp, a, b: a @ b, arrays, target)
+
+
+@pytest.mark.parametrize("form", ["A v", "v A"])
+def test_matrix_times_vector(compare, gpu, form):
+    arrays = [random(4096, 4096), random(4096, seed=1)][:: 1 if form == "A v" else -1]
+    both(compare, gpu, f"matrix times vector, 4096, {form}", lambda xp, a, b: a @ b, arrays, 0.9, 4)
+
+
 SQUARE = (4096, 4096)
 WORK = {
     "`a + b`, 2^24": (lambda xp, a, b: a + b, [(2**24,), (2**24,)], 1.5),

@@ -36,8 +36,9 @@ def test_fused_chain(compare, gpu):
 @pytest.mark.parametrize(
     "name, label, targets",
     [
-        ("mlp", "MLP step, captured", {"PyTorch": 1.3, "tinygrad": 4}),
-        ("cnn", "reference CNN step, captured", {"PyTorch": 1.2, "tinygrad": 8}),
+        ("mlp", "MLP step, captured", {"PyTorch at its best": 1.1, "tinygrad": 4}),
+        ("cnn", "reference CNN step, captured", {"PyTorch at its best": 1.4, "tinygrad": 8}),
+        ("separable", "depthwise-separable network step, captured", {"PyTorch at its best": 1.1}),
         ("resnet18", "ResNet-18 inference, captured", {"PyTorch": None}),
         ("lstm", "LSTM step, captured", {"PyTorch": None}),
         ("transformer", "transformer block step, captured", {"PyTorch": None}),
@@ -79,7 +80,7 @@ def test_host_time_per_replayed_launch(benchmark, note, gpu):
             x = (x[::-1] * x)[1:] + x.sum()
         return x
 
-    step(x)
+    step(x), step(x)
     with ka.track() as counts:
         step(x)
     queue = x.gpu_data.queue

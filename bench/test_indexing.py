@@ -59,6 +59,17 @@ def test_argsort_of_rows(compare, values, x, length):
     compare(f"stable argsort, 2^20 in rows of {length}", lambda: ka.argsort(ours), peers, rounds=2)
 
 
+def test_sorting_rows(compare, values, x):
+    ours, theirs = (a[: 2**22].reshape(4096, 1024) for a in (x, values))
+    peers = {"NumPy": lambda: np.sort(theirs)}
+    compare("sort, 4,096 rows of 1,024", lambda: ka.sort(ours), peers, {"NumPy": 0.7})
+
+
+def test_median(compare, values, x):
+    ours, peers = x[: 2**22], {"NumPy": lambda: np.median(values[: 2**22])}
+    compare("median, 2^22", lambda: ka.median(ours), peers, {"NumPy": 2})
+
+
 def test_embedding_rows(compare, values, x):
     places = np.random.default_rng(1).zipf(1.2, 8192) % 32768
     index = ka.asarray(places, device=x.device)

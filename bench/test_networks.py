@@ -66,7 +66,8 @@ def test_layer(compare, gpu, name):
     ours = forward_and_backward(make(ka.nn).to_gpu(gpu), x)
     x = torch.from_numpy(values).movedim(-1, 1).requires_grad_()
     theirs = forward_and_backward(make(torch.nn), x)
-    compare(f"{name}, {shape}, forward and backward", ours, {"PyTorch": theirs}, calls=4)
+    target = {"PyTorch": 1} if name.endswith("norm") else None
+    compare(f"{name}, {shape}, forward and backward", ours, {"PyTorch": theirs}, target, calls=4)
 
 
 def test_memory_of_the_reference_cnn(benchmark, note, gpu):

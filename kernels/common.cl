@@ -35,6 +35,15 @@ typedef uint uidx;
 #define ROLLED _Pragma("unroll 1")
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
+// n / divisor for n >= 0. A GPU has no instruction for that, but the host knows a multiplier.
+INLINE idx quotient(idx n, idx divisor, idx magic) {
+#if INDEX_BITS == 64
+    return (uidx)n / (uidx)divisor;
+#else
+    return mul_hi(2 * (uint)n, (uint)magic) >> (32 - clz(divisor - 1));
+#endif
+}
+
 // Files of helpers are included once for each type, as ELEMENT: NAMED(load) is then load_float.
 #define NAMED(name) PASTE(name##_, ELEMENT)
 

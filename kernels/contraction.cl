@@ -4,12 +4,17 @@
 // for up to three nested axes. A matrix product has one of each; a convolution's rows are pixels
 // and its k runs over taps and channels, so it needs no im2col buffer.
 
-// The sums, of the vector type FACTORS, use the multiply-adds that common.cl forbids elsewhere.
+#define FACTORS PASTE(REAL, FACTOR_LANES)
+
+// The sums use the multiply-adds that common.cl forbids elsewhere.
 // On NVIDIA they are asked for by name, in case its compiler applies that ban to a whole program.
 // On other devices fma may be a slow routine, so the compiler chooses.
 #pragma OPENCL FP_CONTRACT ON
 INLINE FACTORS add_factors(FACTORS a, FACTORS b, FACTORS sum) {
-#ifdef cl_nv_pragma_unroll
+#ifdef UNSIGNED  // Only unsigned integers are sure to wrap round.
+#define WRAPPING(x) PASTE(as_, PASTE(UNSIGNED, FACTOR_LANES))(x)
+    return PASTE(as_, FACTORS)(WRAPPING(a) * WRAPPING(b) + WRAPPING(sum));
+#elif defined(cl_nv_pragma_unroll)
     return fma(a, b, sum);
 #else
     return a * b + sum;
@@ -22,6 +27,26 @@ typedef struct { idx middle, inner, outer_stride, middle_stride, inner_stride; }
 
 #define AXES(name) idx name##_middle, idx name##_inner, idx name##_0, idx name##_1, idx name##_2
 #define AXES_OF(name) ((Axes){name##_middle, name##_inner, name##_0, name##_1, name##_2})
+
+// If BOUNDED, each element of A also has a place: its row and column in its image as one number,
+// which moves along the same axes. An element outside the image counts as zero.
+#if BOUNDED
+#define A_AXES(name) AXES(name), idx name##_place_0, idx name##_place_1, idx name##_place_2
+#define BOUNDS idx first_place, idx a_skip, idx last_place, idx place_signs,
+#define PLACES_OF(name) \
+    ((Axes){name##_middle, name##_inner, name##_place_0, name##_place_1, name##_place_2})
+#define IS_INSIDE(place) !(((place) | (last_place - (place))) & place_signs)
+#else
+#define A_AXES(name) AXES(name)
+#define BOUNDS
+#define PLACES_OF(name) ((Axes){1, 1, 0, 0, 0})
+#define IS_INSIDE(place) true
+#define first_place 0
+#define a_skip 0
+#endif
+
+#define FACTOR_SIZES A_AXES(a_rows), A_AXES(a_depth), AXES(b_depth), idx b_col, BOUNDS
+#define SUM_SIZES idx rows, idx cols, idx depth, idx parts, idx part_depth, idx part_stride
 
 INLINE idx offset_in(Axes axes, uidx flat) {
     const uidx above = flat / (uidx)axes.inner, outer = above / (uidx)axes.middle;

@@ -34,6 +34,16 @@ INLINE Key key_of(Element bits, idx descending) {
     return ascending_key(bits) ^ (descending ? LAST_KEY : 0);
 }
 
+// An element that has this key.
+INLINE Element element_of(Key key, idx descending) {
+    key ^= descending ? LAST_KEY : 0;
+#if INFINITE
+    return key >= SIGN_BIT ? key - SIGN_BIT : (Key)(SIGN_BIT - key) | SIGN_BIT;
+#else
+    return IS_SIGNED ? key ^ SIGN_BIT : key;
+#endif
+}
+
 INLINE bool sorts_before(Element a, Element b, idx descending) {
     return key_of(a, descending) < key_of(b, descending);
 }

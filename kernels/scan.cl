@@ -3,7 +3,7 @@
 // has a row for each segment after the first, with the lanes' totals up to there.
 //
 // The host defines the types Source, Total and Result, with total_of, result_of, combine and
-// IDENTITY. IN_ORDER says that the operation must not be regrouped, so there is one segment.
+// IDENTITY. IN_ORDER says that a segment must not be regrouped: it goes on from its carry.
 
 #define SCAN_PARAMETERS                                                                            \
     global const Source *x, long x_offset, global const Total *carries, long carries_offset,       \
@@ -22,9 +22,9 @@
 #define BLOCK 1024
 
 INLINE void scan_in_turn(global const Source *x, idx x_step, global Result *out, idx out_step,
-                         idx count, Total carry) {
+                         idx count, Total carry, bool is_first) {
 #if IN_ORDER
-    Total total = total_of(x[0]);
+    Total total = is_first ? total_of(x[0]) : combine(carry, total_of(x[0]));
     out[0] = result_of(total);
     for (idx i = 1; i < count; i++) {
         total = combine(total, total_of(x[i * x_step]));

@@ -8,6 +8,20 @@
 
 #define IN_RANGE(row) ((ulong)(row) < (ulong)rows)
 
+// If CHECKED, a negative index counts from the end, and one that is out of range is reported.
+#if CHECKED
+#define CHECKS global int *status, idx message,
+#define ROW_AT(i) checked_row(index[i], rows, status, message)
+INLINE long checked_row(long index, idx rows, global int *status, int message) {
+    const long row = index < 0 ? index + rows : index;
+    if (!IN_RANGE(row)) atomic_cmpxchg(status, 0, message);
+    return row;
+}
+#else
+#define CHECKS
+#define ROW_AT(i) index[i]
+#endif
+
 #if ADDS
 #define APPLY(place, value) ((place) = result_of(combine(total_of(place), total_of(value))))
 #else

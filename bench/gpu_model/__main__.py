@@ -30,7 +30,9 @@ def launches_of(work, sampler, card=CARD, settings=None):
         read = [i not in recipe.writes for i in range(len(layouts))]
         distinct = set(zip(layouts, buffers, offsets, read, strict=True))
         nbytes = footprint(layout for layout, *_ in distinct)
-        found.append((recipe, counts, price(card, counts, math.prod(recipe.grid) // size, size, nbytes)))
+        found.append(
+            (recipe, counts, price(card, counts, math.prod(recipe.grid) // size, size, nbytes))
+        )
 
     with on_card(card, work.by_data) as bank:
         bank.tuning = bank.tuning._replace(**settings or {})

@@ -1,2 +1,3 @@
 from collections import defaultdict
+
 BUDGETS = defaultdict(lambda: (10**6, 999))

@@ -22,16 +22,12 @@ def resident_groups(card, size, registers, local_bytes):
 
 
 def footprint(layouts):
-    """The bytes that some operands cover."""
-    return sum(
-        min(math.prod(n for n, step in zip(x.shape, x.strides, strict=True) if step), x.high - x.low)
-        * x.dtype.itemsize
-        for x in layouts
-    )
+    """The bytes from the first element of each operand to its last."""
+    return sum((x.high - x.low) * x.dtype.itemsize for x in layouts)
 
 
 def price(card, counts, groups, size, nbytes):
-    """The price of `groups` work-groups of `size` that each do `counts`, on `nbytes` of operands."""
+    """The price of `groups` work-groups of `size` that each do `counts` within `nbytes`."""
     resident = resident_groups(card, size, counts["registers"], counts["local_bytes"])
     # The busiest unit decides, until there are so many groups that they even out.
     each = math.ceil(groups / card.units) if groups < 20 * card.units else groups / card.units

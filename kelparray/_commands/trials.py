@@ -16,6 +16,7 @@ from .._core import (
     Matmul,
     Operation,
     Reduce,
+    Sort,
     Term,
     dense_layout,
     input_of,
@@ -42,6 +43,7 @@ _TILES = [
         (64, 32, 16, 8, 4), (32, 64, 16, 4, 4), (32, 32, 16, 4, 4), (32, 32, 8, 4, 8),
     ]
 ]  # fmt: skip
+_DIRECT_BLOCKS = [(8, 4), (4, 4), (4, 8), (8, 8)]
 _CHANNELS_LAST = (0, 2, 3, 1)
 _PLAIN = (result_of(0, FLOAT32),)
 
@@ -91,13 +93,19 @@ def _numbers(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).integers(-2, 3, shape, np.int8).astype(np.float32)
 
 
+def _spread(length: int) -> np.ndarray:
+    return np.random.default_rng(length).standard_normal(length, np.float32)
+
+
 def _product_candidates(bank: OpenCLBank) -> list[Settings]:
     if bank.family == "gpu":
-        return [
+        tiles: list[Settings] = [
             {"tile": tile}
             for tile in _TILES
             if tile.group <= bank.group_limit and tile.local_bytes(4) <= bank.local_bytes
         ]
+        direct: list[Settings] = [{"direct_block": block} for block in _DIRECT_BLOCKS]
+        return [*tiles[:2], *direct, *tiles[2:]]
     blocks = [(6, 4), (8, 3), (12, 2), (6, 2), (6, 1), (4, 1)]
     depths = [{"block_depth": depth} for depth in (256, 512)]
     return [*depths, *({"register_blocks": (block,)} for block in blocks)]
@@ -134,7 +142,9 @@ def _convolution_trials(bank: OpenCLBank, channels: int, size: int) -> Iterator[
         (", weight gradient", ("weight",), (1, 9 * channels, channels, pixels)),
     ]:
         work = partial(cases, *directions)
-        yield Trial(label + suffix, work, _product_candidates(bank), ("convolution", counts))
+        candidates: list[Settings] = [{"winograd": True}, {"winograd": False}]
+        candidates += [{"winograd": False, **sizes} for sizes in _product_candidates(bank)]
+        yield Trial(label + suffix, work, candidates, ("convolution", counts))
 
 
 def _memory_trials(bank: OpenCLBank) -> Iterator[Trial]:
@@ -168,11 +178,16 @@ def _memory_trials(bank: OpenCLBank) -> Iterator[Trial]:
         "reduction", sums, [{"reduce_group": g, "reduce_groups_per_unit": n} for g, n in sizes]
     )
 
+    def sorts() -> list[Case]:
+        lengths = 2**19, 2**17, 2**21
+        return [Case(bank, Sort(False, True, False), [_spread(n)], (n,)) for n in lengths]
+
+    yield Trial("sort", sorts, [{"radix_elements": count} for count in (2**20, 2**16, 2**62)])
+
 
 def standard_trials(bank: OpenCLBank) -> list[Trial]:
     """The trials that suit most users."""
     products = [matmul_trial(bank, *sizes) for sizes in _PRODUCTS]
-    # From 128 channels on, the cpu family convolves by Winograd's method instead.
-    layers = [(64, 16), (32, 32), *[(128, 16), (256, 8)] * (bank.family == "gpu")]
+    layers = [(64, 16), (32, 32), (128, 16), (256, 8)]
     convolutions = [trial for layer in layers for trial in _convolution_trials(bank, *layer)]
     return [*_memory_trials(bank), *products[:3], *convolutions, *products[3:]]

@@ -157,7 +157,7 @@ def _layer_norm(new: Arrays) -> Call:
 
 def _batch_norm(new: Arrays) -> Call:
     arrays = new.images(32, 64, 56), new(64), new(64)
-    return _both_ways(lambda x, *affine: F.batch_norm(x, None, None, *affine, True), *arrays)
+    return _both_ways(lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True), *arrays)
 
 
 def _copied(*axes: int) -> Callable[[RealArray], RealArray]:

@@ -27,6 +27,7 @@ from .dtypes import (
     NARROWED as NARROWED,
     SUPPORTED as SUPPORTED,
     UINT8 as UINT8,
+    UINT32 as UINT32,
     UINT64 as UINT64,
     DType as DType,
     as_dtype as as_dtype,
@@ -116,6 +117,7 @@ from .npy import (
 )
 from .operations import (
     Batch as Batch,
+    CheckedScatter as CheckedScatter,
     Compact as Compact,
     Convolution as Convolution,
     Map as Map,
@@ -126,6 +128,7 @@ from .operations import (
     Rowwise as Rowwise,
     Scan as Scan,
     Scatter as Scatter,
+    Select as Select,
     Sort as Sort,
     Source as Source,
     Term as Term,

@@ -11,6 +11,7 @@ DType = np.dtype[Any]
 
 BOOL: DType = np.dtype("bool")
 UINT8: DType = np.dtype("uint8")
+UINT32: DType = np.dtype("uint32")
 INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 UINT64: DType = np.dtype("uint64")

@@ -134,6 +134,16 @@ class Scatter(NamedTuple):
     unique: bool
 
 
+class CheckedScatter(NamedTuple):
+    """A Scatter along one axis, whose indices may repeat, and count from the end if negative.
+
+    One that is out of range is skipped, and the launch reports the IndexError text `message`.
+    """
+
+    mode: str
+    message: str
+
+
 class Scan(NamedTuple):
     """The running "sum", "prod", "max" or "min" of `term` along `axis`, each element included."""
 
@@ -150,6 +160,15 @@ class Sort(NamedTuple):
     descending: bool
     values: bool
     positions: bool
+
+
+class Select(NamedTuple):
+    """The elements that a Sort of the one input would put at `ranks`, along the output's last axis.
+
+    A zero may come back with the other sign, and a NaN as another NaN.
+    """
+
+    ranks: Shape
 
 
 class Compact(NamedTuple):
@@ -185,8 +204,10 @@ Operation = (
     | Recurrence
     | Convolution
     | Scatter
+    | CheckedScatter
     | Scan
     | Sort
+    | Select
     | Source
     | Compact
 )

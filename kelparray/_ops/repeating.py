@@ -204,16 +204,21 @@ def _widths(pad_width: PadWidth, x: RealArray) -> list[Shape]:
     return widths
 
 
+_FILLED_WHOLE = 2**23  # Bytes that take less time to fill than a launch for each border does.
+
+
 def _fill_border(result: RealArray, widths: list[Shape], values: ArrayLike) -> None:
-    if isinstance(values, (int, float, complex, np.generic)):
+    single = isinstance(values, RealArray) and not values.ndim
+    if single and needs_grad(values):
+        raise NotImplementedError("pad: constant_values has no gradient. Use detach().")
+    if not (single or isinstance(values, (int, float, complex, np.generic))):
+        pairs = _pairs(values, result, "constant_values")
+    elif result.nbytes > _FILLED_WHOLE:
+        pairs = [(values, values)] * result.ndim
+    else:
         result[...] = values
         return
-    if isinstance(values, RealArray) and not values.ndim:
-        if needs_grad(values):
-            raise NotImplementedError("pad: constant_values has no gradient. Use detach().")
-        result[...] = values
-        return
-    for axis, (first, last) in enumerate(_pairs(values, result, "constant_values")):
+    for axis, (first, last) in enumerate(pairs):
         before, after = widths[axis]
         along(result, axis, 0, before)[...] = first
         along(result, axis, result.shape[axis] - after, None)[...] = last

@@ -14,6 +14,7 @@ from .._core import (
     INT64,
     AxisLike,
     DType,
+    Select,
     Sort,
     Symbol,
     as_axes,
@@ -32,6 +33,8 @@ from .indexing import beside, record_along, size_from, take
 from .statistical import deliver
 
 __all__ = ["argsort", "median", "percentile", "quantile", "sort"]
+
+_SHORTEST_SELECTED = 2**14  # A shorter lane is sorted in fewer launches than a search takes.
 
 SortKind = Literal["quicksort", "mergesort", "heapsort", "stable"]
 QuantileMethod = Literal[
@@ -104,14 +107,26 @@ def argsort(
     return run_sort(x, axis, Sort(bool(descending), False, True))[0]
 
 
-def _sorted_over(x: RealArray, axis: AxisLike, keepdims: bool) -> tuple[RealArray, tuple[int, ...]]:
-    """`x` with the reduced axes made into one sorted first axis, and a reduction's shape."""
+def _lanes_over(x: RealArray, axis: AxisLike, keepdims: bool) -> tuple[RealArray, tuple[int, ...]]:
+    """`x` with the reduced axes made into one last axis, and a reduction's shape."""
     axes = as_axes(axis, x.ndim)
     kept = [a for a in range(x.ndim) if a not in axes]
     length = math.prod(x.shape[a] for a in axes)
     lanes = x.transpose([*kept, *axes]).reshape((*(x.shape[a] for a in kept), length))
     shape = tuple(1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a in kept)
-    return sort(lanes).transpose([len(kept), *range(len(kept))]), shape
+    return lanes, shape
+
+
+def _ranked(lanes: RealArray, low: int, high: int) -> list[RealArray]:
+    """Each lane's elements at two places of its sorted order, and one that is NaN if any is."""
+    if lanes.shape[-1] < _SHORTEST_SELECTED or is_complex(lanes.dtype) or needs_grad(lanes):
+        ordered = sort(lanes)
+        return [ordered[..., place] for place in (low, high, -1)]
+    ranks = tuple(dict.fromkeys((low, high)))
+    found = new_array(lanes._bank, dense_layout(lanes.dtype, (*lanes.shape[:-1], len(ranks))))
+    dispatch(Select(ranks), (lanes,), (found,), (), "median")
+    first = found[..., 0]
+    return [first, found[..., -1], lanes.max(axis=-1) if is_float(lanes.dtype) else first]
 
 
 @fused
@@ -134,11 +149,11 @@ def median(
 ) -> RealArray:
     """The middle value, or the mean of the middle two; NaN if there is one. `x` never changes."""
     x = operand(x)
-    ordered, shape = _sorted_over(x, axis, keepdims)
-    dtype, n = dtype_on(x._bank, None, x.dtype if is_inexact(x.dtype) else FLOAT64), len(ordered)
-    if not n:
+    lanes, shape = _lanes_over(x, axis, keepdims)
+    dtype = dtype_on(x._bank, None, x.dtype if is_inexact(x.dtype) else FLOAT64)
+    if not (n := lanes.shape[-1]):
         return deliver(full(shape, math.nan, dtype, device=x.device), out, "median")
-    parts = (ordered[i, ...] for i in ((n - 1) // 2, n // 2, -1))
+    parts = _ranked(lanes, (n - 1) // 2, n // 2)
     return deliver(_middle(*parts, odd=n % 2 == 1, dtype=dtype).reshape(shape), out, "median")
 
 
@@ -202,17 +217,23 @@ def _quantile(
     inside = on.all((q >= 0) & (q <= whole))
     if not (inside if on is np else size_from(inside)):
         raise ValueError(f"{name}: q must lie between 0 and {whole}.")
-    ordered, shape = _sorted_over(x, axis, keepdims)
-    if not (n := len(ordered)):
+    lanes, shape = _lanes_over(x, axis, keepdims)
+    if not (n := lanes.shape[-1]):
         raise IndexError(f"{name}: shape {x.shape} has no elements along axis {axis}.")
     place = on.clip(
         _place(q.astype(FLOAT64 if on is np else wide) / whole, n, method, on), 0, n - 1
     )
     below = on.asarray(on.minimum(on.floor(place).astype(INT64), n - 1))
-    low, largest = take(ordered, below, 0), ordered[-1, ...]
-    if method in _PICKING_METHODS:
+    picks = method in _PICKING_METHODS
+    above = below if picks else on.asarray(on.minimum(below + 1, n - 1))
+    if on is np and not q.ndim:
+        low, high, largest = _ranked(lanes, int(below), int(above))
+    else:
+        ordered = sort(lanes).transpose([-1, *range(lanes.ndim - 1)])
+        low, largest = take(ordered, below, 0), ordered[-1, ...]
+        high = low if picks else take(ordered, above, 0)
+    if picks:
         return _unless_nan(low, largest).reshape(q.shape + shape)
-    high = take(ordered, on.asarray(on.minimum(below + 1, n - 1)), 0)
     weight = beside(x, on.asarray(place - on.floor(place)).astype(wide), name)
     weight = weight.reshape(q.shape + (1,) * largest.ndim)
     return _between(low, high, weight, largest, dtype=dtype).reshape(q.shape + shape)

@@ -40,14 +40,15 @@ def merge_runs(nodes: list[Node]) -> list[Node]:
     """Merge neighbours that compute the same map on unrelated arrays."""
     groups: list[_Group] = []
     for node in nodes:
-        signature = _signature(node) if type(node.op) is Map else node
+        signature = signature_of(node) if type(node.op) is Map else node
         if not (groups and groups[-1].signature == signature and groups[-1].admits(node)):
             groups.append(_Group(signature))
         groups[-1].add(node)
     return [_merged(group.nodes) for group in groups]
 
 
-def _signature(node: Node) -> tuple[Any, ...]:
+def signature_of(node: Node) -> tuple[Any, ...]:
+    """Equal for maps that may share a launch."""
     return node.op, len(node.inputs), len(node.scalars), node.outputs[0].slot.bank
 
 

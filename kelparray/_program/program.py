@@ -13,6 +13,7 @@ from .fuse import fuse
 from .graph import HostCall, Node, Ref, Slot
 from .memory import Place, assign_places
 from .prune import drop_dead_work
+from .sink import sink_updates
 
 
 class _Step(NamedTuple):
@@ -47,7 +48,9 @@ class Program:
     ) -> None:
         self._name, self._recorded, self._runs = name, len(nodes), 0
         self.slots = [*given, *made]
-        self._nodes = merge_runs(nodes if plain else drop_dead_work(fuse(drop_dead_work(nodes))))
+        if not plain:
+            nodes = sink_updates(drop_dead_work(fuse(drop_dead_work(nodes))))
+        self._nodes = merge_runs(nodes)
         plans = _plans_for(self._nodes)
         self._steps = [step for node in self._nodes for step in _steps_of(node, plans.get(node))]
         self._places, self._arenas = assign_places([step.refs for step in self._steps])

@@ -1,5 +1,6 @@
 """The pass that drops dead work."""
 
+from .._core import CheckedScatter
 from .graph import HostCall, Node, Slot
 
 
@@ -13,7 +14,9 @@ def drop_dead_work(nodes: list[Node]) -> list[Node]:
             wanted = [a or b for a, b in zip(wanted, node.required, strict=True)]
             if any(wanted) and not all(wanted):
                 node = node.keeping(wanted)
-        if not (any(wanted) or isinstance(node.op, HostCall) or node.uses("checked")):
+        if not (
+            any(wanted) or isinstance(node.op, (HostCall, CheckedScatter)) or node.uses("checked")
+        ):
             continue
         for ref in node.outputs if node.has_expressions else ():
             if ref.layout.nbytes >= ref.slot.nbytes:  # Nothing written earlier shows through.

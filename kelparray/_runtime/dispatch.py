@@ -8,6 +8,7 @@ from typing import Any, cast
 from .._core import (
     EAGER,
     Batch,
+    CheckedScatter,
     Convolution,
     DeviceError,
     Expr,
@@ -228,7 +229,9 @@ def _check_operands(
         check_sound(view._storage.buffer, name)
     for view in outputs:
         buffer = view._storage.buffer
-        in_part = view._layout.nbytes < buffer.nbytes or isinstance(op, (Scatter, Source))
+        in_part = view._layout.nbytes < buffer.nbytes or isinstance(
+            op, (Scatter, CheckedScatter, Source)
+        )
         if in_part or type(buffer.fault) is Pending:
             check_sound(buffer, name)
 

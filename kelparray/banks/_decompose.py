@@ -7,6 +7,7 @@ from .._core import (
     BOOL,
     INT64,
     Batch,
+    CheckedScatter,
     Compact,
     Convolution,
     Expr,
@@ -19,11 +20,14 @@ from .._core import (
     Rowwise,
     Scan,
     Scatter,
+    Select,
     Shape,
+    Sort,
     Symbol,
     Term,
     cast,
     computed_as,
+    functions as fn,
     input_of,
     position,
     result_of,
@@ -56,6 +60,10 @@ def decompose(
         _convolution(plan, op)
     elif isinstance(op, Compact):
         _compact(plan, op)
+    elif isinstance(op, CheckedScatter):
+        _checked_scatter(plan, op)
+    elif isinstance(op, Select):
+        _select(plan, op)
     else:
         raise NotImplementedError(f"The bank of {bank.name} does not run {type(op).__name__}.")
     return plan.simplest()
@@ -158,6 +166,27 @@ def _convolution(plan: Composite, op: Convolution) -> None:
         feature = where((y % sy == 0) & (x % sx == 0), first.at(n, f, y // sy, x // sx), 0)
         factors, summed = (feature, second.at(f, c % channels, i, j)), (per_group[0], *weights[2:])
     _sum_of_products(plan, op.outputs, factors, plan.inputs[:2], summed, numbers)
+
+
+def _checked_scatter(plan: Composite, op: CheckedScatter) -> None:
+    (given, values), index, length = plan.inputs, symbol(input_of(0, INT64)), scalar(-1, int)
+    inside = (index >= -length) & (index < length)
+    row = where(inside, where(index < 0, index + length, index), -1)
+    rows = plan.temporary(INT64, given.layout.shape)
+    checked = Map((fn.checked(row, inside, op.message).expr,))
+    plan.run(checked, [given], [rows], plan.outputs[0].layout.shape[:1])
+    plan.run(Scatter(op.mode, 1, False), [rows, values], plan.outputs)
+
+
+def _select(plan: Composite, op: Select) -> None:
+    source, out = plan.inputs[0], plan.outputs[0]
+    ordered = plan.temporary(source.layout.dtype, source.layout.shape)
+    plan.run(Sort(False, True, False), [source], [ordered])
+    for place, rank in enumerate(op.ranks):
+        plan.copy(*(
+            x.view(x.layout.shape[:-1], x.layout.strides[:-1], at * x.layout.strides[-1])
+            for x, at in ((ordered, rank), (out, place))
+        ))  # fmt: skip
 
 
 def _compact(plan: Composite, op: Compact) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray
 from .._core import Symbol, functions as fn
-from ._tools import evaluate, fitted, in_double
+from ._tools import evaluate, fitted, for_precision, in_own_precision
 
 _SPLIT = 8.0  # One fit is for smaller arguments, and one for larger.
 
@@ -36,16 +36,17 @@ def _references(order: int) -> tuple[Callable[[float], float], Callable[[float],
     return near, far
 
 
-@in_double
+@in_own_precision
 def _bessel(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
     size, (near, far) = abs(x), _references(degree)
-    small = fitted(near, 32, size * (2 / _SPLIT) - 1)
-    large = fitted(far, 26, 2 * _SPLIT / size - 1) / fn.sqrt(size)
+    small = fitted(near, for_precision(x, 20, 32), size * (2 / _SPLIT) - 1)
+    large = fitted(far, for_precision(x, 8, 26), 2 * _SPLIT / size - 1) / fn.sqrt(size)
     if degree:
         small, large = small * x, fn.copysign(large, x)
     value = fn.where(size <= _SPLIT, small, large)
     value = fn.where(x == 0, 1.0 - degree, value)
-    return value if scaled else value * fn.exp(size)
+    root = fn.exp(size / 2)  # The whole power overflows before the result does.
+    return value if scaled else value * root * root
 
 
 def _evaluate(name: str, x: ArrayLike, order: int, scaled: bool) -> RealArray:

@@ -7,10 +7,10 @@ import math
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray
 from .._core import Symbol, functions as fn
-from ._tools import evaluate, in_double
+from ._tools import evaluate, in_own_precision
 
 
-@in_double
+@in_own_precision
 def _entr(x: Symbol) -> Symbol:
     return fn.where(x < 0, -math.inf, fn.where(x == 0, 0.0, -x * fn.log(x)))
 
@@ -20,7 +20,7 @@ def entr(x: ArrayLike, /) -> RealArray:
     return evaluate("entr", _entr, (x,), lambda y, x: -1 - xp.log(x))
 
 
-@in_double
+@in_own_precision
 def _expit(x: Symbol) -> Symbol:
     return 1 / (1 + fn.exp(-x))
 
@@ -34,7 +34,7 @@ def expit(x: ArrayLike, /) -> RealArray:
     return evaluate("expit", _expit, (x,), lambda y, x: y * _expit(-x))
 
 
-@in_double
+@in_own_precision
 def _logit(x: Symbol) -> Symbol:
     return fn.where(abs(x - 0.5) < 0.25, 2 * fn.atanh(2 * x - 1), fn.log(x / (1 - x)))
 
@@ -44,7 +44,7 @@ def logit(x: ArrayLike, /) -> RealArray:
     return evaluate("logit", _logit, (x,), lambda y, x: 1 / (x * (1 - x)))
 
 
-@in_double
+@in_own_precision
 def _xlog1py(x: Symbol, y: Symbol) -> Symbol:
     return x * fn.log1p(fn.where((x == 0) & ((y <= -1) | fn.isinf(y)), 0.0, y))
 

@@ -13,11 +13,12 @@ from .. import _ops as xp
 from .._array import ArrayLike, RealArray
 from .._core import Symbol, functions as fn
 from .._ops import operand
-from ._tools import evaluate, in_double
+from ._tools import evaluate, fitted, for_precision, in_double, in_own_precision
 
 _SHIFT = 9
 # The Bernoulli numbers B2, B4 and so on.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_PSI_ZERO = 1.4616321449683623
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
@@ -55,9 +56,50 @@ def _half_turns(x: Symbol) -> Symbol:
     return math.pi * (x - fn.rint(x))
 
 
-@in_double
+# In float32 a shift would cancel too many digits near the functions' zeros. So below 3 each is
+# a fit on [1, 3], times a factor that has those zeros.
+
+
+def _log_gamma_reference(t: float) -> float:
+    return math.lgamma(t + 2) / (t * (t + 1))
+
+
+def _single_log_gamma(x: Symbol) -> Symbol:
+    low = x < 1
+    t = fn.where(low, x - 1, x - 2)
+    near = fitted(_log_gamma_reference, 14, t) * t * fn.where(low, x, x - 1)
+    logarithm = fn.log(x)
+    far = (x - 0.5) * (logarithm - 1) + (_LOG_ROOT_TAU - 0.5) + _stirling_series(x)
+    return fn.where(low, near - logarithm, fn.where(x < 3, near + 0.0, far))
+
+
+def _psi_reference(t: float) -> float:
+    shifted = t + 2 + _SHIFT
+    series = sum(b / (2 * k * shifted ** (2 * k)) for k, b in enumerate(_BERNOULLI, 1))
+    skipped = sum(1 / (t + 2 + k) for k in range(_SHIFT))
+    return (math.log(shifted) - 0.5 / shifted - series - skipped) / (t + 2 - _PSI_ZERO)
+
+
+def _large_psi(x: Symbol) -> Symbol:
+    inverse_square = 1 / (x * x)
+    series = _polynomial([b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)], inverse_square)
+    return fn.log(x) - 0.5 / x - series * inverse_square
+
+
+def _single_psi(x: Symbol) -> Symbol:
+    low, coarse = x < 1, round(_PSI_ZERO * 2**20) / 2**20
+    z = fn.where(low, x + 1, x)
+    near = fitted(_psi_reference, 14, z - 2) * (z - coarse - (_PSI_ZERO - coarse))
+    return fn.where(low, near - 1 / x, fn.where(x < 3, near, _large_psi(x)))
+
+
+def _double_psi(x: Symbol) -> Symbol:
+    return _large_psi(x + _SHIFT) - sum(1 / (x + k) for k in reversed(range(_SHIFT)))
+
+
+@in_own_precision
 def _gammaln(x: Symbol) -> Symbol:
-    value = _log_gamma(fn.where(x > 0, x, 1 - x))
+    value = for_precision(x, _single_log_gamma, _log_gamma)(fn.where(x > 0, x, 1 - x))
     reflected = math.log(math.pi) - fn.log(abs(fn.sin(_half_turns(x)))) - value
     return fn.where(fn.isinf(x), x, fn.where(x > 0, value, reflected))
 
@@ -80,14 +122,9 @@ def multigammaln(a: ArrayLike, d: int, /) -> RealArray:
     return xp.where(a > (d - 1) / 2, total, math.nan)
 
 
-@in_double
+@in_own_precision
 def _psi(x: Symbol) -> Symbol:
-    positive = fn.where(x < 0, 1 - x, x)
-    shifted = positive + _SHIFT
-    inverse_square = 1 / (shifted * shifted)
-    series = _polynomial([b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)], inverse_square)
-    value = fn.log(shifted) - 0.5 / shifted - series * inverse_square
-    value = value - sum(1 / (positive + k) for k in reversed(range(_SHIFT)))
+    value = for_precision(x, _single_psi, _double_psi)(fn.where(x < 0, 1 - x, x))
     reflected = fn.where(x == fn.rint(x), math.nan, value - math.pi / fn.tan(_half_turns(x)))
     return fn.where(x < 0, reflected, value)
 

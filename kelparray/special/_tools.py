@@ -2,26 +2,43 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from .._array import NUMBER_TYPES, ArrayLike, Fused, RealArray, needs_grad, record
-from .._core import FLOAT64, Symbol, common_dtype, is_complex, is_float
+from .._core import FLOAT32, FLOAT64, DType, Symbol, common_dtype, is_complex, is_float
 from .._ops import operand
 
+T = TypeVar("T")
 
-def in_double(body: Callable[..., Symbol]) -> Fused:
-    """A fused function that works in the device's widest float, and rounds once at the end."""
 
+def _working_in(body: Callable[..., Symbol], least: DType) -> Fused:
     @functools.wraps(body)
     def widened(*args: Symbol, **options: object) -> Symbol:
         dtype = common_dtype(*args)
         if is_complex(dtype):
             raise TypeError(f"{body.__name__.lstrip('_')} takes real numbers, not {dtype}.")
-        result = body(*(arg.astype(FLOAT64) for arg in args), **options)
-        return result.astype(dtype if is_float(dtype) else FLOAT64)
+        dtype = dtype if is_float(dtype) else FLOAT64
+        working = np.promote_types(dtype, least)
+        return body(*(arg.astype(working) for arg in args), **options).astype(dtype)
 
     return Fused(widened)
+
+
+def in_double(body: Callable[..., Symbol]) -> Fused:
+    """A fused function that works in the device's widest float, and rounds once at the end."""
+    return _working_in(body, FLOAT64)
+
+
+def in_own_precision(body: Callable[..., Symbol]) -> Fused:
+    """A fused function that needs no float64, in which a card may be 64 times slower."""
+    return _working_in(body, FLOAT32)
+
+
+def for_precision(x: Symbol, single: T, double: T) -> T:
+    """Whichever suits the dtype of `x`."""
+    return single if x.dtype == FLOAT32 else double
 
 
 def evaluate(

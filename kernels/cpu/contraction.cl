@@ -3,12 +3,12 @@
 // place, one element at a time, so any strides suit it.
 
 #define Vector VECTOR(REAL)
-#define FACTORS Vector
+#define FACTOR_LANES 16
 #include "contraction.cl"
 
 #define PANEL (VECTORS * 16)
 
-#if DIRECT
+#if DEPTHWISE
 // A depthwise convolution: each column has its own element of A.
 #define FACTOR(p, j) PASTE(load_, REAL)(p + col_start, 1, 0, WHOLE ? 16 : width)
 #else
@@ -51,8 +51,7 @@ INLINE void pack(Vector *panel, global const REAL *b, Axes b_depth, idx b_col,
 
 KERNEL contract(
 #include <parameters>
-    AXES(a_rows), AXES(a_depth), AXES(b_depth), idx b_col, idx rows, idx cols, idx depth,
-    idx parts, idx part_depth, idx part_stride, idx task_rows, idx block_depth) {
+    FACTOR_SIZES SUM_SIZES, idx task_rows, idx block_depth) {
     const idx col_start = get_group_id(0) * PANEL, width = min(cols - col_start, (idx)PANEL);
     const idx row_start = get_group_id(1) * task_rows, row_stop = min(rows, row_start + task_rows);
     const idx plane = THIRD_GROUP / parts, part = THIRD_GROUP % parts;

@@ -7,7 +7,7 @@ KERNEL scan_rows(SCAN_PARAMETERS, idx share) {
     const idx segment = get_group_id(1), stop = min(lanes, (idx)(get_group_id(0) + 1) * share);
     for (idx lane = get_group_id(0) * share; lane < stop; lane++)
         scan_in_turn(START(x, lane, segment), x_step, START(out, lane, segment), out_step,
-                     COUNT(segment), CARRY(lane, segment));
+                     COUNT(segment), CARRY(lane, segment), segment == 0);
 }
 
 // For lanes that lie side by side: up to COLUMNS of them advance together.

@@ -5,7 +5,7 @@
 #include "scatter.cl"
 
 KERNEL scatter(global const long *index, long index_offset, global const Element *values,
-               long values_offset, global Element *out, long out_offset, SCATTER_SIZES,
+               long values_offset, global Element *out, long out_offset, CHECKS SCATTER_SIZES,
                idx task_cols, idx task_entries, idx by_column) {
     const idx first_col = get_group_id(0) * task_cols, width = min(task_cols, cols - first_col);
     const idx start = get_group_id(1) * task_entries, stop = min(entries, start + task_entries);
@@ -16,14 +16,14 @@ KERNEL scatter(global const long *index, long index_offset, global const Element
     if (by_column) {
         for (idx col = 0; col < width; col++, values += values_col, out += out_col) {
             for (idx i = start; i < stop; i++) {
-                const long row = index[i];
+                const long row = ROW_AT(i);
                 if (IN_RANGE(row)) APPLY(out[row * out_row], values[i * values_row]);
             }
         }
         return;
     }
     for (idx i = start; i < stop; i++) {
-        const long row = index[i];
+        const long row = ROW_AT(i);
         // A hash shares the rows out evenly, even if the low ones are the common ones.
         if (!IN_RANGE(row) || ((uint)row * 0x9e3779b9u * owners) >> 32 != owner) continue;
         global const Element *restrict from = values + i * values_row;

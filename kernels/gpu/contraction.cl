@@ -3,9 +3,7 @@
 // There are two copies of each slice. The next is fetched while the present one is multiplied,
 // which hides the wait for memory and leaves one barrier for each slice.
 
-#define Four PASTE(REAL, 4)
-#define FACTORS Four
-#include "contraction.cl"
+#include "gpu/factors.cl"
 
 #define ITEMS_ACROSS (TILE_COLS / COLS)
 #define ITEMS_DOWN (TILE_ROWS / ROWS)
@@ -37,20 +35,28 @@
 // Dividing is slow, so where k stands for nested axes, each offset is found once for the group.
 #define FIND_STEPS(X, x, side, k_start)                                                         \
     UNROLLED for (uint first = 0; X##_NESTED && first < TILE_DEPTH; first += GROUP)             \
-        if (first + item < TILE_DEPTH)                                                          \
-            x##_steps[side][first + item] = offset_in(AXES_OF(x##_depth), (k_start) + first + item);
+        if (first + item < TILE_DEPTH) {                                                        \
+            const idx k = (k_start) + first + item;                                             \
+            x##_steps[side][first + item] = offset_in(AXES_OF(x##_depth), k);                   \
+            if (X##_BOUNDED) place_steps[side][first + item] = offset_in(PLACES_OF(a_depth), k); \
+        }
 #define STEP(X, x, side, k_start, k)                                                            \
     (X##_NESTED ? x##_steps[side][k] : ((k_start) + (idx)(k)) * x##_depth_0)
+#define A_BOUNDED BOUNDED
+#define B_BOUNDED 0
+#define A_HAS(i, side, k_start)                                                                 \
+    IS_INSIDE(places[i] + (A_NESTED ? place_steps[side][K_OF(A, i)]                             \
+                                    : ((k_start) + (idx)K_OF(A, i)) * PLACES_OF(a_depth).outer_stride))
+#define B_HAS(i, side, k_start) true
 
 // From global memory to registers.
 #define FETCH(X, x, side, k_start)                                                              \
     UNROLLED for (uint i = 0; i < LOADS(X); i++) {                                              \
         x##_next[i] = 0;                                                                        \
-        if (HAS_LOAD(X, i) && (k_start) + (idx)K_OF(X, i) < k_stop) {                           \
+        if (HAS_LOAD(X, i) && (k_start) + (idx)K_OF(X, i) < k_stop && X##_HAS(i, side, k_start)) { \
             const idx at = x##_offsets[i] + STEP(X, x, side, k_start, K_OF(X, i));              \
-            global const REAL *p = X##_ORIGIN + at;                                             \
-            if (X##_RUN == 4) x##_next[i] = *(global const Four *)p;                            \
-            else x##_next[i].s0 = *p;                                                           \
+            if (X##_RUN == 4) x##_next[i] = READ_FOUR(X##_ORIGIN + at);                         \
+            else x##_next[i].s0 = READ_ONE(X##_ORIGIN + at);                                    \
         }                                                                                       \
     }
 
@@ -73,11 +79,10 @@
 
 KERNEL contract(
 #include <parameters>
-    AXES(a_rows), AXES(a_depth), AXES(b_depth), idx b_col, idx rows, idx cols, idx depth,
-    idx parts, idx part_depth, idx part_stride, idx tiles_across, idx tiles_down, idx first_tile) {
+    FACTOR_SIZES SUM_SIZES, idx tiles_across, idx tiles_down, idx first_tile) {
     // One spare vector in each row spreads the writes along k over the banks.
     local Four a_slice[2][TILE_DEPTH][TILE_ROWS / 4 + 1], b_slice[2][TILE_DEPTH][TILE_COLS / 4 + 1];
-    local idx a_steps[2][TILE_DEPTH], b_steps[2][TILE_DEPTH];
+    local idx a_steps[2][TILE_DEPTH], b_steps[2][TILE_DEPTH], place_steps[2][TILE_DEPTH];
     const uint item = get_local_id(0) % GROUP;
 #if ITEMS_ACROSS % 8 == 0 && ITEMS_DOWN % 4 == 0
     // 32 neighbours cover 4 x 8 blocks, so what they read together is one pass over 32 banks.
@@ -95,10 +100,11 @@ KERNEL contract(
 #include <start>
 #include <plane>
 
-    idx a_offsets[LOADS(A)], b_offsets[LOADS(B)];
+    idx a_offsets[LOADS(A)], places[LOADS(A)], b_offsets[LOADS(B)];
     UNROLLED for (uint i = 0; i < LOADS(A); i++) {
         const idx row = min(row_start + (idx)LINE_OF(A, i), LAST_LINE(A, rows));
-        a_offsets[i] = NESTED_ROWS ? offset_in(AXES_OF(a_rows), row) : row * a_rows_0;
+        a_offsets[i] = a_skip + ROW_OFFSET(AXES_OF(a_rows), row);
+        places[i] = first_place + ROW_OFFSET(PLACES_OF(a_rows), row);
     }
     UNROLLED for (uint i = 0; i < LOADS(B); i++)
         b_offsets[i] = min(col_start + (idx)LINE_OF(B, i), LAST_LINE(B, cols)) * b_col;
@@ -162,12 +168,7 @@ KERNEL contract(
             const idx col = col_start + MY_COL(j);
             if (col >= cols) continue;
             const int lanes = min(cols - col, (idx)WIDTH);
-            const Four four = sums[i][j / 4];
-#if WIDTH == 4
-            const Four product0 = four;
-#else
-            const REAL product0 = j % 4 == 0 ? four.s0 : j % 4 == 1 ? four.s1 : j % 4 == 2 ? four.s2 : four.s3;
-#endif
+            const VECTOR(REAL) product0 = RESULT(sums[i][j / 4], j % 4);
 #include <element>
         }
 #endif

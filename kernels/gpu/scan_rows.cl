@@ -7,10 +7,10 @@
 
 #define TILE (GROUP * ITEMS)
 
-KERNEL scan_rows(SCAN_PARAMETERS, idx segments) {
+KERNEL scan_rows(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
     local Total tile[TILE], totals[GROUP];
     const int item = get_local_id(0);
-    for (idx job = get_group_id(0); job < lanes * segments; job += get_num_groups(0)) {
+    for (idx job = first + get_group_id(0); job < stop; job += get_num_groups(0)) {
         const idx lane = job / segments, segment = job % segments, count = COUNT(segment);
         global const Source *from = START(x, lane, segment);
         global Result *to = START(out, lane, segment);

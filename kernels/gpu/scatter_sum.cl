@@ -19,13 +19,13 @@ INLINE void add_to(global Element *place, Total total) {
     *place = result_of(combine(total_of(*place), total));
 }
 
-KERNEL scatter_sum(global const long *index, long index_offset, global const long *order,
+KERNEL scatter_sum(global const ROW *index, long index_offset, global const long *order,
                    long order_offset, global const Value *values, long values_offset,
                    global Element *out, long out_offset, global long *next_index,
                    long next_index_offset, global Total *next_values, long next_values_offset,
-                   SCATTER_SIZES, idx chunks) {
+                   SCATTER_SIZES, idx chunks, idx first_job, idx jobs) {
     index += index_offset, values += values_offset, out += out_offset;
-    for (idx job = get_global_id(0); job < chunks * cols; job += get_global_size(0)) {
+    for (idx job = first_job + get_global_id(0); job < jobs; job += get_global_size(0)) {
         const idx chunk = job / cols, col = job % cols;
         const idx start = chunk * CHUNK, stop = min(entries, start + CHUNK);
         long row = index[start];

@@ -8,11 +8,12 @@
 // A bitonic network, made stable by comparing first positions on a tie. A tile holds one run of a
 // long row, or several short rows; each has 2^`bits` slots. Every exchange puts the lesser element
 // in the lower slot, so the unused slots at a run's end are simply left out.
-KERNEL sort_runs(PASS_OPERANDS, idx length, idx descending, idx row_runs, idx runs, int bits) {
+KERNEL sort_runs(PASS_OPERANDS, idx length, idx descending, idx row_runs, int bits, idx first_run,
+                 idx runs) {
     local Element elements[TILE];
     local ushort origins[TILE];
     const int slots = 1 << bits, tile_runs = TILE >> bits;
-    for (idx first = get_group_id(0) * tile_runs; first < runs;
+    for (idx first = first_run + get_group_id(0) * tile_runs; first < runs;
          first += get_num_groups(0) * tile_runs) {
         // Several runs share a tile only if each is a whole row.
         const idx at = first % row_runs * slots, start = first / row_runs * length + at;
@@ -57,11 +58,12 @@ KERNEL sort_runs(PASS_OPERANDS, idx length, idx descending, idx row_runs, idx ru
 
 // A group makes one tile of a merge's results. It finds the stretch of each run that belongs
 // there, and each element then counts those of the other stretch that go before it.
-KERNEL merge_runs(PASS_OPERANDS, idx length, idx descending, idx run, idx row_tiles, idx tiles) {
+KERNEL merge_runs(PASS_OPERANDS, idx length, idx descending, idx run, idx row_tiles,
+                  idx first_tile, idx tiles) {
     local Element elements[TILE];
     local ushort origins[TILE];
     local idx ends[2];
-    for (idx tile = get_group_id(0); tile < tiles; tile += get_num_groups(0)) {
+    for (idx tile = first_tile + get_group_id(0); tile < tiles; tile += get_num_groups(0)) {
         const idx at = tile % row_tiles * TILE, base = tile / row_tiles * length;
         global const Element *row = source + source_offset + base;
         const Pair pair = pair_around(at, run, length);

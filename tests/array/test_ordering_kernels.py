@@ -1,7 +1,10 @@
 """The scatter, scan, sort and compaction kernels of both families, across their size thresholds."""
 
+import sys
+
 import numpy as np
 import pytest
+from portability_helpers import altered
 
 import kelparray as ka
 from kelparray._core.expr import input_of
@@ -58,6 +61,40 @@ def test_sorted_values_keep_their_bits(family):
         same_bits(ka.sort(ka.asarray(values, device=family)), expected)
 
 
+def check_sort(device, values, descending):
+    x, order = ka.asarray(values, device=device), stable_order(values, descending)
+    same(ka.argsort(x, descending=descending), order)
+    same_bits(ka.sort(x, descending=descending), np.take_along_axis(values, order, -1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("float32", (2, 3900)), ("uint8", (8000,)), ("float64", (2100,))]
+)
+def test_sorting_by_radix(family, dtype, shape):
+    if dtype == "float64" and not ka.empty(0, device=family).device.has_float64:
+        dtype = "int64"
+    check_sort(altered(family, radix_elements=0), awkward(shape, dtype), dtype == "float32")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "float16"])
+def test_sorting_many_short_rows(family, dtype):
+    for shape, descending in (((17, 5), False), ((16, 33), True), ((19, 130), False)):
+        check_sort(family, awkward(shape, dtype), descending)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "uint8"])
+def test_middles_of_long_rows(family, dtype):
+    rng = np.random.default_rng(3)
+    values = (rng.standard_normal((2, 16390)) * 100).astype(np.int64).astype(dtype)
+    values[1] = np.arange(16390) % 2 * 100  # The middle two then differ in every digit.
+    x = ka.asarray(values, device=family)
+    np.testing.assert_array_equal(ka.median(x, 1).numpy(), np.median(values, 1))
+    same(ka.quantile(x[0], 0.1, method="lower"), np.quantile(values[0], 0.1, method="lower"))
+    if dtype == "float32":
+        x[0, 5] = np.nan
+        same(ka.median(x, 1), np.array([np.nan, 50], dtype))
+
+
 def test_sorting_views(family):
     values = awkward((40, 30), "float32")
     x = ka.asarray(values, device=family)
@@ -108,6 +145,36 @@ def test_special_values_in_running_totals(family):
     same_bits(ka.cumsum(ka.asarray(zeros, device=family)), zeros)
 
 
+def wandering(shape, seed):
+    """Signed powers of two, whose products are exact, and leave the range in either direction."""
+    rng = np.random.default_rng(seed)
+    steps = rng.integers(-1, 2, shape) * rng.choice([1, 20, 100], shape, p=[0.99, 0.008, 0.002])
+    factors = np.ldexp(rng.choice([-1, 1], shape), steps).astype(np.float32)
+    rare = rng.random(shape) < 0.0003
+    return np.where(rare, rng.choice([0, np.inf, np.nan], shape), factors).astype(np.float32)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((12, 700), 1), ((3, 2100), 1), ((700, 9), 0)])
+def test_running_products_keep_an_overflow_or_underflow(family, shape, axis):
+    factors = wandering(shape, 0)
+    with np.errstate(all="ignore"):
+        expected = np.cumprod(factors, axis)
+    got = ka.cumprod(ka.asarray(factors, device=family), axis).numpy()
+    # A device may flush denormals, so a lane counts only up to its first.
+    denormal = (expected != 0) & (abs(expected) < 2.0**-126)
+    sure = ~np.logical_or.accumulate(denormal, axis)
+    np.testing.assert_array_equal(got[sure], expected[sure])
+
+
+def test_a_long_running_product(family):
+    factors = np.ones(9000, np.float32)
+    factors[[10, 2000, 4000, 6000, 8000]] = 2.0**127, 2.0**-127, -(2.0**100), 2.0**28, 2.0**-100
+    for first in (1, 0.5, 2.0**-100):  # The first overflows, and only just.
+        factors[0] = first
+        with np.errstate(over="ignore"):
+            same(ka.cumprod(ka.asarray(factors, device=family)), np.cumprod(factors))
+
+
 @pytest.mark.parametrize("density", [0, 0.002, 0.5, 1])
 def test_masks(family, density):
     for length in (1, 100, 20001):
@@ -140,6 +207,59 @@ def check_scatter(device, shape, entries, view=lambda x: x, dtype="float32"):
 )
 def test_scatter_with_repeats(family, shape, entries):
     check_scatter(family, shape, entries)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float16"])
+@pytest.mark.parametrize("shape", [(7, 2), (900,)])
+def test_scatter_by_atomics(family, dtype, shape):
+    check_scatter(family, shape, 1100, lambda x: x[::-1], dtype)
+
+
+def test_integer_sums_carry_between_words(family):
+    rng = np.random.default_rng(0)
+    index, values = rng.integers(0, 3, 2000), rng.integers(-(2**63), 2**63, 2000)
+    expected, x = np.zeros(3, np.int64), ka.zeros(3, ka.int64, device=family)
+    np.add.at(expected, index, values)
+    ka.add_at(x, index, ka.asarray(values, device=family))
+    same(x, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_float_sums_keep_each_places_own_scale(family, dtype):
+    if not ka.empty(0, device=family).device.has_float64:
+        dtype = "float32"
+    rng, start = np.random.default_rng(0), np.full(10, -0.0, dtype)
+    index = np.arange(1800) % 9
+    sizes = np.array([1e-30, 1e30, -1, 1, 1, 1, 1, -0.0, 0])
+    values = (rng.uniform(0.5, 1, 1800) * sizes[index]).astype(dtype)
+    values[[3, 4, 5, 6, 15]] = np.inf, -np.inf, np.nan, np.inf, -np.inf
+    x, expected = ka.asarray(start, device=family), start.astype(np.longdouble)
+    ka.add_at(x, index, ka.asarray(values, device=family))
+    with np.errstate(invalid="ignore"):
+        np.add.at(expected, index, values)
+    np.testing.assert_allclose(x.numpy(), expected.astype(dtype), rtol=8 * np.finfo(dtype).eps)
+    assert np.signbit(x.numpy()[7:]).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_many_indices_are_checked_as_they_are_used(device, dtype, monkeypatch):
+    monkeypatch.setattr(sys.modules["kelparray._ops.indexing.gather"], "_MANY", 1000)
+    expected, index = np.zeros(9, dtype), np.arange(1100) % 18 - 9
+    values = small_integers(1100, dtype)
+    x, places, given = (ka.array(a, device=device) for a in (expected, index, values))
+    ka.add_at(x, places, given), np.add.at(expected, index, values)
+    same(x, expected)
+    x[places], expected[index] = given, values
+    same(x, expected)
+    for bad in (9, -10):
+        places[700] = bad
+        with pytest.raises(IndexError, match="add_at: an index is out of bounds"):
+            ka.add_at(x, places, given)
+            x.numpy()
+
+
+def test_many_entries_are_sorted_by_short_keys(family):
+    check_scatter(altered(family, radix_elements=0), (40, 17), 300)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
+from portability_helpers import altered
 
 import kelparray as ka
 from kelparray._array._realarray import new_array
@@ -48,7 +49,7 @@ def test_batches_broadcast_and_views(device):
     np.testing.assert_array_equal(got.numpy(), a[:, :, ::-2, 3:22] @ b[..., 1::2])
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float16", "int8", "bool"])
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int8", "bool", "int32", "uint64"])
 def test_other_dtypes(device, dtype):
     if dtype == "float64" and not ka.empty(0, device=device).device.has_float64:
         with pytest.raises(TypeError, match="astype"):
@@ -57,6 +58,46 @@ def test_other_dtypes(device, dtype):
     a, b = whole_numbers(9, 21, dtype=dtype), whole_numbers(21, 35, dtype=dtype, seed=1)
     got = (ka.asarray(a, device=device) @ ka.asarray(b, device=device)).numpy()
     np.testing.assert_array_equal(got, a @ b, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32", "int64"])
+def test_integers_wrap_round(family, dtype):
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    a, b = (rng.integers(info.min, info.max, shape, dtype) for shape in ((33, 20), (20, 34)))
+    got = ka.asarray(a, device=family) @ ka.asarray(b, device=family)
+    np.testing.assert_array_equal(got.numpy(), a @ b, strict=True)
+
+
+@pytest.mark.parametrize("left, right", [((9, 21), (21, 35)), ((2, 1, 35, 12), (3, 12, 8))])
+def test_complex_products(family, left, right):
+    a, b = (
+        whole_numbers(*shape, seed=k) + 1j * whole_numbers(*shape, seed=k + 1)
+        for k, shape in ((0, left), (2, right))
+    )
+    x, y = (ka.asarray(z.astype(np.complex64), device=family) for z in (a, b))
+    np.testing.assert_array_equal((x @ y).numpy(), a @ b)
+    np.testing.assert_array_equal((y.mT @ x.mT[..., ::-1]).numpy(), b.mT @ a.mT[..., ::-1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("m, n", [(2, 21), (21, 3)])
+def test_a_few_rows_or_columns_share_one_pass(family, dtype, m, n):
+    a, b, bias = (whole_numbers(*shape, dtype=dtype) for shape in ((m, 132), (n, 132), (n,)))
+    x, w, shift = (ka.asarray(value, device=family) for value in (a, b, bias))
+    with ka.track() as counts:
+        got = ka.nn.functional.linear(x, w, shift)
+    np.testing.assert_array_equal(got.numpy(), a @ b.T + bias, strict=True)
+    assert counts.launches == 1
+
+
+@pytest.mark.parametrize(
+    "left, right", [((70, 4, 4), (70, 4, 4)), ((90, 3), (3, 3)), ((3, 2, 5, 8), (2, 8, 6))]
+)
+def test_many_small_products(family, left, right):
+    a, b = whole_numbers(*left), whole_numbers(*right, seed=1)
+    x, y = ka.asarray(a, device=family), ka.asarray(b, device=family)
+    np.testing.assert_array_equal((x @ y).numpy(), a @ b)
+    np.testing.assert_array_equal((x @ y.mT.copy().mT).numpy(), a @ b)
 
 
 def test_nan_stays_in_its_row_and_column(device):
@@ -93,7 +134,9 @@ def convolve(device, geometry, direction, first, second, shape, order):
     return out.numpy()
 
 
-def check_convolution(device, oracle, batch, channels, filters, size, taps, geometry):
+def check_convolution(
+    device, oracle, batch, channels, filters, size, taps, geometry, both_orders=False
+):
     stride, padding, dilation, groups = geometry
     outputs = [
         (size[a] + 2 * padding[a] - dilation[a] * (taps[a] - 1) - 1) // stride[a] + 1
@@ -107,6 +150,9 @@ def check_convolution(device, oracle, batch, channels, filters, size, taps, geom
         order = None if direction == "weight" else CHANNELS_LAST
         expected = convolve(oracle, geometry, direction, *case, None)
         np.testing.assert_array_equal(convolve(device, geometry, direction, *case, order), expected)
+        if both_orders:
+            got = convolve(device, geometry, direction, *case, None if order else CHANNELS_LAST)
+            np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize(
@@ -117,11 +163,35 @@ def check_convolution(device, oracle, batch, channels, filters, size, taps, geom
         (2, 8, 10, (5, 6), (1, 1), ((2, 2), (0, 0), (1, 1), 1)),
         (2, 1, 1, (6, 7), (3, 3), ((1, 1), (1, 1), (1, 1), 9)),
         (2, 1, 1, (1, 2), (1, 2), ((1, 1), (0, 0), (1, 1), 2)),
+        (2, 1, 1, (9, 10), (3, 3), ((2, 2), (1, 1), (1, 1), 8)),
+        (2, 4, 4, (5, 6), (3, 3), ((1, 1), (1, 1), (1, 1), 3)),
+        (2, 16, 20, (7, 6), (3, 3), ((2, 2), (1, 1), (1, 1), 1)),
+        (1, 12, 16, (1, 40), (1, 5), ((1, 1), (0, 6), (1, 2), 1)),
     ],
-    ids=["plain", "strided-dilated-grouped", "pointwise", "depthwise", "depthwise-to-a-point"],
+    ids=[
+        *("plain", "strided-dilated-grouped", "pointwise", "depthwise", "depthwise-to-a-point"),
+        *("depthwise-in-vectors", "small-groups", "strided-in-vectors", "one-row"),
+    ],
 )
 def test_convolution_directions(family, case):
     check_convolution(family, "cpu", *case)
+
+
+@pytest.mark.parametrize(
+    "batch, channels, filters, size, padding",
+    [(2, 9, 36, (5, 6), (1, 1)), (1, 4, 3, (3, 4), (0, 3))],
+)
+def test_winograd_at_ragged_edges(family, batch, channels, filters, size, padding):
+    device, geometry = altered(family, winograd=True), ((1, 1), padding, (1, 1), 1)
+    check_convolution(device, "cpu", batch, channels, filters, size, (3, 3), geometry, channels < 9)
+
+
+def test_padding_takes_no_copy_in_the_gpu_family(families):
+    for device in (x for x in families if x.startswith("cl_gpu")):
+        x = ka.asarray(whole_numbers(2, 4, 9, 9), device=device)
+        with ka.track() as counts:
+            ka.nn.functional.conv2d(x, x[:, :, :2, :2].copy(), stride=2, padding=1)
+        assert counts.launches == 2  # One of them is the copy above.
 
 
 @pytest.mark.large
@@ -131,9 +201,9 @@ def test_wide_convolution(family):
 
 @pytest.mark.large
 def test_winograd_in_groups_of_images(family):
-    from kelparray.banks._opencl.products import winograd
+    from kelparray.banks._opencl.products import winograd_cpu
 
-    images = winograd._WORKSPACE_BYTES // (16 * 12 * 10 * 272) + 4
+    images = winograd_cpu._WORKSPACE_BYTES // (16 * 12 * 10 * 272) + 4
     check_convolution(
         family, "cpu", images, 128, 144, (12, 12), (3, 3), ((1, 1), (1, 0), (1, 1), 1)
     )

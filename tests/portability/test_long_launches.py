@@ -8,6 +8,13 @@ from portability_helpers import altered, same, whole_numbers
 import kelparray as ka
 from kelparray.nn import functional as F
 
+
+def scattered(x, apply):
+    out = x[:7] * 0
+    apply(out, ka.arange(len(x), device=x.device) % 7, x)
+    return out
+
+
 WORK = {
     "map": (lambda x: x + x, (3001,)),
     "map of rows": (lambda x: x[:, 1:] + x[:, :-1], (50, 61)),
@@ -20,6 +27,15 @@ WORK = {
     "product": (lambda x: x @ x.mT, (2, 40, 20)),
     "long sum in a product": (lambda x: x @ x.T, (8, 160)),
     "convolution": (lambda x: F.conv2d(x, x[:, :, :2, :2]), (4, 4, 9, 9)),
+    "small products": (lambda x: x @ x, (300, 4, 4)),
+    "running sums": (lambda x: x.cumsum(1), (9, 300)),
+    "running sums of columns": (lambda x: x.cumsum(0), (20, 70)),
+    "running products": (lambda x: (ka.sign(x + 0.5) * 1).cumprod(1), (9, 300)),
+    "complex running product": (lambda x: ka.cumprod(ka.sign(x + 0.5) * 1j), (700,)),
+    "sort": (ka.sort, (2, 1100)),
+    "scatter": (lambda x: scattered(x, ka.add_at), (1500,)),
+    "scatter of rows": (lambda x: scattered(x, ka.add_at), (70, 40)),
+    "assignment": (lambda x: scattered(x, ka.RealArray.__setitem__), (1500,)),
 }
 
 

@@ -29,6 +29,14 @@ def test_vector_loads_stop_at_the_edges(gpu_family, m, k, n):
     check_product(device, np.asfortranarray(a), b)
 
 
+@pytest.mark.parametrize("block", [(4, 4), (8, 4), (4, 8)], ids=str)
+def test_products_with_no_local_memory(gpu_family, block):
+    device = altered(gpu_family, direct_block=block)
+    check_product(device, whole_numbers(9, 12), whole_numbers(12, 536, seed=1))
+    check_product(device, whole_numbers(9, 136), np.asfortranarray(whole_numbers(136, 7, seed=1)))
+    check_product(device, np.asfortranarray(whole_numbers(9, 5)), whole_numbers(5, 7, seed=1))
+
+
 def test_misaligned_and_padded_factors(gpu_family):
     a, b = whole_numbers(21, 24), whole_numbers(24, 40, seed=1)
     x, y = ka.asarray(a, device=gpu_family), ka.asarray(b, device=gpu_family)

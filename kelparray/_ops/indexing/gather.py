@@ -16,6 +16,7 @@ from ..._array import (
 )
 from ..._core import (
     INT64,
+    CheckedScatter,
     Compact,
     DType,
     Scatter,
@@ -29,6 +30,8 @@ from ..._core import (
 from ..._runtime import dispatch, transfer
 from ..creation import arange, empty, zeros
 from ..manipulation import broadcast_to, permute_dims
+
+_MANY = 2**16  # Indices that are worth checking as they are used, and not in a pass of their own.
 
 
 class Picking(NamedTuple):
@@ -48,12 +51,16 @@ class Picking(NamedTuple):
         return rest[: self.first] + self.shape + rest[self.first :]
 
 
+def _out_of_bounds(name: str) -> str:
+    return f"{name}: an index is out of bounds for its axis."
+
+
 def _coordinate(index: Symbol, length: Symbol, check: str | None) -> Symbol:
     """An index counted from the front. One that was out of range still is."""
     index = index.astype(INT64)
     if check is not None:
         inside = (index >= -length) & (index < length)
-        index = fn.checked(index, inside, f"{check}: an index is out of bounds for its axis.")
+        index = fn.checked(index, inside, _out_of_bounds(check))
     return fn.where(index < 0, index + length, index)
 
 
@@ -172,8 +179,14 @@ def scatter(
     """In place, "set" the picked elements to `values`, or "add" these. Both have one dtype."""
     rank = len(indices)
     lengths = x.shape[:rank]
+    needs = is_float(x.dtype) and needs_grad(x, values)
+    given = indices[0]
+    long = x.ndim == given.ndim == 1 and given.size >= _MANY and given.dtype == INT64
+    if long and x.size and given._bank is x._bank and not (needs or how.unique):
+        op = CheckedScatter(mode, _out_of_bounds(how.check or name))
+        return dispatch(op, (given, broadcast_to(values.detach(), given.shape)), (x,), (), name)
     flat = flat_index(indices, lengths, how)
-    if not is_float(x.dtype) or not (needs := needs_grad(x, values)):
+    if not needs:
         return _scatter(x, flat, rank, values, how, mode, name)
     check_not_leaf(x, name)
     trusted = how._replace(check=None)

@@ -15,6 +15,7 @@ from ..._core import (
     Reduce,
     Scan,
     Scatter,
+    Select,
     Shape,
     Sort,
     Term,
@@ -148,6 +149,13 @@ def _sort(op: Sort) -> Runner:
     return run
 
 
+def _select(op: Select) -> Runner:
+    def run(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
+        outputs[0][...] = np.partition(inputs[0], op.ranks)[..., list(op.ranks)]
+
+    return run
+
+
 def _compact(op: Compact) -> Runner:
     def run(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
         outputs[0][...] = np.flatnonzero(inputs[0]) if op.positions else inputs[1][inputs[0]]
@@ -163,5 +171,6 @@ RUNNERS: dict[type, Callable[[Any], Runner]] = {
     Scatter: _scatter,
     Scan: _scan,
     Sort: _sort,
+    Select: _select,
     Compact: _compact,
 }

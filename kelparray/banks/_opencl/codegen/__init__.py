@@ -19,6 +19,7 @@ from .generator import (
     START as START,
     Generator as Generator,
 )
+from .positions import with_short_positions as with_short_positions
 from .space import (
     Axis as Axis,
     Space as Space,

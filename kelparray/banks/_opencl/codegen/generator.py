@@ -16,7 +16,7 @@ import numpy as np
 
 from ...._core import DType, Expr, inputs_read, is_complex, walk
 from ..._plan import Operand
-from ..driver import Builder
+from ..driver import Builder, magic_of
 from . import ctext
 from .emitter import Emitter
 from .space import Axis, Space
@@ -98,7 +98,7 @@ class Generator:
             return 16 if cols >= _SHORTEST_VECTOR_ROW or planes * rows == 1 else 1
         # Eight-byte lanes coalesce well singly, and Mesa selects between vectors of them wrongly.
         wide = [n for n in self.nodes if self._levels[n] == COLUMN or n.op == "result"]
-        if any(node.op == "load" or node.dtype.itemsize == 8 for node in wide):
+        if any(node.dtype.itemsize == 8 or not self._is_aligned(node) for node in wide):
             return 1
         if any(x.layout.dtype.itemsize == 8 for x in self.outputs):
             return 1
@@ -111,6 +111,22 @@ class Generator:
             if stride and (stride != 1 or ragged):
                 return 1
         return 4
+
+    def _is_aligned(self, node: Expr) -> bool:
+        """Whether a node is no gather, or one that reads whole vectors of its input's rows."""
+        if node.op != "load":
+            return True
+        layout = self.inputs[node.attr].layout
+        (axis,) = (i for i, arg in enumerate(node.args) if self._levels[arg] == COLUMN)
+        outer = (*self.space.planes, *self.space.rows)
+        place, others = node.args[axis], (*layout.strides[:axis], *layout.strides[axis + 1 :])
+        return (
+            place.op == "position"
+            and not any(x.strides["position", place.attr] for x in outer)
+            and layout.shape[axis] >= self.space.col.length
+            and (layout.aligned, layout.strides[axis]) == (True, 1)
+            and not any(step % 4 for step in others)
+        )
 
     def _counts_up(self, node: Expr) -> bool:
         """Whether each lane of an integer holds one more than the lane before."""
@@ -168,7 +184,11 @@ class Generator:
         lines, rest = [], f"(uidx){counter}"
         for k in range(len(axes) - 1, 0, -1):
             length = self.argument(f"{counter}{k}_length", max(axes[k].length, 1))
-            lines.append(f"const uidx {counter}{k}_above = {rest} / (uidx){length};")
+            above = f"{rest} / (uidx){length}"
+            if self.plan.family == "gpu":
+                magic = self.argument(f"{counter}{k}_magic", magic_of(max(axes[k].length, 1)))
+                above = f"quotient({rest}, {length}, {magic})"
+            lines.append(f"const uidx {counter}{k}_above = {above};")
             lines.append(f"const idx {counter}{k} = {rest} - {counter}{k}_above * {length};")
             rest = f"{counter}{k}_above"
         return [*lines, f"const idx {counter}0 = {rest};"]
@@ -207,8 +227,9 @@ class Generator:
         if level != COLUMN:
             return f"{'a' if level == PLANE else 'b'}{self._ids[name]}"
         stride = self.col_stride(name)
-        first = f"(long)(b{self._ids[name]} + col * {stride})"
-        return first if width == 1 else f"{first} + CONVERT(LANES, long) * (long){stride}"
+        kind = ctext.register_type(node.dtype)
+        first = f"({kind})(b{self._ids[name]} + col * {stride})"
+        return first if width == 1 else f"{first} + CONVERT(LANES, {kind}) * ({kind}){stride}"
 
     def _element(self, node: Expr, width: int) -> str:
         name = "input", node.attr
@@ -237,12 +258,16 @@ class Generator:
                 at = f"{at}.s0"
                 along = at, length, stride
             else:
-                inside.append(f"((ulong){at} < (ulong){length})")
+                size = "uidx" if arg.dtype.itemsize <= 4 else "ulong"
+                inside.append(f"(({size}){at} < ({size}){length})")
             offset.append(f"(idx){at} * {stride}")
         valid, kind = " & ".join(inside), ctext.stored_type(node.dtype)
         if along is None:
             return f"({valid} ? p{i}[{' + '.join(offset)}] : ({kind})(0))"
         at, length, stride = along
+        if self.plan.family == "gpu":
+            whole = f"load_{kind}(p{i} + ({' + '.join(offset)}), 1, 0, lanes)"
+            return f"(({valid}) ? {whole} : (VECTOR({kind}))(0))"
         return (
             f"load_{kind}(p{i} + ({' + '.join(offset)}), {stride}, clamp(-{at}, 0L, 16L), "
             f"{valid} ? clamp({length} - {at}, 0L, (long)lanes) : 0)"

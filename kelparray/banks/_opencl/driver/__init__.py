@@ -4,10 +4,17 @@ from . import pci as pci, pocl_wheel as pocl_wheel
 from .builder import (
     Builder as Builder,
     ceil_div as ceil_div,
+    magic_of as magic_of,
     power_of_two as power_of_two,
     round_up as round_up,
 )
-from .launch import GroupTooLarge as GroupTooLarge, scalar_converter as scalar_converter, Launch as Launch, Recipe as Recipe, span as span
+from .launch import (
+    GroupTooLarge as GroupTooLarge,
+    Launch as Launch,
+    Recipe as Recipe,
+    scalar_converter as scalar_converter,
+    span as span,
+)
 from .process import check_process as check_process
 from .programs import Programs as Programs, expand as expand, new_kernel as new_kernel
 from .queues import (

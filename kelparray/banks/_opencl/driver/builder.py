@@ -45,6 +45,15 @@ class Builder(Composite):
             yield first, min(first + each, count)
         self._long = outer
 
+    def element_spans(self, count: int, elements_each: int) -> Iterator[tuple[int, int]]:
+        """`spans` for element-wise work. The cpu family has no watchdog, and gets one launch."""
+        whole = self.family == "cpu"
+        return (
+            iter([(0, count)])
+            if whole
+            else self.spans(count, elements_each, self.tuning.launch_elements)
+        )
+
     def group_size(self, wanted: int, local_bytes_per_item: int = 0) -> int:
         """The largest power of two up to `wanted` that the device can run."""
         most = min(wanted, self.group_limit, self.bank.local_bytes // max(local_bytes_per_item, 1))
@@ -103,6 +112,12 @@ class Builder(Composite):
 def ceil_div(a: int, b: int) -> int:
     """`a / b`, rounded up."""
     return -(-a // b)
+
+
+def magic_of(divisor: int) -> int:
+    """What `quotient` in kernels/common.cl multiplies by to divide, as a signed 32-bit number."""
+    magic = ceil_div(1 << 31 + (divisor - 1).bit_length(), divisor)
+    return (magic + 2**31) % 2**32 - 2**31
 
 
 def round_up(a: int, multiple: int) -> int:

@@ -107,7 +107,9 @@ class Launch(Plan):
         # set_arg finds out that a value is a number by failing casts, a hundred times slower.
         self._set_number = getattr(kernel, "_set_arg_buf", kernel.set_arg)
         first = 2 * recipe.operands
-        self._scalars = [(first + i, at, scalar_converter(t)) for i, (at, t) in enumerate(recipe.scalars)]
+        self._scalars = [
+            (first + i, at, scalar_converter(t)) for i, (at, t) in enumerate(recipe.scalars)
+        ]
         for index, value in enumerate(recipe.fixed, first + len(recipe.scalars)):
             (self._set_number if isinstance(value, np.generic) else kernel.set_arg)(index, value)
         self.kernel = kernel

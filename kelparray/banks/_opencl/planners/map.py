@@ -2,18 +2,32 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from ...._core import Expr, Map, walk
-from ..codegen import Axis, Generator, Space, ctext, make_space, merged, slowest_first, strides_of
-from ..driver import Builder, ceil_div, round_up
+from ...._core import DType, Expr, Map, constant, walk
+from ..._plan import Operand
+from ..codegen import (
+    Axis,
+    Generator,
+    Space,
+    ctext,
+    make_space,
+    merged,
+    slowest_first,
+    strides_of,
+    with_short_positions,
+)
+from ..driver import Builder, ceil_div, magic_of, round_up
 
 _TILE = {"cpu": 64, "gpu": 32}
 _SHORTEST_TILED = 8
+_SMALL_MATRIX = 256
 _MOST_TILES = 3
 
 
 def plan_map(plan: Builder, op: Map) -> None:
     """One kernel, which walks memory in the order of the first output."""
     shape = plan.outputs[0].layout.shape
+    if plan.family == "gpu":
+        op = Map(with_short_positions(op.outputs, shape))
     strides = strides_of(op.outputs, plan.inputs, shape)
     strides |= {("output", i): x.layout.strides for i, x in enumerate(plan.outputs)}
     axes = merged(shape, strides, slowest_first(range(len(shape)), strides["output", 0]))
@@ -22,7 +36,8 @@ def plan_map(plan: Builder, op: Map) -> None:
         cols = [Axis(1, dict.fromkeys(strides, 1))]
 
     down, tiled = _transposed_inputs(outer, cols[0])
-    if tiled:
+    # A work-group reads all of a small matrix anyway, and its tile would be mostly empty.
+    if tiled and (plan.family == "cpu" or outer[down].length * cols[0].length > _SMALL_MATRIX):
         space = make_space(outer[:down] + outer[down + 1 :], [outer[down]], cols, strides)
         generator = Generator(plan, space, op.outputs, plan.inputs, plan.outputs)
         if _plan_tiled(generator, op.outputs, tiled):
@@ -40,20 +55,28 @@ def plan_map(plan: Builder, op: Map) -> None:
         return
     _, rows, length = space.counts
     row_vectors = ceil_div(length, generator.width)
+    sizes = length, row_vectors, magic_of(max(row_vectors, 1))
     group = plan.group_size(plan.tuning.map_group)
     for first, stop in element_spans(plan, rows * row_vectors, generator.width, op.outputs):
         generator.add_kernel(
-            "map.cl", "map", snippets, [length, row_vectors, first, stop],
+            "map.cl", "map", snippets, [*sizes, first, stop],
             [grid_groups(plan, ceil_div(stop - first, group))],
             group=group, defines={"ONE_ROW": rows == 1},
         )  # fmt: skip
+
+
+def zeroed(plan: Builder, dtype: DType, length: int) -> Operand:
+    """A scratch vector of zeros."""
+    result = plan.temporary(dtype, (length,))
+    plan.run(Map((constant(0, dtype),)), [], [result])
+    return result
 
 
 def element_spans(
     plan: Builder, count: int, each: int, exprs: Sequence[Expr]
 ) -> Iterator[tuple[int, int]]:
     """The launches for `count` items, each of which evaluates `exprs` for `each` elements."""
-    return plan.spans(count, each * cost_of(exprs), plan.tuning.launch_elements)
+    return plan.element_spans(count, each * cost_of(exprs))
 
 
 def grid_groups(plan: Builder, wanted: int) -> int:

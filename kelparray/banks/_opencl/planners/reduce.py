@@ -44,6 +44,7 @@ REDUCED_POSITION = Expr("position", INT64, (), "reduced")
 _LONGEST_ROW_TASK = 2**18
 _LONGEST_COLUMN_TASK = 512
 _MOST_PARTS = 8192
+_MOST_WAITS = 32
 
 
 class _Split(NamedTuple):
@@ -234,6 +235,10 @@ def _split_for_gpu(
         team = min(group, power_of_two(ceil_div(length, 4)))
     # Split to fill the device, or to keep each work-item's run short and so accurate.
     filling = min(full // ceil_div(results, group // team), length // (team * 16))
+    # A second launch costs as much as some waits for memory, so a short sum gets one big team.
+    biggest = min(group // 2 if columns else group, power_of_two(length))
+    if filling > 1 and length <= _MOST_WAITS * biggest:
+        team, filling = max(team, min(biggest, power_of_two(ceil_div(length, 8)))), 1
     parts = max(1, min(most, max(filling, ceil_div(length, team * 512))))
     each = max(ceil_div(length, parts), 1)
     parts = max(ceil_div(length, each), 1)

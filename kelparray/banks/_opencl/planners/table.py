@@ -16,7 +16,8 @@ from .map import plan_map
 from .reduce import plan_reduce
 from .rowwise import plan_rowwise
 from .scan import plan_compact, plan_scan
-from .scatter import plan_scatter
+from .scatter import plan_checked_scatter, plan_scatter
+from .select import plan_select
 from .sort import plan_sort
 from .source import plan_source
 
@@ -41,7 +42,9 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Recurrence: plan_matmul,
     operations.Convolution: plan_convolution,
     operations.Scatter: plan_scatter,
+    operations.CheckedScatter: plan_checked_scatter,
     operations.Scan: plan_scan,
     operations.Sort: plan_sort,
+    operations.Select: plan_select,
     operations.Compact: plan_compact,
 }

@@ -1,30 +1,24 @@
 """How the cpu family divides a contraction into tasks."""
 
-from typing import Any
-
-from ...._core import Shape
 from ..driver import Builder, ceil_div, round_up
+from .kernel import Form, factor_arguments, parts_near
+from .work import Contraction
 
 _TASK_ROWS = 768  # A multiple of every register block's height.
 _TASK_PRODUCTS = 2**19  # The least work that pays for waking another thread.
 
 
-def parts_near(depth: int, wanted: int) -> int:
-    """A number of parts near `wanted` that leaves none empty, each being a multiple of 16 deep."""
-    return ceil_div(depth, round_up(ceil_div(depth, max(wanted, 1)), 16))
-
-
-def cpu_tasks(
-    plan: Builder, counts: Shape, itemsize: int, direct: bool
-) -> tuple[int, list[int], list[int], dict[str, Any]]:
-    """The parts of the sum, the kernel's last arguments, its grid and its macros."""
-    planes, rows, cols, depth = counts
+def cpu_form(plan: Builder, work: Contraction) -> Form:
+    """A task for each panel of columns, band of rows and part of the sum."""
+    planes, rows, cols, depth = work.counts
     units, tuning = plan.bank.units, plan.tuning
     blocks = tuning.register_blocks
-    if itemsize == 8:  # A vector of doubles takes twice the registers.
+    if work.dtype.itemsize == 8:  # A vector of doubles takes twice the registers.
         blocks = tuple((h, v // 2) for h, v in blocks if v % 2 == 0) or ((blocks[0][0] // 2, 1),)
 
-    if direct:  # Every multiplication needs a load of its own, so a wide block gains nothing.
+    if (
+        work.depthwise
+    ):  # Every multiplication needs a load of its own, so a wide block gains nothing.
         blocks = ((8 if blocks[0][1] > 1 else blocks[0][0], 1),)
 
     def effort(block: tuple[int, int]) -> float:
@@ -53,13 +47,10 @@ def cpu_tasks(
         bands = max(bands, ceil_div(rows, _TASK_ROWS))
     task_rows = round_up(ceil_div(rows, bands), height)
     defines = {
-        "DIRECT": direct, "WHOLE": direct and cols % 16 == 0,
+        "WHOLE": work.depthwise and cols % 16 == 0,
         "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
         "BLOCK_DEPTH": tuning.block_depth,
     }  # fmt: skip
-    return (
-        parts,
-        [task_rows, block_depth],
-        [panels, ceil_div(rows, task_rows), planes * parts],
-        defines,
-    )
+    grid = [panels, ceil_div(rows, task_rows), planes * parts]
+    launches = [([task_rows, block_depth], grid)]
+    return Form("contraction.cl", parts, defines, factor_arguments(work), launches)

@@ -1,23 +1,42 @@
 """How the gpu family divides a contraction into tiles, and how it loads the factors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ...._core import Layout, Shape, collapse
 from ..driver import Builder, ceil_div, round_up
 from ..tuning import Tile
-from .contraction_cpu import parts_near
+from .kernel import Form, factor_arguments, parts_near
+from .work import Contraction
 
 # The cost model counts in multiplications by one core.
 _BUSY_ITEMS = 256  # With fewer work-items than this, a core mostly waits.
 _TILE_OVERHEAD = 32  # Starting a tile and storing it, as so many more summed terms.
 _LAUNCH = 10**6
-_CHAINED_LAUNCH = (
-    2 * 10**7
-)  # There the device waits for the host, which takes longer over a launch.
+# In a chain the device waits for the host, which takes longer over a launch.
+_CHAINED_LAUNCH = 2 * 10**7
 _PARTIAL_SUM = 80  # Writing one and reading it back.
 _SHALLOWEST_PART = 64
+_EMPTIEST_TILE = 0.25
 _BLOCK_BYTES = 256  # A larger register block would spill.
+
+
+def cores_of(plan: Builder) -> int:
+    """How many work-groups run side by side."""
+    return max(plan.bank.units // plan.tuning.units_per_core, 1)
+
+
+def suits_tiles(plan: Builder, work: Contraction) -> bool:
+    """Whether to multiply in tiles of local memory, and not directly."""
+    _, rows, cols, depth = work.counts
+    tiles = usable_tiles(plan, work.dtype.itemsize)
+    if not tiles or work.gates > 1:
+        return bool(tiles)
+    if work.depthwise or plan.tuning.direct_block:
+        return False
+    padded = min(
+        round_up(rows, x.rows) * round_up(cols, x.cols) * round_up(depth, x.depth) for x in tiles
+    )
+    return plan.tuning.tile is not None or rows * cols * depth > _EMPTIEST_TILE * padded
 
 
 def usable_tiles(plan: Builder, itemsize: int) -> list[Tile]:
@@ -42,7 +61,7 @@ def choose_tile(
 ) -> tuple[Tile, int]:
     """The tile, and the number of parts to split the sum into, that should finish soonest."""
     planes, rows, cols, depth = counts
-    cores = max(plan.bank.units // plan.tuning.units_per_core, 1)
+    cores = cores_of(plan)
 
     def splits(tile: Tile) -> Iterator[int]:
         # A group cannot be split between launches, so it must be short enough by itself.
@@ -66,39 +85,55 @@ def choose_tile(
     return min(((t, parts) for t in usable_tiles(plan, itemsize) for parts in splits(t)), key=cost)
 
 
-def tile_spans(plan: Builder, counts: Shape, tile: Tile, parts: int) -> Iterator[tuple[int, int]]:
-    """The tiles that each launch computes."""
-    planes, rows, cols, depth = counts
-    tiles = planes * parts * ceil_div(rows, tile.rows) * ceil_div(cols, tile.cols)
-    each = tile.rows * tile.cols * round_up(ceil_div(depth, parts), tile.depth)
-    return plan.spans(tiles, each, plan.tuning.launch_products)
-
-
-def tile_macros(plan: Builder, tile: Tile, a: Layout, b: Layout, batch: int) -> dict[str, Any]:
-    """The kernel's macros, for factors with axes (*batch, *rows, *depth), (*batch, *depth, col)."""
-    outer = a.ndim - (b.ndim - 1 - batch)
-    a_rows, a_depth = _strides(a, range(batch, outer)), _strides(a, range(outer, a.ndim))
-    b_depth = _strides(b, range(batch, b.ndim - 1))
-    a_along_k = [abs(s) for s in a_depth if s][-1:] <= [abs(s) for s in a_rows if s][-1:]
-    b_along_k = b.strides[-1] != 1
-    return {
+def tiled_form(plan: Builder, work: Contraction) -> Form:
+    """A work-group for each tile and part of the sum."""
+    planes, rows, cols, depth = work.counts
+    tile, parts = choose_tile(plan, work.counts, work.dtype.itemsize, work.chained)
+    a, b, last = work.a.layout, work.b.layout, work.b.layout.ndim - 1
+    a_rows, a_depth = (
+        [abs(a.strides[i]) for i in axes if a.shape[i] > 1 and a.strides[i]][-1:]
+        for axes in (work.row_axes, work.depth_axes)
+    )
+    a_along_k, b_depth = a_depth <= a_rows, range(work.batch, last)
+    defines = {
         "TILE_ROWS": tile.rows, "TILE_COLS": tile.cols, "TILE_DEPTH": tile.depth,
         "ROWS": tile.item_rows, "COLS": tile.item_cols, "A_ALONG_K": a_along_k,
-        "A_RUN": _run(a, range(outer, a.ndim) if a_along_k else range(batch, outer)),
-        "B_RUN": _run(b, range(batch, b.ndim - 1) if b_along_k else [b.ndim - 1]),
-        "NESTED_ROWS": len(a_rows) > 1, "A_NESTED": len(a_depth) > 1, "B_NESTED": len(b_depth) > 1,
+        "A_RUN": a_run(work, work.depth_axes if a_along_k else work.row_axes),
+        "B_RUN": run_of(b, [b.strides], b_depth if b.strides[-1] != 1 else [last]),
+        "NESTED_ROWS": is_nested(work, work.row_axes),
+        "A_NESTED": is_nested(work, work.depth_axes),
+        "B_NESTED": len(_joined(b, [b.strides], b_depth)[0]) > 1,
         "UNROLL_DEPTH": "UNROLLED" if plan.tuning.unroll_depth else "ROLLED",
     }  # fmt: skip
+    across, down = ceil_div(cols, tile.cols), ceil_div(rows, tile.rows)
+    each = tile.rows * tile.cols * round_up(ceil_div(depth, parts), tile.depth)
+    spans = plan.spans(planes * parts * across * down, each, plan.tuning.launch_products)
+    launches = (([across, down, first], [stop - first]) for first, stop in spans)
+    return Form("contraction.cl", parts, defines, factor_arguments(work), launches, tile.group)
 
 
-def _strides(x: Layout, axes: Sequence[int]) -> Shape:
-    return collapse([x.shape[a] for a in axes], [[x.strides[a] for a in axes]])[1][0]
+def _joined(x: Layout, strides: Sequence[Shape], axes: Sequence[int]) -> tuple[Shape, list[Shape]]:
+    return collapse([x.shape[a] for a in axes], [[s[a] for a in axes] for s in strides])
 
 
-def _run(x: Layout, along: Sequence[int]) -> int:
-    """4 if the elements along these axes come in whole, aligned runs of four; otherwise 1."""
-    lengths, (strides,) = collapse([x.shape[a] for a in along], [[x.strides[a] for a in along]])
-    if not x.aligned or strides[-1:] != (1,):
+def is_nested(work: Contraction, axes: Sequence[int]) -> bool:
+    """Whether these axes of A cannot be walked as one."""
+    return len(_joined(work.a.layout, work.a_strides, axes)[0]) > 1
+
+
+def run_of(x: Layout, strides: Sequence[Shape], along: Sequence[int]) -> int:
+    """4 if the elements along these axes come in whole, aligned runs of four; otherwise 1.
+
+    `strides` are those of the addresses, and of any places, which must not change within a run.
+    """
+    lengths, (steps, *places) = _joined(x, strides, along)
+    if not x.aligned or steps[-1:] != (1,) or any(place[-1] for place in places):
         return 1
     others = [x.strides[a] for a in range(x.ndim) if a not in along and x.shape[a] > 1]
-    return 1 if any(step % 4 for step in (lengths[-1], *strides[:-1], *others)) else 4
+    return 1 if any(step % 4 for step in (lengths[-1], *steps[:-1], *others)) else 4
+
+
+def a_run(work: Contraction, along: Sequence[int]) -> int:
+    """`run_of` for A."""
+    askew = work.bounds and work.bounds.skip % 4
+    return 1 if askew else run_of(work.a.layout, work.a_strides, along)

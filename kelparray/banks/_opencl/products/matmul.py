@@ -2,7 +2,8 @@
 
 from ...._core import Matmul, Recurrence
 from ..driver import Builder
-from .contraction import Contraction, plan_contraction
+from .contraction import plan_contraction
+from .work import Contraction
 
 
 def plan_matmul(plan: Builder, op: Matmul | Recurrence) -> None:

@@ -10,12 +10,14 @@ from ...._core import cache_dir, replacing, warn
 from .settings import Tile, Tuning, Winner, default_tuning
 
 # Raise this when a kernel changes so much that old timings say nothing about it.
-KERNELS_VERSION = 1
+KERNELS_VERSION = 2
 _LARGEST_FILE = 2**20
 _POWERS_OF_TWO = [2**n for n in range(11)]
 # What a file may set, and to what. These values become kernel source, so nothing else gets in.
 _CHOICES: dict[str, Sequence[Any]] = {
     "clblast": [False, True],
+    "winograd": [False, True],
+    "radix_elements": range(2**62 + 1),
     "map_group": _POWERS_OF_TWO,
     "reduce_group": _POWERS_OF_TWO,
     "groups_per_unit": range(1, 2**16 + 1),
@@ -90,6 +92,9 @@ def _settings(stored: Mapping[str, Any]) -> dict[str, Any]:
             value = tile = Tile(*_whole_numbers(value, 5))
             valid = all(n in _POWERS_OF_TWO[2:9] for n in tile) and tile.depth <= 32
             valid = valid and tile.item_rows <= tile.rows and tile.item_cols <= tile.cols
+        elif name == "direct_block":
+            value = _whole_numbers(value, 2)
+            valid = value[0] <= 16 and value[1] in (4, 8)
         elif name == "register_blocks":
             value = tuple(_whole_numbers(block, 2) for block in value)
             valid = bool(value) and all(2 <= rows <= 16 and wide <= 4 for rows, wide in value)

@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
     def local_bytes(self, itemsize: int) -> int:
         """The local memory that a group needs."""
-        return 2 * self.depth * ((self.rows + self.cols + 8) * itemsize + 16)
+        return 2 * self.depth * ((self.rows + self.cols + 8) * itemsize + 24)
 
 
 class Winner(NamedTuple):
@@ -52,6 +52,7 @@ class Tuning(NamedTuple):
     wide_indices: bool = False  # Use 64-bit indices even where 32 would do.
     winners: tuple[Winner, ...] = ()
     clblast: bool = False  # Hand matrix products to CLBlast where it can take them.
+    winograd: bool | None = None  # Whether 3x3 convolutions use it. None leaves that to a rule.
     # The gpu family
     map_group: int = 256
     reduce_group: int = 256
@@ -60,6 +61,8 @@ class Tuning(NamedTuple):
     units_per_core: int = 1  # The compute units that one work-group is spread over.
     tiles: tuple[Tile, ...] = (*_MODEST_TILES, *_LAST_RESORTS)
     tile: Tile | None = None  # Used in preference to `tiles` if the device can run it.
+    direct_block: tuple[int, int] | None = None  # Multiply in such blocks, with no local memory.
+    radix_elements: int = 2**18  # Fewer are sorted by merging, which takes fewer launches.
     unroll_depth: bool = True
     # The most work in one launch, for each compute unit: far short of a watchdog's two seconds.
     launch_products: int = 2**29

@@ -1,4 +1,4 @@
-"""3x3 convolution by Winograd's F(2x2, 3x3): 16 multiplications for each 2x2 outputs, not 36.
+"""The cpu family's 3x3 convolution by Winograd's F(2x2, 3x3): 16 multiplications in place of 36.
 
 Images and weights are transformed by maps, multiplied as 16 matrices, and transformed back.
 """
@@ -30,18 +30,15 @@ _WORKSPACE_BYTES = 2**23  # Images go through in groups that need about this muc
 _MOST_OPERANDS = 20
 
 
-def suits(plan: Builder, op: Convolution, results: Sequence[Operand]) -> bool:
-    """The shape rule. `results` are the extras and outputs, broadcast to the result's shape."""
+def suits(plan: Builder, op: Convolution, results: Sequence[Operand], forced: bool) -> bool:
+    """Whether the layouts allow it, and unless `forced`, whether it should be quicker."""
     images, weights = (x.layout for x in plan.inputs[:2])
     batch, _, height, width = results[-1].layout.shape
+    wide = min(weights.shape[:2]) >= _FEWEST_CHANNELS
     return (
-        plan.family == "cpu"
-        and op.direction != "weight"
-        and (op.stride, op.dilation, op.groups) == ((1, 1), (1, 1), 1)
-        and (weights.shape[2:], weights.dtype) == ((3, 3), FLOAT32)
-        and min(weights.shape[:2]) >= _FEWEST_CHANNELS
+        op.direction != "weight"
+        and (forced or (wide and batch * height * width >= 4 * _FEWEST_TILES))
         and height % 2 == width % 2 == 0
-        and batch * height * width >= 4 * _FEWEST_TILES
         and 16 * height * width * sum(weights.shape[:2]) <= 4 * _WORKSPACE_BYTES
         and images.strides[1] == results[-1].layout.strides[1] == 1
         and sum(4 if any(x.layout.strides[2:]) else 1 for x in results) <= _MOST_OPERANDS

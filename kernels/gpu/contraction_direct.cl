@@ -1,0 +1,114 @@
+// Products with no local memory and no barriers. A work-item keeps ROWS x COLS sums in registers,
+// and reads its factors itself, K_RUN terms at a time. Its neighbours have the next columns, and
+// then the next rows, or with PLANES_BESIDE the next planes.
+
+#include "gpu/factors.cl"
+
+// The summed axes are walked without dividing. A step has A's, its place's and B's in one vector.
+#if INDEX_BITS == 64
+typedef long4 Step;
+#else
+typedef int4 Step;
+#endif
+#define STRIDES(name) idx name##_0, idx name##_1, idx name##_2,
+#if BOUNDED
+#define PLACE_STRIDES STRIDES(place)
+#define STEP(axis) ((Step)(a_##axis, place_##axis, b_##axis, 0))
+#else
+#define PLACE_STRIDES
+#define STEP(axis) ((Step)(a_##axis, 0, b_##axis, 0))
+#endif
+
+// Past an edge, the last row or columns are read again; those sums are never stored.
+#define COLUMN(j, run) min(col_start + (j), cols - (run))
+#define SIDE_BY_SIDE(p, step, j, run)                                                           \
+    ((run) == 4 ? READ_FOUR((p) + COLUMN(j, 4))                                                 \
+                : (Four)(READ_ONE((p) + COLUMN(j, 1) * (step)), READ_ONE((p) + COLUMN(j + 1, 1) * (step)), \
+                         READ_ONE((p) + COLUMN(j + 2, 1) * (step)), READ_ONE((p) + COLUMN(j + 3, 1) * (step))))
+
+// Gives n % length, and leaves n / length in n.
+INLINE idx take(uidx *n, uidx length) {
+    const uidx whole = *n;
+    *n = whole / length;
+    return whole - *n * length;
+}
+
+KERNEL contract(
+#include <parameters>
+    A_AXES(a_rows), idx middle, idx inner, STRIDES(a) PLACE_STRIDES STRIDES(b) idx b_col, BOUNDS
+    SUM_SIZES, idx planes, idx blocks_down, idx blocks_across, idx strip, idx first, idx stop) {
+    uidx job = first + get_global_id(0);
+    if (job >= stop) return;
+    idx across = take(&job, strip);
+    const idx plane_beside = PLANES_BESIDE ? take(&job, planes) : 0;
+    const idx row_start = take(&job, blocks_down) * ROWS;
+    if (strip < blocks_across) across += take(&job, (blocks_across + strip - 1) / strip) * strip;
+    if (across >= blocks_across) return;
+    const idx plane = PLANES_BESIDE ? plane_beside : take(&job, planes), part = job;
+    const idx col_start = across * COLS;
+    const idx k_first = part * part_depth, k_stop = min(depth, k_first + part_depth);
+#include <start>
+#include <plane>
+
+    idx offsets[ROWS], places[ROWS];
+    Four sums[ROWS][COLS / 4];
+    UNROLLED for (int i = 0; i < ROWS; i++) {
+        const idx row = min(row_start + i, rows - 1);
+        offsets[i] = a_skip + ROW_OFFSET(AXES_OF(a_rows), row);
+        places[i] = first_place + ROW_OFFSET(PLACES_OF(a_rows), row);
+        UNROLLED for (int j = 0; j < COLS / 4; j++) sums[i][j] = 0;
+    }
+    uidx outer = k_first;
+    idx at_inner = NESTED_DEPTH ? take(&outer, inner) : k_first;
+    idx at_middle = NESTED_DEPTH ? take(&outer, middle) : 0;
+    Step at = at_inner * STEP(2) + at_middle * STEP(1) + (NESTED_DEPTH ? (idx)outer : 0) * STEP(0);
+    for (idx k = k_first; k < k_stop; k += K_RUN) {
+        Four b[K_RUN][COLS / 4];
+        UNROLLED for (int j = 0; j < COLS / 4; j++) {
+#if B_ALONG_K && B_RUN == 4
+            Four along[4];
+            UNROLLED for (int n = 0; n < 4; n++)
+                along[n] = READ_FOUR(B_ORIGIN + (at.z + COLUMN(4 * j + n, 1) * b_col));
+            UNROLLED for (int n = 0; n < 4; n++)
+                b[n][j] = (Four)(LANE(along[0], n), LANE(along[1], n), LANE(along[2], n), LANE(along[3], n));
+#else
+            UNROLLED for (int n = 0; n < K_RUN; n++)
+                b[n][j] = SIDE_BY_SIDE(B_ORIGIN + (at.z + n * b_2), b_col, 4 * j, B_RUN);
+#endif
+        }
+        UNROLLED for (int i = 0; i < ROWS; i++) {
+            const bool inside = IS_INSIDE(places[i] + at.y);
+            const idx from = offsets[i] + at.x;
+            Four a = 0;
+#if !DEPTHWISE
+            if (inside) a = A_RUN == 4 ? READ_FOUR(A_ORIGIN + from) : (Four)READ_ONE(A_ORIGIN + from);
+#endif
+            UNROLLED for (int j = 0; j < COLS / 4; j++) {
+#if DEPTHWISE
+                if (inside) a = SIDE_BY_SIDE(A_ORIGIN + from, 1, 4 * j, A_RUN);
+#endif
+                UNROLLED for (int n = 0; n < K_RUN; n++)
+                    sums[i][j] = add_factors(DEPTHWISE ? a : (Four)LANE(a, n), b[n][j], sums[i][j]);
+            }
+        }
+        at += K_RUN * STEP(2);
+        if (NESTED_DEPTH && (at_inner += K_RUN) == inner) {
+            at_inner = 0;
+            at += STEP(1) - inner * STEP(2);
+            if (++at_middle == middle) at_middle = 0, at += STEP(0) - middle * STEP(1);
+        }
+    }
+
+    UNROLLED for (int i = 0; i < ROWS; i++) {
+        const idx row = row_start + i;
+        if (row >= rows) continue;
+#include <row>
+        UNROLLED for (int j = 0; j < COLS; j += WIDTH) {
+            const idx col = col_start + j;
+            if (col >= cols) continue;
+            const int lanes = min(cols - col, (idx)WIDTH);
+            const VECTOR(REAL) product0 = RESULT(sums[i][j / 4], j % 4);
+#include <element>
+        }
+    }
+}
