@@ -67,6 +67,13 @@ INLINE idx quotient(idx n, idx divisor, idx magic) {
 #endif
 #endif
 
+// The real lanes of a vector that starts `count` elements before its row's end.
+#if WHOLE_VECTORS
+#define LANES_LEFT(count) WIDTH
+#else
+#define LANES_LEFT(count) min((idx)(count), (idx)WIDTH)
+#endif
+
 #if defined(NATIVE_VECTORS) && defined(__AVX512BW__) && defined(__AVX512VL__)
 #define MASKED_ACCESS
 #endif

@@ -168,7 +168,7 @@ def _memory_trials(bank: OpenCLBank) -> Iterator[Trial]:
     if bank.family == "cpu":
         tasks: list[Settings] = [{"tasks_per_unit": count} for count in (1, 2, 32)]
         yield Trial("map", maps, [*tasks, {"streaming_bytes": 2**61}])
-        yield Trial("reduction", sums, [{"task_vectors": count} for count in (32, 64, 256)])
+        yield Trial("reduction", sums, [{"task_vectors": count} for count in (32, 64, 128)])
         return
     sizes = [
         (g, n) for g in (256, 128, 64, 512) if g <= bank.group_limit for n in (4, 16, 64, 1024)

@@ -290,6 +290,8 @@ class Pool:
             if nbytes in self._evicted:
                 # The very size that was evicted is back: this is a loop, so let it keep its blocks.
                 self._allowance += size
+            else:  # A loop has no new sizes, so that may have been chance.
+                self._allowance = max(self._allowance - size, 0)
             peak = max(self._peak, self._in_use + size)
             budget = min(_HEADROOM * peak + self._allowance, _MOST_HEADROOM * peak, self.limit)
             self._shrink_to(budget - size)

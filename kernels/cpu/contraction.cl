@@ -2,36 +2,10 @@
 // and sweeps its rows of A past it with ROWS x VECTORS accumulators in registers. A is read in
 // place, one element at a time, so any strides suit it.
 
-#define Vector VECTOR(REAL)
-#define FACTOR_LANES 16
-#include "contraction.cl"
+#include "cpu/factors.cl"
 
 #define PANEL (VECTORS * 16)
-
-#if DEPTHWISE
-// A depthwise convolution: each column has its own element of A.
-#define FACTOR(p, j) PASTE(load_, REAL)(p + col_start, 1, 0, WHOLE ? 16 : width)
-#else
-#define FACTOR(p, j) (Vector)(*(p))
-#endif
-
-// Steps through nested axes without dividing.
-typedef struct { idx offset, middle, inner; } Walker;
-
-INLINE Walker walker_at(Axes axes, uidx flat) {
-    const uidx above = flat / (uidx)axes.inner;
-    return (Walker){offset_in(axes, flat), above % (uidx)axes.middle, flat - above * axes.inner};
-}
-
-INLINE void advance(Walker *walker, Axes axes) {
-    walker->offset += axes.inner_stride;
-    if (++walker->inner < axes.inner) return;
-    walker->inner = 0;
-    walker->offset += axes.middle_stride - axes.inner * axes.inner_stride;
-    if (++walker->middle < axes.middle) return;
-    walker->middle = 0;
-    walker->offset += axes.outer_stride - axes.middle * axes.middle_stride;
-}
+#define PIECES (16 / FACTOR_LANES)  // Two where whole vectors would not fit in the registers.
 
 INLINE void pack(Vector *panel, global const REAL *b, Axes b_depth, idx b_col,
                  idx k_start, int count, int width) {
@@ -76,25 +50,26 @@ KERNEL contract(
                 a[i] = A + at.offset;
                 if (top + i + 1 < row_stop) advance(&at, AXES_OF(a_rows));  // Else repeat a row.
             }
-            Vector block[ROWS][VECTORS];
-            UNROLLED for (int i = 0; i < ROWS; i++)
-                UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] = 0;
-            ROLLED for (int k = 0; k < count; k++) {
-                const idx step = a_steps[k];
-                UNROLLED for (int i = 0; i < ROWS; i++) {
-                    UNROLLED for (int j = 0; j < VECTORS; j++)
-                        block[i][j] = add_factors(FACTOR(a[i] + step, j), panel[k * VECTORS + j],
-                                                  block[i][j]);
-                }
-            }
-
             // Sums wait here between blocks of k. With a single block, one tile's room will do.
             Vector(*tile)[VECTORS] = sums + (first && last ? 0 : top - row_start);
-            if (!first)
+            ROLLED for (int piece = 0; piece < PIECES; piece++) {
+#define PIECE(vector) ((FACTORS *)&(vector))[piece]
+                FACTORS block[ROWS][VECTORS];
                 UNROLLED for (int i = 0; i < ROWS; i++)
-                    UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] += tile[i][j];
-            UNROLLED for (int i = 0; i < ROWS; i++)
-                UNROLLED for (int j = 0; j < VECTORS; j++) tile[i][j] = block[i][j];
+                    UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] = 0;
+                ROLLED for (int k = 0; k < count; k++) {
+                    const idx step = a_steps[k];
+                    UNROLLED for (int i = 0; i < ROWS; i++)
+                        UNROLLED for (int j = 0; j < VECTORS; j++)
+                            block[i][j] = add_factors((FACTORS)a[i][step], PIECE(panel[k * VECTORS + j]),
+                                                      block[i][j]);
+                }
+                if (!first)
+                    UNROLLED for (int i = 0; i < ROWS; i++)
+                        UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] += PIECE(tile[i][j]);
+                UNROLLED for (int i = 0; i < ROWS; i++)
+                    UNROLLED for (int j = 0; j < VECTORS; j++) PIECE(tile[i][j]) = block[i][j];
+            }
             if (!last) continue;
             ROLLED for (idx row = top; row < min(row_stop, top + ROWS); row++) {
 #include <row>

@@ -3,9 +3,10 @@
 #ifdef STREAMING
 // STREAMING is the output's row. Streamed stores must be aligned, so a short first vector gets there.
 #define LANES_PAST_ALIGNMENT ((size_t)(STREAMING + col) / sizeof(*STREAMING) % WIDTH)
+#define STEP_LANES min(col_stop - col, (idx)(WIDTH - LANES_PAST_ALIGNMENT))
 #define STEP lanes
 #else
-#define LANES_PAST_ALIGNMENT 0
+#define STEP_LANES LANES_LEFT(col_stop - col)
 #define STEP WIDTH
 #endif
 
@@ -19,7 +20,7 @@ KERNEL map(
         ROLLED for (idx row = row_start; row < row_stop; row++) {
 #include <row>
             for (idx col = col_start; col < col_stop;) {
-                const int lanes = min(col_stop - col, (idx)(WIDTH - LANES_PAST_ALIGNMENT));
+                const int lanes = STEP_LANES;
 #include <element>
                 col += STEP;
             }

@@ -3,8 +3,6 @@
 
 #include <accumulator>
 
-#define BAND 8
-
 KERNEL reduce(
 #include <parameters>
     idx planes, idx rows, idx cols, idx task_planes, idx task_rows, idx task_cols,
@@ -21,7 +19,7 @@ KERNEL reduce(
             const idx band_stop = min(band + BAND, row_stop);
             Lanes *slot = totals;
             for (idx col = col_start; col < col_stop; col += WIDTH, slot++) {
-                const int lanes = min(col_stop - col, (idx)WIDTH);
+                const int lanes = LANES_LEFT(col_stop - col);
                 Lanes run = no_lanes();
                 for (idx row = band; row < band_stop; row++) {
 #include <row>
@@ -32,7 +30,7 @@ KERNEL reduce(
             }
         }
         ROLLED for (idx col = col_start; col < col_stop; col += WIDTH) {
-            const int lanes = min(col_stop - col, (idx)WIDTH);
+            const int lanes = LANES_LEFT(col_stop - col);
             const Lanes total = totals[(col - col_start) / WIDTH];
 #include <finish>
         }

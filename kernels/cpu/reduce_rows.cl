@@ -22,7 +22,7 @@ KERNEL reduce(
                 const idx run_stop = min(col_stop, run_start + RUN);
                 Lanes run = no_lanes();
                 for (idx col = run_start; col < run_stop; col += WIDTH) {
-                    const int lanes = min(run_stop - col, (idx)WIDTH);
+                    const int lanes = LANES_LEFT(run_stop - col);
 #include <element>
                     run = combine_lanes(run, value);
                 }

@@ -12,7 +12,7 @@ KERNEL rowwise(
 #include <stages>
 #include <row>
         for (idx col = 0; col < cols; col += WIDTH) {
-            const int lanes = min(cols - col, (idx)WIDTH);
+            const int lanes = LANES_LEFT(cols - col);
 #include <element>
         }
 #include <finish>

@@ -2,7 +2,7 @@
 #include <row>
         STAGE(Lanes) STAGE(totals) = STAGE(no_lanes)();
         for (idx col = 0; col < cols; col += WIDTH) {
-            const int lanes = min(cols - col, (idx)WIDTH);
+            const int lanes = LANES_LEFT(cols - col);
 #include <element>
             STAGE(totals) = STAGE(combine_lanes)(STAGE(totals), value);
         }

@@ -1,7 +1,6 @@
 // Moving 16 lanes of ELEMENT, which is ELEMENT_BYTES wide, at any alignment.
 
 #define LANES_OF VECTOR(ELEMENT)
-#define PREFETCH_BYTES 4096
 
 #ifdef NATIVE_VECTORS
 typedef LANES_OF __attribute__((aligned(ELEMENT_BYTES))) NAMED(unaligned);
@@ -14,7 +13,7 @@ typedef LANES_OF __attribute__((aligned(ELEMENT_BYTES))) NAMED(unaligned);
 
 // Lanes `first` to `stop` come from p[lane * stride]. The others are zero, and are not read.
 INLINE LANES_OF NAMED(load)(global const ELEMENT *p, idx stride, int first, int stop) {
-#if defined(STREAMING) && defined(NATIVE_VECTORS) && !defined(TILE)
+#if defined(PREFETCH_BYTES) && defined(NATIVE_VECTORS)
     // The processor's own prefetching stops at the end of each page.
     if (stride == 1) __builtin_prefetch(p + PREFETCH_BYTES / ELEMENT_BYTES);
 #endif

@@ -186,9 +186,10 @@ def test_convolution_trials_name_the_counts_that_the_planner_asks_for(fresh, mon
 
 def test_tune_and_reset_from_the_command_line(fresh, monkeypatch, capsys):
     monkeypatch.setattr(trials, "_TILES", [TILE])
+    monkeypatch.setattr(trials, "_DIRECT_BLOCKS", [(8, 4)])
     monkeypatch.setattr(trials.clblast, "library", lambda: None)
     assert main(["tune", "--device", fresh.name, "--matmul", "36", "20", "40"]) == 0
-    assert "1 of 1 candidates" in capsys.readouterr().out
+    assert "2 of 2 candidates" in capsys.readouterr().out
     assert [winner.counts for winner in stored(fresh).winners] == [WINNER.counts]
     assert main(["tune", "--device", fresh.name, "--reset"]) == 0
     assert stored(fresh).winners == ()

@@ -112,21 +112,32 @@ class Generator:
                 return 1
         return 4
 
-    def _is_aligned(self, node: Expr) -> bool:
-        """Whether a node is no gather, or one that reads whole vectors of its input's rows."""
-        if node.op != "load":
-            return True
-        layout = self.inputs[node.attr].layout
+    def _gathers_rows(self, node: Expr) -> bool:
+        """Whether a vectorisable gather reads from the start of a row, and never past its end."""
+        layout, outer = self.inputs[node.attr].layout, (*self.space.planes, *self.space.rows)
         (axis,) = (i for i, arg in enumerate(node.args) if self._levels[arg] == COLUMN)
-        outer = (*self.space.planes, *self.space.rows)
-        place, others = node.args[axis], (*layout.strides[:axis], *layout.strides[axis + 1 :])
+        place = node.args[axis]
         return (
             place.op == "position"
             and not any(x.strides["position", place.attr] for x in outer)
             and layout.shape[axis] >= self.space.col.length
-            and (layout.aligned, layout.strides[axis]) == (True, 1)
-            and not any(step % 4 for step in others)
+            and layout.strides[axis] == 1
         )
+
+    def _is_aligned(self, node: Expr) -> bool:
+        """Whether a node is no gather, or one whose vectors of four are aligned."""
+        if node.op != "load":
+            return True
+        layout = self.inputs[node.attr].layout
+        askew = sum(step % 4 != 0 for step in layout.strides)  # The row's own stride is one.
+        return self._gathers_rows(node) and layout.aligned and askew == 1
+
+    def stream_defines(self, ahead: int = 4096) -> dict[str, int]:
+        """Macros for a cpu kernel that reads `ahead` bytes ahead. Small work needs none."""
+        planes, rows, cols = self.space.counts
+        if planes * rows * cols < self.plan.tuning.prefetch_elements:
+            return {}
+        return {"PREFETCH_BYTES": ahead, "WHOLE_VECTORS": cols % self.width == 0}
 
     def _counts_up(self, node: Expr) -> bool:
         """Whether each lane of an integer holds one more than the lane before."""
@@ -265,7 +276,7 @@ class Generator:
         if along is None:
             return f"({valid} ? p{i}[{' + '.join(offset)}] : ({kind})(0))"
         at, length, stride = along
-        if self.plan.family == "gpu":
+        if self._gathers_rows(node):
             whole = f"load_{kind}(p{i} + ({' + '.join(offset)}), 1, 0, lanes)"
             return f"(({valid}) ? {whole} : (VECTOR({kind}))(0))"
         return (

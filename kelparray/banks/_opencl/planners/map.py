@@ -1,6 +1,7 @@
 """Planning element-wise work."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 from ...._core import DType, Expr, Map, constant, walk
 from ..._plan import Operand
@@ -48,7 +49,9 @@ def plan_map(plan: Builder, op: Map) -> None:
     snippets = generator.loops(op.outputs) | {"element": generator.stores(op.outputs)}
     if plan.family == "cpu":
         box, groups = task_box(plan, space, cost_of(op.outputs))
-        defines = {"STREAMING": generator.row_origin(("output", 0))} if _streams(generator) else {}
+        defines: dict[str, Any] = generator.stream_defines()
+        if _streams(generator):
+            defines["STREAMING"] = generator.row_origin(("output", 0))
         generator.add_kernel(
             "map.cl", "map", snippets, [*space.counts, *box], groups, defines=defines
         )

@@ -43,6 +43,7 @@ REDUCED_POSITION = Expr("position", INT64, (), "reduced")
 # A cpu task adds at most this many values in sequence, which bounds the rounding error.
 _LONGEST_ROW_TASK = 2**18
 _LONGEST_COLUMN_TASK = 512
+_LONG_ROW = 1024
 _MOST_PARTS = 8192
 _MOST_WAITS = 32
 
@@ -174,9 +175,16 @@ def _add_pass(
     code, values = generator.per_column(accumulator.fields)
     snippets["element"] = code + accumulator.value(values, generator.width, not columns)
     snippets["accumulator"] = accumulator.code(generator.width)
-    defines: dict[str, object] = {"TASK_VECTORS": generator.plan.tuning.task_vectors}
+    _, rows, cols = generator.space.counts
     if generator.plan.family == "gpu":
-        defines = {"ONE_ROW": not columns and generator.space.counts[1] == 1}
+        defines: dict[str, int] = {"ONE_ROW": not columns and rows == 1}
+    elif columns:
+        # Short rows are one stream of memory. Long ones are a stream each, and share cache sets.
+        band, ahead = (8, 8192) if cols < _LONG_ROW else (4, 1024)
+        defines = {"TASK_VECTORS": generator.plan.tuning.task_vectors, "BAND": band}
+        defines |= generator.stream_defines(ahead)
+    else:
+        defines = generator.stream_defines()
     for fixed, groups in split.launches:
         generator.add_kernel(
             "reduce_columns.cl" if columns else "reduce_rows.cl", "reduce", snippets,

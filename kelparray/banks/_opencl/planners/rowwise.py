@@ -61,8 +61,9 @@ def plan_rowwise(plan: Builder, op: Rowwise) -> Any:
         each = ceil_div(rows, task_count(plan, rows * max(cols, 16) * cost_of(exprs) * len(stages)))
         groups = [ceil_div(rows, each)]
         generator.add_kernel(
-            "rowwise.cl", "rowwise", snippets, [rows, cols, each], groups, also=combined
-        )
+            "rowwise.cl", "rowwise", snippets, [rows, cols, each], groups,
+            defines=generator.stream_defines(), also=combined,
+        )  # fmt: skip
         return None
     tree_bytes = sum(stage.nbytes(1) for stage in stages)
     group = plan.group_size(plan.tuning.reduce_group, tree_bytes)

@@ -96,7 +96,7 @@ def _arranged(plan: Builder, work: Contraction) -> Contraction:
     work = work.with_a_permuted([*range(outer), *(outer + k for k in order)])
     last = b.layout.ndim - 1
     b = b.arranged(b.layout.permuted([*range(batch), *(batch + k for k in order), last]))
-    if not b_runs and not _is_run(b, batch, summed):
+    if not b_runs and (work.depthwise or not _is_run(b, batch, summed)):
         # Neighbouring work-items take neighbouring groups of a convolution.
         beside = (*range(batch, last), *range(batch), last)
         b = packed(

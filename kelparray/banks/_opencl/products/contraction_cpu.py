@@ -6,20 +6,40 @@ from .work import Contraction
 
 _TASK_ROWS = 768  # A multiple of every register block's height.
 _TASK_PRODUCTS = 2**19  # The least work that pays for waking another thread.
+_DEPTHWISE_VECTORS, _DEPTHWISE_BLOCK, _WAITING_ROWS = 32, 64, 32
+
+
+def _depthwise_form(plan: Builder, work: Contraction) -> Form:
+    _, rows, cols, depth = work.counts
+    units, whole = plan.bank.units, cols % 16 == 0
+    vectors = next(n for n in (4, 3, 2, 1) if ceil_div(cols, 16) % n == 0)
+    task_cols = min(round_up(cols, 16), _DEPTHWISE_VECTORS // vectors * vectors * 16)
+    wanted = max(1, min(8 * rows * cols * depth // _TASK_PRODUCTS, 4 * units))
+    wanted = ceil_div(wanted, ceil_div(cols, task_cols))
+    parts = parts_near(depth, min(wanted, depth // 256)) if depth > rows else 1
+    task_rows = ceil_div(rows, ceil_div(wanted, parts))
+    if depth > _DEPTHWISE_BLOCK:
+        task_rows = min(task_rows, _WAITING_ROWS)
+    defines = {
+        "VECTORS": vectors, "WHOLE_VECTORS": whole, "BLOCK_DEPTH": _DEPTHWISE_BLOCK,
+        "FACTOR_LANES": 16, "WAITING_ROWS": _WAITING_ROWS,
+        "TASK_VECTORS": _DEPTHWISE_VECTORS, "PREFETCH_BYTES": 4096,
+    }  # fmt: skip
+    grid = [ceil_div(cols, task_cols), ceil_div(rows, task_rows), parts]
+    launches = [([task_rows, task_cols], grid)]
+    return Form("depthwise.cl", parts, defines, factor_arguments(work), launches)
 
 
 def cpu_form(plan: Builder, work: Contraction) -> Form:
     """A task for each panel of columns, band of rows and part of the sum."""
+    if work.depthwise:
+        return _depthwise_form(plan, work)
     planes, rows, cols, depth = work.counts
     units, tuning = plan.bank.units, plan.tuning
-    blocks = tuning.register_blocks
+    blocks, lanes = tuning.register_blocks, 16
     if work.dtype.itemsize == 8:  # A vector of doubles takes twice the registers.
-        blocks = tuple((h, v // 2) for h, v in blocks if v % 2 == 0) or ((blocks[0][0] // 2, 1),)
-
-    if (
-        work.depthwise
-    ):  # Every multiplication needs a load of its own, so a wide block gains nothing.
-        blocks = ((8 if blocks[0][1] > 1 else blocks[0][0], 1),)
+        narrower = tuple((h, v // 2) for h, v in blocks if v % 2 == 0)
+        blocks, lanes = (narrower, 16) if narrower else (blocks, 8)
 
     def effort(block: tuple[int, int]) -> float:
         """Multiplications, wasted ones included, and loads."""
@@ -47,9 +67,8 @@ def cpu_form(plan: Builder, work: Contraction) -> Form:
         bands = max(bands, ceil_div(rows, _TASK_ROWS))
     task_rows = round_up(ceil_div(rows, bands), height)
     defines = {
-        "WHOLE": work.depthwise and cols % 16 == 0,
         "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
-        "BLOCK_DEPTH": tuning.block_depth,
+        "BLOCK_DEPTH": tuning.block_depth, "FACTOR_LANES": lanes,
     }  # fmt: skip
     grid = [panels, ceil_div(rows, task_rows), planes * parts]
     launches = [([task_rows, block_depth], grid)]

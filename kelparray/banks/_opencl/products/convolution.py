@@ -139,7 +139,7 @@ class _Images:
         self._overhangs = tuple(spans) != layout.shape[2:]
         filters, channels = _weights(plan, op).layout.shape[:2]
         cols = channels if op.direction == "input" else filters // op.groups
-        masks = plan.family == "gpu" and is_float(layout.dtype) and (cols > 1 or depthwise)
+        masks = depthwise or (plan.family == "gpu" and is_float(layout.dtype) and cols > 1)
         masks = masks and spans[0].bit_length() + self._bits < 31
         # A depthwise sum's vectors lie along the channels.
         if (self._overhangs and not masks) or (depthwise and layout.strides[1] != 1):

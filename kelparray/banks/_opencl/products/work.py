@@ -39,7 +39,7 @@ class Contraction(NamedTuple):
     depthwise: bool = False  # Column j reads A j elements further on.
     gates: int = 1  # As a Recurrence has. The outputs then have fewer columns than `b`.
     chained: bool = False  # It is one of a long chain, which the host has to keep ahead of.
-    bounds: Bounds | None = None  # The gpu family's kernels pad as they read.
+    bounds: Bounds | None = None  # For the kernels that pad as they read.
 
     @property
     def shape(self) -> Shape:

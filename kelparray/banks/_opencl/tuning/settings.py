@@ -70,7 +70,8 @@ class Tuning(NamedTuple):
     # The cpu family
     task_elements: int = 16384  # The least work that pays for waking another thread.
     tasks_per_unit: int = 8
-    task_vectors: int = 128  # The width of a task that reduces columns.
+    task_vectors: int = 256  # The width of a task that reduces columns.
+    prefetch_elements: int = 2**18  # Work on so many asks for its data ahead of time.
     streaming_bytes: int = 30 * 2**20  # A map that moves this much writes past the caches.
     register_blocks: tuple[tuple[int, int], ...] = ((6, 1),)  # Rows by float16 vectors.
     block_depth: int = 1024
