@@ -19,7 +19,7 @@ SLOW_TESTS := tests/training/test_training_examples.py tests/nn/test_steps.py \
 # These have a few comparisons that `make test` skips without PyTorch.
 PARTLY_TORCH := tests/array/test_methods.py tests/array/test_ordering.py tests/data/test_transforms.py
 
-.PHONY: demo test test-slow test-torch test-mpi test-types test-layouts lint bench
+.PHONY: demo test test-slow test-torch test-mpi test-types test-layouts lint bench gpu-model
 
 demo: $(VENV)/.with-demo
 	$(EMULATOR) $(BIN)/python examples/digits.py
@@ -52,6 +52,9 @@ lint: $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m pytest -q bench --timeout 3600 --benchmark-quiet
+
+gpu-model: $(VENV)/.with-test
+	$(BIN)/python -m bench.gpu_model
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -36,6 +36,12 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--seconds", type=_seconds, default=seconds, help=f"time budget (default: {seconds})"
         )
+    bench.add_argument(
+        "--workloads",
+        nargs="*",
+        metavar="NAME",
+        help="time these of the GPU model's workloads, or with no name all (default: all on a GPU)",
+    )
     choice = tune.add_mutually_exclusive_group()
     choice.add_argument(
         "--matmul",

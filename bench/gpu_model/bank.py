@@ -1,5 +1,6 @@
 """A bank that plans for a described card, and reports its launches."""
 
+import itertools
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,6 +9,8 @@ import pyopencl as cl
 import kelparray as ka
 from kelparray.banks import Composite, Plan, Replayer, register_bank
 from kelparray.banks._opencl import VENDORS, OpenCLBank
+
+_numbers = itertools.count()
 
 
 class CardBank(OpenCLBank):
@@ -70,6 +73,3 @@ def on_card(card, runs=False):
     with ka.default_device(name):
         yield bank
     ka.empty_cache(name)
-
-
-_numbers = iter(range(10**6))

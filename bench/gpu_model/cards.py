@@ -27,3 +27,9 @@ class Card(NamedTuple):
 
 
 CARD = Card()
+# Only CARD is priced. The others give their limits and settings to inspect_kernels.py.
+CARDS = {
+    "nvidia": CARD,
+    "amd": Card("amd", local_bytes=65536),
+    "intel": Card("intel", units=512, group_limit=1024, local_bytes=65536),
+}

@@ -6,20 +6,23 @@ import importlib
 import os
 import platform
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from .._core import format_bytes
+from .._core import OutOfMemoryError, format_bytes
 from .._interop import RawKernel
 from .._ops import asarray
+from .._runtime import default_device, track
 from ..banks._opencl import OpenCLBank, default_tuning
 from .peers import Peer, find_peers
 from .timing import seconds_per_call
+from .workloads import WORKLOADS, Arrays, Workload
 
 _ROUNDS = 3
 _CHAINS = 12
@@ -155,8 +158,35 @@ def _describe(bank: OpenCLBank, version: str) -> None:
     print(f"- Kernels: the {bank.family} family, {'tuned' if tuned else 'untuned'}", flush=True)
 
 
-def run(bank: OpenCLBank, seconds: float) -> int:
+def _workload_cells(bank: OpenCLBank, work: Workload, turn: float) -> list[object]:
+    try:
+        with default_device(bank.device):
+            call = work.make(Arrays(filled=True))
+            with track() as counts:
+                call()
+            each = _best(call, bank, turn)
+    except OutOfMemoryError:
+        return ["too large for the device", "-", "-"]
+    rate = f"{work.nbytes / each / 1e9:.1f}" if work.nbytes else "-"
+    return [f"{each * 1e6:,.0f}", counts.launches, rate]
+
+
+def _time_workloads(bank: OpenCLBank, names: Sequence[str], turn: float) -> None:
+    print("\nThe GPU model's workloads, as measured on this device:\n")
+    print("| Workload | µs | Launches | GB/s |\n|---|---|---|---|")
+    for name in names:
+        if bank.has_float64 or not name.endswith("f64"):
+            cells = name, *_workload_cells(bank, WORKLOADS[name], turn)
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
+            bank.pool.make_room()
+
+
+def run(bank: OpenCLBank, seconds: float, workloads: Sequence[str] | None = None) -> int:
     """Print the report. Most of `seconds` goes to timing; building kernels comes on top."""
+    if unknown := [name for name in workloads or () if name not in WORKLOADS]:
+        known = ", ".join(WORKLOADS)
+        print(f"bench: there is no workload {unknown[0]!r}. Choose from: {known}", file=sys.stderr)
+        return 1
     ours: Any = importlib.import_module("kelparray")
     _describe(bank, ours.__version__)
     peers = list(find_peers(bank, lambda line: print(f"- {line}")))
@@ -189,4 +219,8 @@ def run(bank: OpenCLBank, seconds: float) -> int:
         ratios = [f"{times[peer.name] / own:.2f}" if peer.name in times else "-" for peer in peers]
         cells = [work.label, f"{own * 1e3:.3g} ms", *(rate if amount else "--"), *ratios]
         print("|", " | ".join(cells), "|", flush=True)
+    if workloads is None and bank.on_cpu:
+        print("\nThe GPU model's workloads take minutes on a CPU; --workloads adds them.")
+    else:
+        _time_workloads(bank, workloads or list(WORKLOADS), turn / 8)
     return 0

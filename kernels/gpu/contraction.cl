@@ -49,11 +49,14 @@
                                     : ((k_start) + (idx)K_OF(A, i)) * PLACES_OF(a_depth).outer_stride))
 #define B_HAS(i, side, k_start) true
 
+// With WHOLE_SLICES no load needs a test: after the last slice, that one is fetched again.
+#define IS_TERM(k) (WHOLE_SLICES || (k) < k_stop)
+
 // From global memory to registers.
 #define FETCH(X, x, side, k_start)                                                              \
     UNROLLED for (uint i = 0; i < LOADS(X); i++) {                                              \
         x##_next[i] = 0;                                                                        \
-        if (HAS_LOAD(X, i) && (k_start) + (idx)K_OF(X, i) < k_stop && X##_HAS(i, side, k_start)) { \
+        if (HAS_LOAD(X, i) && IS_TERM((k_start) + (idx)K_OF(X, i)) && X##_HAS(i, side, k_start)) { \
             const idx at = x##_offsets[i] + STEP(X, x, side, k_start, K_OF(X, i));              \
             if (X##_RUN == 4) x##_next[i] = READ_FOUR(X##_ORIGIN + at);                         \
             else x##_next[i].s0 = READ_ONE(X##_ORIGIN + at);                                    \
@@ -127,16 +130,18 @@ KERNEL contract(
     idx k_start = k_first;
     do {  // An unrolling hint here makes Mesa's compiler abort.
         barrier(CLK_LOCAL_MEM_FENCE);
-        FETCH(A, a, side ^ 1, k_start + TILE_DEPTH)
-        FETCH(B, b, side ^ 1, k_start + TILE_DEPTH)
+        const idx k_next = WHOLE_SLICES ? min(k_start, k_stop - 2 * TILE_DEPTH) + TILE_DEPTH : k_start + TILE_DEPTH;
+        FETCH(A, a, side ^ 1, k_next)
+        FETCH(B, b, side ^ 1, k_next)
         FIND_STEPS(A, a, side, k_start + 2 * TILE_DEPTH)
         FIND_STEPS(B, b, side, k_start + 2 * TILE_DEPTH)
+        local const Four *my_a = a_slice[side][0] + down, *my_b = b_slice[side][0] + across;
         UNROLL_DEPTH for (int k = 0; k < TILE_DEPTH; k++) {
             Four b[COLS / 4];
             UNROLLED for (int j = 0; j < COLS / 4; j++)
-                b[j] = b_slice[side][k][j * ITEMS_ACROSS + across];
+                b[j] = my_b[k * (TILE_COLS / 4 + 1) + j * ITEMS_ACROSS];
             UNROLLED for (int i = 0; i < ROWS; i += 4) {
-                const Four a = a_slice[side][k][i / 4 * ITEMS_DOWN + down];
+                const Four a = my_a[k * (TILE_ROWS / 4 + 1) + i / 4 * ITEMS_DOWN];
                 UNROLLED for (int j = 0; j < COLS / 4; j++) {
                     sums[i][j] = add_factors((Four)a.s0, b[j], sums[i][j]);
                     sums[i + 1][j] = add_factors((Four)a.s1, b[j], sums[i + 1][j]);

@@ -214,8 +214,13 @@ def test_bench_reports_every_part(gpu, monkeypatch, capsys):
 
     for name in ("_clblast", "_torch", "_cupy"):
         monkeypatch.setattr(peers, name, broken)
-    assert main(["bench", "--device", private_device(gpu), "--seconds", "0.2"]) == 0
-    report = capsys.readouterr().out
+    chosen = "--workloads", "gemv_768x3072"
+    assert main(["bench", "--device", private_device(gpu), "--seconds", "0.2", *chosen]) == 0
+    report, timed = capsys.readouterr().out.split("The GPU model's workloads, as measured")
+    name, microseconds, launches, _ = timed.splitlines()[-1].strip("| ").split(" | ")
+    assert (name, launches) == ("gemv_768x3072", "1") and int(microseconds.replace(",", "")) > 0
+    assert main(["bench", "--workloads", "gemv"]) == 1
+    assert "no workload 'gemv'" in capsys.readouterr().err
     for part in ("Driver:", "GB/s copying", "Waiting, sleep", "Waiting, native", "no driver"):
         assert part in report
     rows = [line.split("|") for line in report.splitlines() if line.startswith("| ")]

@@ -31,6 +31,7 @@ _DIGITS = 256
 # Longer rows than these, for each byte of an element, go by radix.
 _CPU_RADIX_LENGTH_PER_BYTE = 64
 _GPU_RADIX_LENGTH_PER_BYTE = 512
+_MOST_ITEMS = 9  # More for a work-item would take so many registers that a unit held one group.
 _GPU_RADIX_BYTES = 2**15  # Of local memory, so that several groups share a unit.
 _GPU_TILE = 1024
 
@@ -158,7 +159,9 @@ def _gpu_radix(
 def _gpu_method(plan: Builder, dtype: DType, rows: int, length: int, positions: bool) -> _Method:
     group = plan.group_size(_DIGITS)
     room = min(plan.bank.local_bytes, _GPU_RADIX_BYTES) - 4 * _DIGITS - 36 * group - 64
-    items = min(room // (group * (dtype.itemsize + 2 * positions)), ceil_div(length, group) + 1, 15)
+    items = min(
+        room // (group * (dtype.itemsize + 2 * positions)), ceil_div(length, group) + 1, _MOST_ITEMS
+    )
     long = _GPU_RADIX_LENGTH_PER_BYTE * dtype.itemsize <= length < 2**31
     if is_complex(dtype) or not long or items < 1 or rows * length < plan.tuning.radix_elements:
         return _gpu_merge(plan, dtype, rows, length)

@@ -105,6 +105,12 @@ def tiled_form(plan: Builder, work: Contraction) -> Form:
         "B_NESTED": len(_joined(b, [b.strides], b_depth)[0]) > 1,
         "UNROLL_DEPTH": "UNROLLED" if plan.tuning.unroll_depth else "ROLLED",
     }  # fmt: skip
+    part_depth, nested = (
+        round_up(ceil_div(depth, parts), 16),
+        defines["A_NESTED"] or defines["B_NESTED"],
+    )
+    whole = depth % tile.depth == part_depth % tile.depth == 0
+    defines["WHOLE_SLICES"] = whole and depth >= _SHALLOWEST_PART and not nested
     across, down = ceil_div(cols, tile.cols), ceil_div(rows, tile.rows)
     each = tile.rows * tile.cols * round_up(ceil_div(depth, parts), tile.depth)
     spans = plan.spans(planes * parts * across * down, each, plan.tuning.launch_products)

@@ -100,10 +100,8 @@ VENDORS = {
     "nvidia": _LARGE_UNITS,
     "advanced micro devices": _LARGE_UNITS,
     "amd": _LARGE_UNITS,
-    # An 8 x 8 block would fill a thread's registers at 16 lanes. Units are execution units.
-    "intel": Tuning(
-        tiles=_TALL_TILES, units_per_core=8, groups_per_unit=8, reduce_groups_per_unit=4
-    ),
+    # Its compiler drops from 16 lanes to 8 for any block above 4 x 4. Units are execution units.
+    "intel": Tuning(units_per_core=8, groups_per_unit=8, reduce_groups_per_unit=4),
     "apple": Tuning(tiles=_TALL_TILES, launch_products=2**31, launch_elements=2**24),
     # Mali and Adreno run fewer work-items at once as each takes more registers.
     "arm": _MOBILE,
