@@ -19,12 +19,12 @@ _SPLIT = 8.0  # One fit is for smaller arguments, and one for larger.
 @cache
 def _references(order: int) -> tuple[Callable[[float], float], Callable[[float], float]]:
     def near(t: float) -> float:
-        """The power series, over `x ** order * exp(x)`."""
+        """The power series, over `x ** order * exp(x)`, and times `1 + x` to keep it level."""
         x = _SPLIT * (t + 1) / 2
         terms = (
             (x / 2) ** (2 * k) / (math.factorial(k) * math.factorial(k + order)) for k in range(40)
         )
-        return math.fsum(terms) * math.exp(-x) / 2**order
+        return math.fsum(terms) * math.exp(-x) * (1 + x) / 2**order
 
     def far(t: float) -> float:
         """The integral form, over `exp(x) / sqrt(x)`. The midpoint rule is exact to rounding."""
@@ -39,7 +39,7 @@ def _references(order: int) -> tuple[Callable[[float], float], Callable[[float],
 @in_own_precision
 def _bessel(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
     size, (near, far) = abs(x), _references(degree)
-    small = fitted(near, for_precision(x, 20, 32), size * (2 / _SPLIT) - 1)
+    small = fitted(near, for_precision(x, 20, 32), size * (2 / _SPLIT) - 1) / (1 + size)
     large = fitted(far, for_precision(x, 8, 26), 2 * _SPLIT / size - 1) / fn.sqrt(size)
     if degree:
         small, large = small * x, fn.copysign(large, x)

@@ -118,3 +118,20 @@ def test_many_updates_merge_into_few_launches(family):
     assert counts.launches <= 4
     for i, parameter in enumerate(parameters):
         assert parameter.tolist() == [1 - i] * parameter.size
+
+
+def test_running_statistics_share_launches_and_keep_their_order(gpu):
+    def run(wrap):
+        layers = [nn.BatchNorm1d(3).to_gpu(gpu) for _ in range(6)]
+        model, seen = nn.Sequential(*layers, layers[0]), []
+        step = wrap(ka.no_grad()(lambda x: model(x) + layers[1].running_mean))
+        for k in range(3):
+            x = ka.arange(12, dtype=ka.float32, device=gpu).reshape(4, 3) * (k + 1)
+            with ka.track() as counts:
+                seen.append(step(x).numpy())
+        return [*seen, *(value.numpy() for value in model.state_dict().values())], counts.launches
+
+    (eager, launches), (captured, fewer) = run(lambda f: f), run(ka.capture)
+    for ours, expected in zip(captured, eager, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)
+    assert fewer <= launches - 8

@@ -54,6 +54,39 @@ def test_on_the_device(gpu, name):
     compare(name, gpu, np.float32, 1e-6 if find_bank(gpu).has_float64 else 2e-3)
 
 
+IN_FLOAT32 = [
+    "entr",
+    "erfc",
+    "erfinv",
+    "expit",
+    "gammaln",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
+    "log_ndtr",
+    "logit",
+    "ndtr",
+    "ndtri",
+    "psi",
+]
+
+
+@pytest.mark.parametrize("name", IN_FLOAT32)
+def test_float32_needs_no_float64(name, monkeypatch):
+    rng, function = np.random.default_rng(0), getattr(ka.special, name)
+    sizes = np.r_[rng.uniform(0, 15, 5000), rng.random(3000), np.exp(rng.uniform(-80, 80, 2000))]
+    values = np.r_[sizes, 1 - sizes[5000:8000], -sizes].astype(np.float32)
+    got = function(ka.asarray(values)).numpy()
+    monkeypatch.setattr(find_bank("cpu"), "has_float64", False)
+    np.testing.assert_array_equal(function(ka.asarray(values)).numpy(), got)
+    with np.errstate(all="ignore"):
+        want = getattr(scipy_special, name)(values.astype(float)).astype(np.float32)
+    reflected = (values < 0) & (name in CROSS_ZERO)
+    np.testing.assert_allclose(got[~reflected], want[~reflected], 1e-6, 1e-37)
+    np.testing.assert_allclose(got[reflected], want[reflected], 4e-6, 4e-6)
+
+
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_single_precision_arithmetic(name, monkeypatch):
     monkeypatch.setattr(find_bank("cpu"), "has_float64", False)

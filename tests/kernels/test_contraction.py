@@ -100,6 +100,13 @@ def test_many_small_products(family, left, right):
     np.testing.assert_array_equal((x @ y.mT.copy().mT).numpy(), a @ b)
 
 
+def test_wide_elements_in_half_vectors(family):
+    device = altered(family, register_blocks=((6, 1),), block_depth=64)
+    a, b = whole_numbers(13, 80, dtype=np.int64), whole_numbers(80, 27, dtype=np.int64, seed=1)
+    got = ka.asarray(a, device=device) @ ka.asarray(b, device=device)
+    np.testing.assert_array_equal(got.numpy(), a @ b)
+
+
 def test_nan_stays_in_its_row_and_column(device):
     a, b = whole_numbers(37, 29), whole_numbers(29, 70, seed=1)
     a[36, 28], b[28, 69] = np.nan, np.inf
@@ -207,6 +214,11 @@ def test_winograd_in_groups_of_images(family):
     check_convolution(
         family, "cpu", images, 128, 144, (12, 12), (3, 3), ((1, 1), (1, 0), (1, 1), 1)
     )
+
+
+@pytest.mark.large
+def test_depthwise_with_many_taps_and_channels(family):
+    check_convolution(family, "cpu", 2, 1, 1, (9, 10), (9, 8), ((1, 1), (4, 3), (1, 1), 530))
 
 
 @pytest.mark.large

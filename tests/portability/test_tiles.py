@@ -21,7 +21,9 @@ def test_every_default_tile(gpu_family, tile):
     check_product(device, whole_numbers(tile.rows + 4, 20), whole_numbers(20, 68, seed=1))
 
 
-@pytest.mark.parametrize("m, k, n", [(36, 20, 40), (36, 20, 37), (35, 20, 40), (36, 19, 40)])
+@pytest.mark.parametrize(
+    "m, k, n", [(36, 20, 40), (36, 20, 37), (35, 20, 40), (36, 19, 40), (36, 72, 40)]
+)
 def test_vector_loads_stop_at_the_edges(gpu_family, m, k, n):
     device = altered(gpu_family, tile=Tile(32, 32, 8, 4, 8))
     a, b = whole_numbers(m, k), whole_numbers(k, n, seed=1)
