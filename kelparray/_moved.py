@@ -76,7 +76,7 @@ MOVED = {
     "banks._opencl.space": "banks._opencl.codegen.space",
     "banks._opencl.tuning_file": "banks._opencl.tuning.file",
     "banks._opencl.waiting": "banks._opencl.driver.waiting",
-    "banks._opencl.winograd": "banks._opencl.products.winograd",
+    "banks._opencl.winograd": "banks._opencl.products.winograd_cpu",
     "data._adapt": "data._sources.adapt",
     "data._arrays": "data._sources.arrays",
     "data._cache": "data._sources.cache",

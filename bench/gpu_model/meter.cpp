@@ -57,7 +57,8 @@ double call_cost(const CallInst &call, double plain) {
     if (name.contains("vload") || name.contains("vstore")) return name.contains("half") ? 0.5 : 1;
     for (auto [part, cost] : CALLS)
         // Twice the digits take about twice the terms.
-        if (name.contains(part)) return call.getType()->getScalarType()->isDoubleTy() ? 2 * cost : cost;
+        if (name.contains(part))
+            return call.getType()->getScalarType()->isDoubleTy() ? 2 * cost : cost;
     return plain;
 }
 
@@ -258,7 +259,8 @@ class Meter : public Plugin {
         site_of(instruction).runs[item->getLocalID().x]++;
     }
 
-    void memoryLoad(const Memory *memory, const WorkItem *item, size_t address, size_t bytes) override {
+    void memoryLoad(const Memory *memory, const WorkItem *item, size_t address,
+                    size_t bytes) override {
         touch(memory, item, address, bytes, false, false);
     }
 
@@ -325,7 +327,8 @@ class Meter : public Plugin {
         for (size_t turn = 0; site.bytes; turn++) {
             std::vector<size_t> addresses;
             for (size_t lane = first; lane < stop; lane++)
-                if (turn < site.addresses[lane].size()) addresses.push_back(site.addresses[lane][turn]);
+                if (turn < site.addresses[lane].size())
+                    addresses.push_back(site.addresses[lane][turn]);
             if (addresses.empty()) break;
             counts.access(site, addresses);
             if (!site.local && !site.store) counts.trips = std::max(counts.trips, turn + 1);

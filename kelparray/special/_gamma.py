@@ -101,6 +101,7 @@ def _double_psi(x: Symbol) -> Symbol:
 def _gammaln(x: Symbol) -> Symbol:
     value = for_precision(x, _single_log_gamma, _log_gamma)(fn.where(x > 0, x, 1 - x))
     reflected = math.log(math.pi) - fn.log(abs(fn.sin(_half_turns(x)))) - value
+    reflected = fn.where(x == fn.rint(x), math.inf, reflected)
     return fn.where(fn.isinf(x), x, fn.where(x > 0, value, reflected))
 
 
@@ -151,7 +152,7 @@ def _zeta_of(s: Symbol, q: Symbol) -> Symbol:
     fraction = q - fn.floor(q)
     value = _power_sum(s, fn.where(q > 0, q, fraction))
     # The terms with a negative base are those of one sum less those of another.
-    negative = (1 - 2 * (s % 2)) * (_power_sum(s, 1 - fraction) - _power_sum(s, 1 - q))
+    negative = (1 - 2 * (s % 2)) * (_power_sum(s, fn.ceil(q) - q) - _power_sum(s, 1 - q))
     reflected = fn.where(fraction == 0, math.inf, fn.where(s % 1 == 0, value + negative, math.nan))
     value = fn.where(q > 0, value, reflected)
     return fn.where(s == 1, math.inf, fn.where((s > 1) & ~fn.isnan(q), value, math.nan))

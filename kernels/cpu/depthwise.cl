@@ -27,7 +27,8 @@ KERNEL contract(
             advance(&a_at, AXES_OF(a_depth)), advance(&b_at, AXES_OF(b_depth));
             advance(&place_at, PLACES_OF(a_depth));
         }
-        Walker at = walker_at(AXES_OF(a_rows), row_start), place = walker_at(PLACES_OF(a_rows), row_start);
+        Walker at = walker_at(AXES_OF(a_rows), row_start);
+        Walker place = walker_at(PLACES_OF(a_rows), row_start);
         ROLLED for (idx row = row_start; row < row_stop; row++) {
 #include <row>
             ROLLED for (idx left = col_start; left < col_stop; left += VECTORS * 16) {
@@ -47,7 +48,8 @@ KERNEL contract(
                             sums[j] = add_factors(0, READ(b, j), sums[j]);
                 }
                 UNROLLED for (int j = 0; j < VECTORS; j++) {
-                    Vector *total = totals[first && last ? 0 : row - row_start] + (left - col_start) / 16 + j;
+                    Vector *total =
+                        totals[first && last ? 0 : row - row_start] + (left - col_start) / 16 + j;
                     const Vector product0 = first ? sums[j] : sums[j] + *total;
                     const idx col = left + 16 * j;
                     const int lanes = LANES_AT(j);

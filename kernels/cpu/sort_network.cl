@@ -24,7 +24,8 @@
 #define TWOS ORDER(0, 2) ORDER(1, 3) ORDER(4, 6) ORDER(5, 7)
 #define ONES ORDER(0, 1) ORDER(2, 3) ORDER(4, 5) ORDER(6, 7)
 #define ALL_EIGHT                                                                               \
-    ONES TWOS ORDER(1, 2) ORDER(5, 6) FOURS ORDER(2, 4) ORDER(3, 5) ORDER(1, 2) ORDER(3, 4) ORDER(5, 6)
+    ONES TWOS ORDER(1, 2) ORDER(5, 6) FOURS ORDER(2, 4) ORDER(3, 5) \
+    ORDER(1, 2) ORDER(3, 4) ORDER(5, 6)
 
 INLINE void sort_lanes(Slots *slots, int count) {
     ROLLED for (int base = 0, size = 8, gap = 1; base < count; base += 8) WITH_EIGHT(ALL_EIGHT)
@@ -46,8 +47,10 @@ KERNEL sort_rows(PASS_OPERANDS, idx length, idx descending, idx rows, idx share,
         // In blocks, since rows that lie a power of two apart crowd into the same cache sets.
         for (idx start = 0; start < length; start += 32)
             for (int lane = 0; lane < 16; lane++) {
-                global const Element *row = source + source_offset + (top + min(lane, lanes - 1)) * length;
-                ROLLED for (idx i = start; i < min(length, start + 32); i++) flat[16 * i + lane] = row[i];
+                global const Element *row =
+                    source + source_offset + (top + min(lane, lanes - 1)) * length;
+                ROLLED for (idx i = start; i < min(length, start + 32); i++)
+                    flat[16 * i + lane] = row[i];
             }
         for (idx i = 0; i < 16 * length; i++) {
             const SLOT key = key_of(flat[i], descending);

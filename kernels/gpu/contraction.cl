@@ -130,7 +130,8 @@ KERNEL contract(
     idx k_start = k_first;
     do {  // An unrolling hint here makes Mesa's compiler abort.
         barrier(CLK_LOCAL_MEM_FENCE);
-        const idx k_next = WHOLE_SLICES ? min(k_start, k_stop - 2 * TILE_DEPTH) + TILE_DEPTH : k_start + TILE_DEPTH;
+        const idx k_next =
+            WHOLE_SLICES ? min(k_start, k_stop - 2 * TILE_DEPTH) + TILE_DEPTH : k_start + TILE_DEPTH;
         FETCH(A, a, side ^ 1, k_next)
         FETCH(B, b, side ^ 1, k_next)
         FIND_STEPS(A, a, side, k_start + 2 * TILE_DEPTH)

@@ -21,10 +21,10 @@ typedef int4 Step;
 
 // Past an edge, the last row or columns are read again; those sums are never stored.
 #define COLUMN(j, run) min(col_start + (j), cols - (run))
+#define ONE(p, step, j) READ_ONE((p) + COLUMN(j, 1) * (step))
 #define SIDE_BY_SIDE(p, step, j, run)                                                           \
     ((run) == 4 ? READ_FOUR((p) + COLUMN(j, 4))                                                 \
-                : (Four)(READ_ONE((p) + COLUMN(j, 1) * (step)), READ_ONE((p) + COLUMN(j + 1, 1) * (step)), \
-                         READ_ONE((p) + COLUMN(j + 2, 1) * (step)), READ_ONE((p) + COLUMN(j + 3, 1) * (step))))
+                : (Four)(ONE(p, step, j), ONE(p, step, j + 1), ONE(p, step, j + 2), ONE(p, step, j + 3)))
 
 // Gives n % length, and leaves n / length in n.
 INLINE idx take(uidx *n, uidx length) {
@@ -70,7 +70,8 @@ KERNEL contract(
             UNROLLED for (int n = 0; n < 4; n++)
                 along[n] = READ_FOUR(B_ORIGIN + (at.z + COLUMN(4 * j + n, 1) * b_col));
             UNROLLED for (int n = 0; n < 4; n++)
-                b[n][j] = (Four)(LANE(along[0], n), LANE(along[1], n), LANE(along[2], n), LANE(along[3], n));
+                b[n][j] = (Four)(LANE(along[0], n), LANE(along[1], n),
+                                 LANE(along[2], n), LANE(along[3], n));
 #else
             UNROLLED for (int n = 0; n < K_RUN; n++)
                 b[n][j] = SIDE_BY_SIDE(B_ORIGIN + (at.z + n * b_2), b_col, 4 * j, B_RUN);

@@ -12,6 +12,7 @@ KERNEL scan_lanes(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
 #else
         const Total carry = CARRY(lane, segment);
 #endif
-        scan_in_turn(START(x, lane, segment), x_step, to, out_step, COUNT(segment), carry, segment == 0);
+        scan_in_turn(START(x, lane, segment), x_step, to, out_step, COUNT(segment), carry,
+                     segment == 0);
     }
 }

@@ -96,7 +96,8 @@ KERNEL multiply_rows(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
         Total carry = SUMMARISES ? 1 : CARRY(lane, segment);
         for (idx start = 0; start < count; start += TILE) {
             UNROLLED for (int i = 0; i < TILE; i += GROUP)
-                tile[i + item] = start + i + item < count ? total_of(from[(start + i + item) * x_step]) : 1;
+                tile[i + item] =
+                    start + i + item < count ? total_of(from[(start + i + item) * x_step]) : 1;
             barrier(CLK_LOCAL_MEM_FENCE);
             local Total *own = tile + item * ITEMS;
             Stretch total = NO_FACTORS;

@@ -26,8 +26,8 @@
 #define AT_LEAST_ONE(field) ((field) + ((field) == 0))
 #endif
 
-// Up to 96 bits, in two's complement.
-typedef struct { ulong low; uint high; } Wide;
+// Up to 128 bits, in two's complement.
+typedef struct { ulong low, high; } Wide;
 
 INLINE Wide negated(Wide x) { return (Wide){-x.low, ~x.high + (x.low == 0)}; }
 
@@ -43,7 +43,7 @@ INLINE Wide fixed_point(ulong bits, uint scale, int room) {
     const ulong fraction = bits & (HIDDEN_BIT - 1), size = fraction | (field ? HIDDEN_BIT : 0);
     const bool negative = bits & SIGN_BIT;
     if (scale == SPECIAL)
-        return (Wide){field != SPECIAL ? 0 : fraction ? 0x100000001UL : negative ? 0x100000000UL : 1, 0};
+        return (Wide){field != SPECIAL ? 0 : fraction ? 1UL << 32 | 1 : 1UL << 32 * negative, 0};
     const int shift = room - (int)(scale - AT_LEAST_ONE(field));
     Wide x = {0, 0};
     if (shift > 0) x = (Wide){size << shift, size >> 1 >> (63 - shift)};
@@ -52,18 +52,21 @@ INLINE Wide fixed_point(ulong bits, uint scale, int room) {
 }
 #endif
 
+#define WORD_OF(x, w) (uint)(((w) < 2 ? (x).low : (x).high) >> (w) % 2 * 32)
 #define DEPOSIT(words, x)                                                                       \
     {                                                                                           \
         ulong part = (uint)(x).low;                                                             \
         if (MAXIMUM) atomic_max(words, (uint)part);                                             \
         else UNROLLED for (int w = 0; w < WORDS; w++) {                                         \
             if ((uint)part) part += atomic_add((words) + w, (uint)part);                        \
-            part = (part >> 32) + (w ? (x).high : (x).low >> 32);                               \
+            part = (part >> 32) + WORD_OF(x, w + 1);                                            \
         }                                                                                       \
     }
+#define WORD_AT(words, w) (w < WORDS ? (ulong)(words)[w % WORDS] << w % 2 * 32 : 0)
 #define FROM_WORDS(words)                                                                       \
-    ((Wide){(words)[0] + (WORDS > 1 ? (ulong)(words)[1 % WORDS] << 32 : 0), WORDS > 2 ? (words)[2 % WORDS] : 0})
-#define PLACE(bin) (out + WORDS * (ONE_COLUMN ? (bin) * out_row : (bin) / cols * out_row + (bin) % cols * out_col))
+    ((Wide){WORD_AT(words, 0) | WORD_AT(words, 1), WORD_AT(words, 2) | WORD_AT(words, 3)})
+#define PLACE(bin) \
+    (out + WORDS * (ONE_COLUMN ? (bin) * out_row : (bin) / cols * out_row + (bin) % cols * out_col))
 #if BINS
 #define SEND(bin, x) DEPOSIT(own + WORDS * (bin), x)
 #else
@@ -85,7 +88,8 @@ KERNEL scatter_atomic(global const long *index, long index_offset, global const 
     idx held_bin = -1;
     Wide held = {0, 0};
     for (idx job = first + get_global_id(0); job < stop; job += get_global_size(0)) {
-        const idx i = ONE_COLUMN ? job : quotient(job, cols, magic), col = ONE_COLUMN ? 0 : job - i * cols;
+        const idx i = ONE_COLUMN ? job : quotient(job, cols, magic);
+        const idx col = ONE_COLUMN ? 0 : job - i * cols;
         const long row = ROW_AT(i);
         if (!IN_RANGE(row)) continue;
         const idx bin = (idx)row * cols + col;
@@ -110,7 +114,7 @@ KERNEL scatter_atomic(global const long *index, long index_offset, global const 
     barrier(CLK_LOCAL_MEM_FENCE);
     for (idx bin = get_local_id(0); bin < rows * cols; bin += GROUP) {
         const Wide x = FROM_WORDS(own + WORDS * bin);
-        if (x.low || x.high) DEPOSIT(PLACE(bin), x)
+        if (x.low | x.high) DEPOSIT(PLACE(bin), x)
     }
 #endif
 }
@@ -128,9 +132,9 @@ KERNEL add_sums(global const uint *words, long words_offset, global const uint *
         if (scale == SPECIAL) {
             sum = !(x.low >> 32) ? INFINITY : !(uint)x.low ? -INFINITY : NAN;
         } else {
-            const bool negative = WORDS > 2 ? (int)x.high < 0 : (long)x.low < 0;
+            const bool negative = (int)WORD_OF(x, WORDS - 1) < 0;
             const Wide size = negative ? negated(x) : x;
-            sum = WORDS > 2 ? (Total)size.high * 0x1p64f + (Total)size.low : (Total)size.low;
+            sum = (Total)(WORDS > 3 ? size.high : (uint)size.high) * 0x1p64f + (Total)size.low;
             sum = ldexp(negative ? -sum : sum, scale - (int)(SPECIAL / 2 + FRACTION_BITS + room));
         }
         global Element *place = out + out_offset + bin / cols * out_row + bin % cols * out_col;

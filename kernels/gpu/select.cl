@@ -9,7 +9,8 @@ KERNEL count_digits(COUNT_PARAMETERS) {
     barrier(CLK_LOCAL_MEM_FENCE);
     for (idx i = start + get_local_id(0); i < stop; i += GROUP) {
         const Key key = ascending_key(source[i]), begins = key & mask;
-        if (begins == first || begins == last) atomic_inc(own + (begins != first) * DIGITS + DIGIT(key));
+        if (begins == first || begins == last)
+            atomic_inc(own + (begins != first) * DIGITS + DIGIT(key));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int i = get_local_id(0); i < tables * DIGITS; i += GROUP)

@@ -82,7 +82,8 @@ KERNEL move_by_digit(global const uint *counts, long counts_offset, PASS_OPERAND
             UNROLLED for (int i = 0; i < ITEMS; i++) {
                 if (item * ITEMS + i >= count) continue;
                 const uint note = notes[i];
-                const uint to = (counter[note % 8 * GROUP] >> (note & 8) * 2 & 0xffff) + (note >> 4 & 15);
+                const uint to =
+                    (counter[note % 8 * GROUP] >> (note & 8) * 2 & 0xffff) + (note >> 4 & 15);
                 elements[to] = own[i];
                 if (POSITIONS) origins[to] = note >> 8;
             }
@@ -103,7 +104,8 @@ KERNEL move_by_digit(global const uint *counts, long counts_offset, PASS_OPERAND
             if (slot >= count) continue;
             const idx to = row * length + (idx)(next[notes[i] & 255] + slot);
             target[target_offset + to] = elements[slot];
-            MOVE_POSITION(to, shift ? POSITION_AT(row * length + at + origins[slot]) : at + origins[slot]);
+            MOVE_POSITION(to, shift ? POSITION_AT(row * length + at + origins[slot])
+                                    : at + origins[slot]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLLED for (int i = 0; i < ITEMS; i++) {

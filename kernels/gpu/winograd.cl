@@ -24,7 +24,8 @@
 #define A_SLICE 0
 #define B_SLICE (16 * SLICE * SIDE / 4)
 #define PUT(X, place, value)                                                                    \
-    ((local float *)(shared + X##_SLICE))[K_OF(X) * SIDE + (LINE_OF(X) ^ 4 * K_OF(X)) + (place) * SLICE * SIDE] = value
+    ((local float *)(shared + X##_SLICE))                                                       \
+        [K_OF(X) * SIDE + (LINE_OF(X) ^ 4 * K_OF(X)) + (place) * SLICE * SIDE] = value
 
 typedef struct { idx image, top, left; } Tile;
 
@@ -83,11 +84,13 @@ KERNEL contract(
         const idx a_k = k_start + K_OF(A), k = k_start + K_OF(B);
         const Tile tile = TILE(OF_WEIGHTS ? a_k : a_line);
         const idx top = tile.top - pad_y, left = tile.left - pad_x;
-        const idx a_at = tile.image * a_image + (OF_WEIGHTS ? a_line : a_k) * a_channel + top * a_y + left * a_x;
+        const idx a_at = tile.image * a_image + (OF_WEIGHTS ? a_line : a_k) * a_channel
+                         + top * a_y + left * a_x;
         UNROLLED for (int i = 0; i < 16; i++) {
             const bool inside = a_k < k_stop & (uidx)(top + i / 4) < (uidx)a_height;
             a[i] = 0;
-            if (inside & (uidx)(left + i % 4) < (uidx)a_width) a[i] = A_ORIGIN[a_at + (i / 4 * a_y + i % 4 * a_x)];
+            if (inside & (uidx)(left + i % 4) < (uidx)a_width)
+                a[i] = A_ORIGIN[a_at + (i / 4 * a_y + i % 4 * a_x)];
         }
         const Tile own = OF_WEIGHTS ? TILE(k) : (Tile){k, 0, 0};
         const idx b_at = b_start + own.image * b_k + own.top * b_y + own.left * b_x;
@@ -124,19 +127,22 @@ KERNEL contract(
     // Half of the products at a time go through local memory, to the work-item that has all 16 for
     // one line of A and four of B.
     Four results[RESULT_SIDE][RESULT_SIDE];
-    UNROLLED for (int i = 0; i < RESULT_SIDE * RESULT_SIDE; i++) results[i / RESULT_SIDE][i % RESULT_SIDE] = 0;
+    UNROLLED for (int i = 0; i < RESULT_SIDE * RESULT_SIDE; i++)
+        results[i / RESULT_SIDE][i % RESULT_SIDE] = 0;
     UNROLLED for (int turn = 0; turn < 2; turn++) {
         if (place / 8 == turn)
             UNROLLED for (int i = 0; i < 16; i++) {
                 const int line = i / 8 * 16 + i / 2 % 4, vector = i % 2 * 4;
-                shared[(place % 8 * SIDE + my_down * 4 + line) * (SIDE / 4) + my_across + vector] = sums[i / 2][i % 2];
+                shared[(place % 8 * SIDE + my_down * 4 + line) * (SIDE / 4) + my_across + vector] =
+                    sums[i / 2][i % 2];
             }
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLLED for (int y = 2 * turn; y < 2 * turn + 2; y++)
             UNROLLED for (int j = 0; j < RESULT_SIDE; j++) {
                 Four along = 0;
                 UNROLLED for (int x = 0; x < 4; x++)
-                    if (gather(j, x) != 0) along += gather(j, x) * shared[(y % 2 * 4 + x) * GROUP + item];
+                    if (gather(j, x) != 0)
+                        along += gather(j, x) * shared[(y % 2 * 4 + x) * GROUP + item];
                 UNROLLED for (int i = 0; i < RESULT_SIDE; i++)
                     if (gather(i, y) != 0) results[i][j] += gather(i, y) * along;
             }

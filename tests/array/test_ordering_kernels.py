@@ -241,6 +241,14 @@ def test_float_sums_keep_each_places_own_scale(family, dtype):
     assert np.signbit(x.numpy()[7:]).tolist() == [True, False, True]
 
 
+def test_small_terms_outlive_a_large_pair_that_cancels(family):
+    values = np.ones(1100, np.float32)
+    values[:2] = 1e20, -1e20
+    x = ka.zeros(2, ka.float32, device=family)
+    ka.add_at(x, np.ones(1100, int), ka.asarray(values, device=family))
+    assert x.tolist() == [0, 1098]
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_many_indices_are_checked_as_they_are_used(device, dtype, monkeypatch):
     monkeypatch.setattr(sys.modules["kelparray._ops.indexing.gather"], "_MANY", 1000)

@@ -87,6 +87,13 @@ def test_float32_needs_no_float64(name, monkeypatch):
     np.testing.assert_allclose(got[reflected], want[reflected], 4e-6, 4e-6)
 
 
+def test_extreme_negative_arguments():
+    assert ka.special.gammaln(ka.asarray([-3e38], ka.float32)).item() == np.inf
+    x = ka.asarray([-1e-10, -1e-17]).requires_grad_()
+    ka.special.psi(x).sum().backward()
+    np.testing.assert_allclose(x.grad.numpy(), [1e20, 1e34], 1e-11)
+
+
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_single_precision_arithmetic(name, monkeypatch):
     monkeypatch.setattr(find_bank("cpu"), "has_float64", False)

@@ -59,7 +59,7 @@ def add_by_atomics(plan: Builder, table: Table) -> bool:
     dense = cols <= _WIDEST_ROW and rows <= _PLACES_PER_VALUE * entries
     if not (is_float(dtype) and dense and _SORTED_AT_ONCE < entries < 2**31):
         return False
-    words, digits = 2 + (dtype.itemsize == 8), np.finfo(computed_as(dtype)).nmant + 1
+    words, digits = 3 + (dtype.itemsize == 8), np.finfo(computed_as(dtype)).nmant + 1
     room = 32 * words - 1 - entries.bit_length() - digits
     cleared = zeroed(plan, UINT32, (words + 1) * places)
     scales = cleared.view((rows, cols), (cols, 1), words * places)
