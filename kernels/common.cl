@@ -67,6 +67,13 @@ INLINE idx quotient(idx n, idx divisor, idx magic) {
 #endif
 #endif
 
+// Mesa 22 compares a plainly widened int with a constant as if it were unsigned.
+#ifdef MESA
+#define INT_TO_LONG(value, plainly, lanes) upsample((value) >> 31, as_uint##lanes(value))
+#else
+#define INT_TO_LONG(value, plainly, lanes) plainly
+#endif
+
 // The real lanes of a vector that starts `count` elements before its row's end.
 #if WHOLE_VECTORS
 #define LANES_LEFT(count) WIDTH

@@ -8,10 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from .. import _ops as xp
 from .._array import ArrayLike, RealArray
 from .._core import Symbol, functions as fn
-from ._tools import evaluate, fitted, for_precision, in_own_precision
+from ._tools import evaluate, fitted, for_precision, in_double, in_own_precision
 
 _SPLIT = 8.0  # One fit is for smaller arguments, and one for larger.
 
@@ -36,25 +35,38 @@ def _references(order: int) -> tuple[Callable[[float], float], Callable[[float],
     return near, far
 
 
-@in_own_precision
-def _bessel(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
+def _scaled(x: Symbol, degree: int) -> Symbol:
     size, (near, far) = abs(x), _references(degree)
     small = fitted(near, for_precision(x, 20, 32), size * (2 / _SPLIT) - 1) / (1 + size)
     large = fitted(far, for_precision(x, 8, 26), 2 * _SPLIT / size - 1) / fn.sqrt(size)
     if degree:
         small, large = small * x, fn.copysign(large, x)
     value = fn.where(size <= _SPLIT, small, large)
-    value = fn.where(x == 0, 1.0 - degree, value)
-    root = fn.exp(size / 2)  # The whole power overflows before the result does.
-    return value if scaled else value * root * root
+    return fn.where(x == 0, 1.0 - degree, value)
+
+
+def _grown(value: Symbol, x: Symbol) -> Symbol:
+    root = fn.exp(abs(x) / 2)  # The whole power overflows before the result does.
+    return value * root * root
+
+
+@in_own_precision
+def _bessel(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
+    return _scaled(x, degree) if scaled else _grown(_scaled(x, degree), x)
+
+
+@in_double
+def _slope(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
+    """Its terms cancel for large `x`, which float32 could not bear."""
+    own, result = (_scaled(x, n) for n in (degree, 1 - degree))
+    if degree:
+        result = result - fn.where(x == 0, 0.5, own / x)
+    return result - fn.sign(x) * own if scaled else _grown(result, x)
 
 
 def _evaluate(name: str, x: ArrayLike, order: int, scaled: bool) -> RealArray:
     def slope(y: RealArray, x: RealArray) -> RealArray:
-        result = _bessel(x, degree=1 - order, scaled=scaled)
-        if order:
-            result = result - xp.where(x == 0, 0.5, y / x)
-        return result - xp.sign(x) * y if scaled else result
+        return _slope(x, degree=order, scaled=scaled)
 
     return evaluate(name, lambda x: _bessel(x, degree=order, scaled=scaled), (x,), slope)
 

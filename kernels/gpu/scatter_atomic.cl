@@ -120,7 +120,7 @@ KERNEL scatter_atomic(global const long *index, long index_offset, global const 
 }
 
 #if FIXED
-// Rounds each place's exact sum, and adds it to the output.
+// Rounds each place's sum, and adds it to the output.
 KERNEL add_sums(global const uint *words, long words_offset, global const uint *scales,
                 long scales_offset, global Element *out, long out_offset, SCATTER_SIZES, idx room,
                 idx first, idx stop) {

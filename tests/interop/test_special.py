@@ -87,6 +87,12 @@ def test_float32_needs_no_float64(name, monkeypatch):
     np.testing.assert_allclose(got[reflected], want[reflected], 4e-6, 4e-6)
 
 
+def test_a_bessel_slope_whose_terms_cancel():
+    x = ka.asarray([1e6], ka.float32).requires_grad_()
+    ka.special.i0e(x).sum().backward()
+    assert x.grad.item() == pytest.approx(-0.5 / np.sqrt(2 * np.pi) * 1e-9, rel=1e-5)
+
+
 def test_extreme_negative_arguments():
     assert ka.special.gammaln(ka.asarray([-3e38], ka.float32)).item() == np.inf
     x = ka.asarray([-1e-10, -1e-17]).requires_grad_()

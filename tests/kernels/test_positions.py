@@ -32,6 +32,17 @@ def test_positions_keep_their_64_bit_meaning(device, limit):
     same(function(x, limit, shape=(21,)), expected)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32"])
+def test_a_negative_number_is_still_negative_when_widened(family, dtype):
+    a, index = np.arange(10, 50), np.array([-1, 2, -3] * 7, dtype)
+    x, places = ka.asarray(a, device=family), ka.asarray(index, device=family)
+    same(x[places], a[index])
+    same(
+        ka.capture(lambda i: abs(i.astype(ka.int64)) + (i.astype(ka.int64) < -2))(places),
+        abs(index) + (index < -2),
+    )
+
+
 @pytest.mark.parametrize("channels", [8, 32, 18])
 def test_rows_are_gathered_in_vectors(family, channels):
     def run(device):

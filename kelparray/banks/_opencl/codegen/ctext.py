@@ -16,6 +16,8 @@ from ...._core import (
     BOOL,
     FLOAT16,
     FUNCTIONS,
+    INT32,
+    INT64,
     DType,
     Expr,
     functions,  # noqa: F401 (fills FUNCTIONS)
@@ -180,6 +182,8 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
             return result
         positive = converted(f"{text} > {zero}", "long", width)
         return f"{positive} ? convert_ulong{suffix}_sat({text}) : {result}"
+    if (source, target) == (INT32, INT64):
+        return f"INT_TO_LONG({text}, {converted(text, element, width)}, {suffix})"
     if (register_type(source), element, width) == ("double", "float", 1):
         # Given C's casts of both parts of a complex number, Intel's CPU compiler can loop for ever.
         text = f"convert_float({text})"

@@ -62,6 +62,8 @@ class Programs:
         self._options = ["-cl-std=CL1.2", "-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if device.platform.name.lower() == "rusticl":
+            self._options.append("-DMESA")
         facts = (device.platform.version, device.name, device.version, device.driver_version)
         self._identity = repr((facts, device.max_work_group_size, self._options))
         # Oclgrind's reports need the source. PoCL has a cache of its own, and asking it for a
