@@ -63,9 +63,13 @@
         }                                                                                       \
     }
 
+// One spare vector for each k spreads the writes along k over the banks.
+#define PITCH(X) (X##_LINES / 4 + 1)
+#define SLICE(X, x, side, k) (x##_slice + ((side) * TILE_DEPTH + (k)) * PITCH(X))
+
 // From registers to a slice.
 #define PUT(X, x, side, i, lane)                                                                \
-    ((local REAL *)x##_slice[side][K_OF(X, i) + X##_ALONG_K * lane])                            \
+    ((local REAL *)SLICE(X, x, side, K_OF(X, i) + X##_ALONG_K * lane))                          \
         [SLOT(X, LINE_OF(X, i) + !X##_ALONG_K * lane)] = x##_next[i].s##lane
 #define PLACE(X, x, side)                                                                       \
     UNROLLED for (uint i = 0; i < LOADS(X); i++) {                                              \
@@ -76,15 +80,14 @@
             PUT(X, x, side, i, 0); PUT(X, x, side, i, 1);                                       \
             PUT(X, x, side, i, 2); PUT(X, x, side, i, 3);                                       \
         } else {                                                                                \
-            x##_slice[side][K_OF(X, i)][LINE_OF(X, i) / 4] = x##_next[i];                       \
+            SLICE(X, x, side, K_OF(X, i))[LINE_OF(X, i) / 4] = x##_next[i];                     \
         }                                                                                       \
     }
 
 KERNEL contract(
 #include <parameters>
     FACTOR_SIZES SUM_SIZES, idx tiles_across, idx tiles_down, idx first_tile) {
-    // One spare vector in each row spreads the writes along k over the banks.
-    local Four a_slice[2][TILE_DEPTH][TILE_ROWS / 4 + 1], b_slice[2][TILE_DEPTH][TILE_COLS / 4 + 1];
+    local Four a_slice[2 * TILE_DEPTH * PITCH(A)], b_slice[2 * TILE_DEPTH * PITCH(B)];
     local idx a_steps[2][TILE_DEPTH], b_steps[2][TILE_DEPTH], place_steps[2][TILE_DEPTH];
     const uint item = get_local_id(0) % GROUP;
 #if ITEMS_ACROSS % 8 == 0 && ITEMS_DOWN % 4 == 0
@@ -136,13 +139,13 @@ KERNEL contract(
         FETCH(B, b, side ^ 1, k_next)
         FIND_STEPS(A, a, side, k_start + 2 * TILE_DEPTH)
         FIND_STEPS(B, b, side, k_start + 2 * TILE_DEPTH)
-        local const Four *my_a = a_slice[side][0] + down, *my_b = b_slice[side][0] + across;
+        local const Four *my_a = SLICE(A, a, side, 0) + down, *my_b = SLICE(B, b, side, 0) + across;
         UNROLL_DEPTH for (int k = 0; k < TILE_DEPTH; k++) {
             Four b[COLS / 4];
             UNROLLED for (int j = 0; j < COLS / 4; j++)
-                b[j] = my_b[k * (TILE_COLS / 4 + 1) + j * ITEMS_ACROSS];
+                b[j] = my_b[k * PITCH(B) + j * ITEMS_ACROSS];
             UNROLLED for (int i = 0; i < ROWS; i += 4) {
-                const Four a = my_a[k * (TILE_ROWS / 4 + 1) + i / 4 * ITEMS_DOWN];
+                const Four a = my_a[k * PITCH(A) + i / 4 * ITEMS_DOWN];
                 UNROLLED for (int j = 0; j < COLS / 4; j++) {
                     sums[i][j] = add_factors((Four)a.s0, b[j], sums[i][j]);
                     sums[i + 1][j] = add_factors((Four)a.s1, b[j], sums[i + 1][j]);

@@ -66,8 +66,13 @@ INLINE Total after(Total product, Stretch stretch) {
 #define SCANNED Stretch
 #define SCAN_STEP join
 #include "gpu/group_scan.cl"
-// With a branch here, PoCL sends every work-item the way of the first.
-#define BEFORE(item) select(NO_FACTORS, stretches[max((int)item - 1, 0)], (Stretch)item > 0)
+
+// Leaves in `before[i]` the stretch of the work-items before i, and in `before[GROUP]` that of all.
+// The first has a place too, because at a branch after the scan PoCL sends every item the same way.
+INLINE void scan_stretches(local Stretch *before, Stretch own) {
+    if (get_local_id(0) == 0) before[0] = NO_FACTORS;
+    scan_group(before + 1, own);
+}
 
 // In the two kernels that SUMMARISES is about, `out` then has a Stretch for each lane and segment.
 #define SUMMARY(lane, segment) ((global Stretch *)(out + out_offset))[(lane) * segments + (segment)]
@@ -87,7 +92,7 @@ KERNEL summarise_lanes(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
 #define TILE (GROUP * ITEMS)
 KERNEL multiply_rows(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
     local Total tile[TILE];
-    local Stretch stretches[GROUP];
+    local Stretch before[GROUP + 1];
     const int item = get_local_id(0);
     for (idx job = first + get_group_id(0); job < stop; job += get_num_groups(0)) {
         const idx lane = job / segments, segment = job % segments, count = COUNT(segment);
@@ -102,12 +107,12 @@ KERNEL multiply_rows(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
             local Total *own = tile + item * ITEMS;
             Stretch total = NO_FACTORS;
             SUMMARISE(total, own[i], ITEMS)
-            scan_group(stretches, total);
+            scan_stretches(before, total);
 #if SUMMARISES
-            whole = join(whole, stretches[GROUP - 1]);
+            whole = join(whole, before[GROUP]);
 #else
-            Total product = after(carry, BEFORE(item));
-            carry = after(carry, stretches[GROUP - 1]);
+            Total product = after(carry, before[item]);
+            carry = after(carry, before[GROUP]);
             UNROLLED for (int i = 0; i < ITEMS; i++) own[i] = product *= own[i];
             barrier(CLK_LOCAL_MEM_FENCE);
             global Result *to = START(out, lane, segment);
@@ -123,14 +128,14 @@ KERNEL multiply_rows(SCAN_PARAMETERS, idx segments, idx first, idx stop) {
 // From the summaries to each lane's product at the end of each segment. A group has a lane.
 KERNEL carry_products(global const Result *out, long out_offset, global Total *carries,
                       long carries_offset, idx lanes, idx segments) {
-    local Stretch stretches[GROUP];
+    local Stretch before[GROUP + 1];
     const idx item = get_local_id(0), each = (segments + GROUP - 1) / GROUP;
     const idx start = item * each, stop = min(start + each, segments);
     for (idx lane = get_group_id(0); lane < lanes; lane += get_num_groups(0)) {
         Stretch total = NO_FACTORS;
         for (idx i = start; i < stop; i++) total = join(total, SUMMARY(lane, i));
-        scan_group(stretches, total);
-        Total product = after(1, BEFORE(item));
+        scan_stretches(before, total);
+        Total product = after(1, before[item]);
         for (idx i = start; i < stop; i++)
             carries[carries_offset + i * lanes + lane] = product = after(product, SUMMARY(lane, i));
         barrier(CLK_LOCAL_MEM_FENCE);

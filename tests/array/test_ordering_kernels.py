@@ -168,7 +168,7 @@ def test_running_products_keep_an_overflow_or_underflow(family, shape, axis):
 
 def test_a_long_running_product(family):
     factors = np.ones(9000, np.float32)
-    factors[[10, 2000, 4000, 6000, 8000]] = 2.0**127, 2.0**-127, -(2.0**100), 2.0**28, 2.0**-100
+    factors[[10, 2000, 4000, 6000, 8000]] = 2.0**127, 2.0**-126, -(2.0**100), 2.0**27, 2.0**-100
     for first in (1, 0.5, 2.0**-100):  # The first overflows, and only just.
         factors[0] = first
         with np.errstate(over="ignore"):

@@ -143,7 +143,7 @@ def _gpu_rows_work(plan: Builder, lanes: int, length: int, term: Term) -> _Work:
     # A product's summaries are slow to scan, so each work-item takes more elements.
     items = 15 if multiplies else 7 if total_bytes <= 4 else 5
     wanted = 32 if length <= 128 * items else 128 if total_bytes > 8 or multiplies else 256
-    group = plan.group_size(wanted, (items + 1 + 3 * multiplies) * total_bytes)
+    group = plan.group_size(wanted, (items + 1 + 4 * multiplies) * total_bytes)
     tile, segment = group * items, length
     if length > 4 * tile:
         segment = round_up(ceil_div(length, ceil_div(grid_groups(plan, 2**30), lanes)), tile)
