@@ -49,7 +49,13 @@ def plan_select(plan: Builder, op: Select) -> Any:
             )
         fixed = [shift, known, op.ranks[0], op.ranks[-1]]
         plan.kernel(
-            file, "choose_digit", [counts, found], [better, out], fixed, [rows * ranks], **options
+            "select.cl",
+            "choose_digit",
+            [counts, found],
+            [better, out],
+            fixed,
+            [rows * ranks],
+            **options,
         )
         found, better = better, found
     if out is not given:
