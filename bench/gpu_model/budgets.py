@@ -33,7 +33,7 @@ BUDGETS = {
     "dropout": (282, 1),
     "expit": (282, 1),
     "ndtr": (314, 1),
-    "gammaln": (446, 1),
+    "gammaln": (469, 1),
     "pow_f64": (4_310, 1),
     "transpose": (282, 1),
     "hwc_to_chw": (164, 1),

@@ -100,7 +100,8 @@ def _double_psi(x: Symbol) -> Symbol:
 @in_own_precision
 def _gammaln(x: Symbol) -> Symbol:
     value = for_precision(x, _single_log_gamma, _log_gamma)(fn.where(x > 0, x, 1 - x))
-    sine = fn.where(abs(x) < 1e-10, x, fn.sin(_half_turns(x)) / math.pi)  # pi * x may be denormal.
+    # For a tiny x, pi * x may be denormal.
+    sine = fn.where(abs(x) < 1e-10, x, fn.sin(_half_turns(x)) * (1 / math.pi))
     reflected = -fn.log(abs(sine)) - value
     reflected = fn.where(x == fn.rint(x), math.inf, reflected)
     return fn.where(fn.isinf(x), x, fn.where(x > 0, value, reflected))
