@@ -65,7 +65,7 @@
 
 // One spare vector for each k spreads the writes along k over the banks.
 #define PITCH(X) (X##_LINES / 4 + 1)
-#define SLICE(X, x, side, k) (x##_slice + ((side) * TILE_DEPTH + (k)) * PITCH(X))
+#define SLICE(X, x, side, k) (x##_slice[side] + (k) * PITCH(X))
 
 // From registers to a slice.
 #define PUT(X, x, side, i, lane)                                                                \
@@ -87,7 +87,7 @@
 KERNEL contract(
 #include <parameters>
     FACTOR_SIZES SUM_SIZES, idx tiles_across, idx tiles_down, idx first_tile) {
-    local Four a_slice[2 * TILE_DEPTH * PITCH(A)], b_slice[2 * TILE_DEPTH * PITCH(B)];
+    local Four a_slice[2][TILE_DEPTH * PITCH(A)], b_slice[2][TILE_DEPTH * PITCH(B)];
     local idx a_steps[2][TILE_DEPTH], b_steps[2][TILE_DEPTH], place_steps[2][TILE_DEPTH];
     const uint item = get_local_id(0) % GROUP;
 #if ITEMS_ACROSS % 8 == 0 && ITEMS_DOWN % 4 == 0
