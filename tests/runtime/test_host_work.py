@@ -121,7 +121,9 @@ def test_gradients_that_are_put_off_are_there_for_whoever_looks(gpu):
     np.testing.assert_allclose(run(gpu), run("cpu"), atol=1e-5)
 
 
-def test_a_captured_function_is_built_as_one_program(gpu):
+def test_a_captured_function_is_built_as_one_program(gpu, tmp_path, monkeypatch):
+    # Kernels that the cache has in other programs would be taken from those.
+    monkeypatch.setenv("KELPARRAY_CACHE_DIR", str(tmp_path))
     x = ka.asarray(np.full((9, 7), 0.5, np.float32), device=private_device(gpu))
     step = ka.capture(lambda x: (ka.tanh(x @ x.T).sum(0) * 3).max() + nn.functional.softmax(x, 1))
     with ka.track() as counts:
