@@ -46,8 +46,10 @@ from .dtypes import (
 from .errors import (
     CaptureError as CaptureError,
     DeviceError as DeviceError,
+    Failure as Failure,
     OutOfMemoryError as OutOfMemoryError,
     ResidencyError as ResidencyError,
+    failed_check as failed_check,
     format_bytes as format_bytes,
 )
 from .expr import (

@@ -25,6 +25,22 @@ class CaptureError(RuntimeError):
     __module__ = "kelparray"
 
 
+class Failure(str):
+    """The text of a check that a kernel makes, with the exception type to raise it as."""
+
+    kind: type[Exception]
+
+    def __new__(cls, kind: type[Exception], text: str) -> "Failure":
+        self = super().__new__(cls, text)
+        self.kind = kind
+        return self
+
+
+def failed_check(message: str) -> Exception:
+    """The exception for a kernel's check. Plain text speaks of a bad index."""
+    return message.kind(str(message)) if isinstance(message, Failure) else IndexError(message)
+
+
 def format_bytes(count: float) -> str:
     """A byte count in the largest binary unit that keeps it above one."""
     for unit in ("bytes", "KiB", "MiB", "GiB"):

@@ -9,7 +9,7 @@ in `functions.py`, or one of these:
     position  the element's coordinate along axis `attr`; its flat C-order index if that is None
     result    value `attr` of the surrounding reduction, product or convolution
     load      input `attr` at the coordinates `args`; zero where they are out of range
-    checked   `args[0]`; where `args[1]` is false the launch reports the IndexError text `attr`
+    checked   `args[0]`; where `args[1]` is false the launch reports the text `attr`
     cast      `args[0]` converted
     source    a user's OpenCL C function of `args`; `attr` is its preamble and its text
     where     `args[1]` where `args[0]` is true, else `args[2]`

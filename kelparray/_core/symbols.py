@@ -154,7 +154,10 @@ def position(axis: int | None = None) -> Symbol:
 
 
 def checked(value: Element, valid: Symbol, message: str) -> Symbol:
-    """`value`; if `valid` is false anywhere, IndexError(message) is raised by the next read."""
+    """`value`; if `valid` is false anywhere, the next read raises `message`.
+
+    It is raised as an IndexError, unless it is a `Failure`.
+    """
     node = symbol(value).expr
     return symbol(Expr("checked", node.dtype, (node, valid.expr), message))
 

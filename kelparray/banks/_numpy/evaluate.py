@@ -8,7 +8,9 @@ import numpy as np
 from ..._core import (
     FUNCTIONS,
     Expr,
+    Failure,
     Shape,
+    failed_check,
     functions,  # noqa: F401 (fills FUNCTIONS)
     walk,
 )
@@ -146,6 +148,8 @@ def _special(node: Expr, args: list[Any], inputs: Sequence[Any]) -> Any:
     if node.op == "load":
         return _load(inputs[node.attr], args)
     if not np.all(args[1]):  # What is left is "checked".
+        if isinstance(node.attr, Failure):
+            raise failed_check(node.attr)
         values, valid = np.broadcast_arrays(*args)
         raise IndexError(f"{node.attr} The first such value is {values[~valid][0]}.")
     return args[0]

@@ -21,6 +21,7 @@ from ..._core import (
     copy_of,
     count,
     dense_layout,
+    failed_check,
     layout_like,
     make_layout,
     warn,
@@ -176,7 +177,7 @@ class OpenCLBank(Bank):
 
     @cached_property
     def status(self) -> Any:
-        """One int, where a kernel leaves the number of the message for a bad index."""
+        """One int, where a kernel leaves the number of the message for a failed check."""
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self.queues.context, flags, hostbuf=np.zeros(1, np.int32))
 
@@ -195,7 +196,7 @@ class OpenCLBank(Bank):
         self._unchecked = event
         self._checkers.add(threading.current_thread())
 
-    def _raise_bad_index(self, small: tuple[cl.Buffer, int, np.ndarray] | None = None) -> None:
+    def _raise_failed_check(self, small: tuple[cl.Buffer, int, np.ndarray] | None = None) -> None:
         """Look at `status` if a kernel may have written to it. A `small` read is done with it."""
         checking, queues, me = self._unchecked, self.queues, threading.current_thread()
         if checking is None and small is not None:
@@ -213,14 +214,14 @@ class OpenCLBank(Bank):
                         queues.compute, self.status, np.int32(0), 0, 4
                     )
                     self.drain()
-                    # The word does not say whose index it was, so nobody who might care misses it.
+                    # The word does not say whose check it was, so nobody who might care misses it.
                     message = list(self._messages)[word - 1]
                     self._unreported.update(dict.fromkeys({me, *self._checkers}, message))
                 if word or (finished and self._unchecked is checking):
                     self._unchecked = None
                     self._checkers.clear()
         if self._unreported and (message := self._unreported.pop(me, "")):
-            raise IndexError(message)
+            raise failed_check(message)
 
     # Memory
 
@@ -262,8 +263,8 @@ class OpenCLBank(Bank):
         with self.driver_errors():
             self._settle(buffer)
             if len(out) <= SMALL_READ_BYTES:
-                return self._raise_bad_index((buffer.memory, start, out))
-            self._raise_bad_index()
+                return self._raise_failed_check((buffer.memory, start, out))
+            self._raise_failed_check()
             return self.queues.download(buffer.memory, start, out)
 
     def download_scattered(self, buffer: Buffer, layout: Layout, offset: int) -> np.ndarray:
@@ -273,7 +274,7 @@ class OpenCLBank(Bank):
         out = np.empty(dense.nbytes, np.uint8)
         with self.driver_errors():
             self._settle(buffer)
-            self._raise_bad_index()
+            self._raise_failed_check()
             queues = self.queues
             packed = self.pool.take(dense.nbytes, None, lambda b: is_done(b.used))
             events = []
@@ -314,10 +315,10 @@ class OpenCLBank(Bank):
                 self._wait(self.queues.everything(), "queued work")
 
     def synchronize(self) -> None:
-        """Sleep until the compute queue is empty, and raise for any failure or bad index."""
+        """Sleep until the compute queue is empty, and raise for any failure or failed check."""
         self.drain()
         with self.driver_errors():
-            self._raise_bad_index()
+            self._raise_failed_check()
 
     def export(self, buffer: Buffer, layout: Layout, offset: int) -> Any:
         """A pyopencl array over the same memory, which stays leased while that array lives."""
