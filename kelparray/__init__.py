@@ -64,6 +64,7 @@ _LOADED_ON_USE = (
     "optim",
     "parallel",
     "random",
+    "sparse",
     "special",
 )
 
@@ -78,6 +79,7 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         optim as optim,
         parallel as parallel,
         random as random,
+        sparse as sparse,
         special as special,
     )
 else:

@@ -100,6 +100,7 @@ MOVED = {
     "data._stored": "data._sources.stored",
     "data._streaming": "data._loading.streaming",
     "data._text": "data._formats.text",
+    "linalg._factorisations": "linalg",
 }
 
 

@@ -1,8 +1,4 @@
-"""Fourier transforms, as in the array API standard and `numpy.fft`.
-
-The transforms download their operand, call NumPy and upload the result; they have no gradients.
-The frequency and shift helpers run on the device.
-"""
+"""Fourier transforms, as in the array API standard and `numpy.fft`. They have no gradients."""
 
 from __future__ import annotations
 
@@ -13,20 +9,25 @@ from typing import Literal, SupportsFloat, SupportsIndex, TypeAlias
 import numpy as np
 
 from . import _ops as xp
-from ._array import ArrayLike, RealArray, accepts_dim, fused
+from ._array import ArrayLike, Out, RealArray, accepts_dim, fused, new_array, refuse_gradient
 from ._core import (
     AxisLike,
     DType,
     DTypeLike,
+    Fourier,
+    Shape,
     Symbol,
     as_axis,
     as_ints,
+    axis_order,
     computed_as,
+    dense_layout,
     functions as fn,
+    is_complex,
     is_float,
 )
-from ._interop import through_host
-from ._ops import dtype_on, operand
+from ._ops import deliver, dtype_on, operand
+from ._runtime import dispatch
 from .banks import DeviceLike, find_bank
 
 __all__ = [
@@ -50,152 +51,231 @@ __all__ = [
     "rfftn",
 ]
 
-Ints: TypeAlias = Sequence[SupportsIndex] | np.ndarray | None
+Lengths: TypeAlias = Sequence[SupportsIndex | None] | np.ndarray | None
+Axes: TypeAlias = Sequence[SupportsIndex] | np.ndarray | None
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 
+_NORMS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}  # Forward divides by this power.
 
-def _over_axes(name: str, x: ArrayLike, s: Ints, axes: Ints, norm: Norm) -> RealArray:
-    if s is not None and axes is None:  # NumPy still means this, but warns.
-        axes = range(-len(s), 0)
-    return through_host(name, getattr(np.fft, name), x, s=s, axes=axes, norm=norm)
+
+def _lengths(
+    name: str, shape: Shape, s: Lengths, axes: Axes, to_real: bool
+) -> list[tuple[int, int]]:
+    """Each axis that is to be transformed, with the number of points in its signal."""
+    if axes is None:
+        axes = range(len(shape)) if s is None else range(-len(s), 0)
+    try:
+        chosen = [as_axis(axis, len(shape)) for axis in axes]
+    except np.exceptions.AxisError as error:
+        raise np.exceptions.AxisError(f"{name} of shape {shape}: {error}") from None
+    asked: list[SupportsIndex | None] = [None] * len(chosen) if s is None else list(s)
+    if len(asked) != len(chosen):
+        raise ValueError(f"{name}: s is {s} and axes is {axes}, but they need one length for each.")
+    lengths = []
+    for i, (axis, n) in enumerate(zip(chosen, asked, strict=True)):
+        if n is None:
+            n = 2 * (shape[axis] - 1) if to_real and i == len(chosen) - 1 else shape[axis]
+        n = shape[axis] if n == -1 and not name.endswith("fft") else operator.index(n)
+        if n < 1:
+            raise ValueError(
+                f"{name}: invalid number of FFT data points ({n}) along axis {axis} of shape "
+                f"{shape}. It needs at least one."
+            )
+        lengths.append((axis, n))
+    return lengths
+
+
+def _along(x: RealArray, axis: int, op: Fourier, ours: bool, name: str) -> RealArray:
+    """One axis's transform. An array that is `ours` may be overwritten."""
+    spectrum = op.length // 2 + 1 if op.real else op.length
+    taken, made = (spectrum, op.length) if op.inverse else (op.length, spectrum)
+    shape = (*x.shape[:axis], made, *x.shape[axis + 1 :])
+    dtype = np.finfo(x.dtype).dtype if op.real and op.inverse else np.result_type(x.dtype, 1j)
+    order = axis_order(x.shape, [x._layout.strides_in(x.shape)])
+    if ours and (shape, dtype) == (x.shape, x.dtype):
+        result = x
+    else:
+        result = new_array(x._bank, dense_layout(dtype, shape, order))
+    if x.shape[axis]:
+        lines = x.swapaxes(axis, -1)[..., :taken], result.swapaxes(axis, -1)
+        dispatch(op, lines[:1], lines[1:], (), name)
+    else:
+        result.fill(0)
+    return result
+
+
+def _transform(name: str, a: ArrayLike, s: Lengths, axes: Axes, norm: Norm, out: Out) -> RealArray:
+    """The transform that NumPy calls `name`. Those with an h are the others' conjugates."""
+    given, hermitian = operand(a), "h" in name
+    real, inverse = hermitian or "r" in name, name.startswith("i") != hermitian
+    if norm not in _NORMS:
+        raise ValueError(f'{name}: invalid norm {norm!r}. Use "backward", "ortho" or "forward".')
+    if real and not inverse and is_complex(given.dtype):
+        raise TypeError(f"{name} takes real numbers, not {given.dtype}. Use fft, or pass x.real.")
+    refuse_gradient(name, given)
+    lengths = _lengths(name, given.shape, s, axes, real and inverse)
+    if real and not lengths:
+        raise IndexError(f"{name} needs an axis, but there is none for shape {given.shape}.")
+    if not lengths:
+        return deliver(given.copy(), out, name)
+    dtype = dtype_on(given._bank, None, computed_as(np.result_type(given.dtype, 1.0)))
+    x = given.astype(dtype if real and not inverse else np.result_type(dtype, 1j), copy=False)
+    x = xp.conj(x) if name == "hfft" else x
+    power = 1 - _NORMS[norm] if name.startswith("i") else _NORMS[norm]
+    # The last axis is the one that is halved, so it comes next to the real signal.
+    for i in range(len(lengths))[:: 1 if real and inverse else -1]:
+        axis, n = lengths[i]
+        op = Fourier(n, inverse, real and i == len(lengths) - 1, 1 / n**power)
+        x = _along(x, axis, op, x is not given, name)
+    if name == "ihfft":
+        xp.conj(x, out=x)
+    if real and inverse and len(lengths) == 1 and given.dtype == np.float16:
+        x = x.astype(given.dtype)
+    return deliver(x, out, name)
 
 
 @accepts_dim
 def fft(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex | None = None,
     axis: SupportsIndex = -1,
     norm: Norm = "backward",
+    out: Out = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The discrete Fourier transform along one axis. Runs on the host."""
-    return through_host("fft", np.fft.fft, x, n=n, axis=axis, norm=norm)
+    """The discrete Fourier transform along one axis, cut or padded with zeros to `n` points."""
+    return _transform("fft", a, [n], [axis], norm, out)
 
 
 @accepts_dim
 def ifft(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex | None = None,
     axis: SupportsIndex = -1,
     norm: Norm = "backward",
+    out: Out = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The inverse of `fft`. Runs on the host."""
-    return through_host("ifft", np.fft.ifft, x, n=n, axis=axis, norm=norm)
+    """The inverse of `fft`."""
+    return _transform("ifft", a, [n], [axis], norm, out)
 
 
 @accepts_dim
 def rfft(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex | None = None,
     axis: SupportsIndex = -1,
     norm: Norm = "backward",
+    out: Out = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The transform of real values, for the frequencies from zero up. Runs on the host.
+    """The transform of real values, for the frequencies from zero up.
 
     >>> ka.fft.rfft([1.0, 1.0, 1.0, 1.0]).real.tolist()
     [4.0, 0.0, 0.0]
     """
-    return through_host("rfft", np.fft.rfft, x, n=n, axis=axis, norm=norm)
+    return _transform("rfft", a, [n], [axis], norm, out)
 
 
 @accepts_dim
 def irfft(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex | None = None,
     axis: SupportsIndex = -1,
     norm: Norm = "backward",
+    out: Out = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The inverse of `rfft`, giving `n` real values. Runs on the host."""
-    return through_host("irfft", np.fft.irfft, x, n=n, axis=axis, norm=norm)
+    """The inverse of `rfft`, giving `n` real values."""
+    return _transform("irfft", a, [n], [axis], norm, out)
 
 
 @accepts_dim
 def hfft(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex | None = None,
     axis: SupportsIndex = -1,
     norm: Norm = "backward",
+    out: Out = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The real transform of a Hermitian signal, given by its first half. Runs on the host."""
-    return through_host("hfft", np.fft.hfft, x, n=n, axis=axis, norm=norm)
+    """The real transform of a Hermitian signal, given by its first half."""
+    return _transform("hfft", a, [n], [axis], norm, out)
 
 
 @accepts_dim
 def ihfft(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex | None = None,
     axis: SupportsIndex = -1,
     norm: Norm = "backward",
+    out: Out = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """The inverse of `hfft`. Runs on the host."""
-    return through_host("ihfft", np.fft.ihfft, x, n=n, axis=axis, norm=norm)
+    """The inverse of `hfft`."""
+    return _transform("ihfft", a, [n], [axis], norm, out)
 
 
-def fftn(x: ArrayLike, /, s: Ints = None, axes: Ints = None, norm: Norm = "backward") -> RealArray:
-    """The discrete Fourier transform over the given axes, or over all. Runs on the host."""
-    return _over_axes("fftn", x, s, axes, norm)
+def fftn(
+    a: ArrayLike, s: Lengths = None, axes: Axes = None, norm: Norm = "backward", out: Out = None
+) -> RealArray:
+    """The discrete Fourier transform over the given axes, or over all."""
+    return _transform("fftn", a, s, axes, norm, out)
 
 
-def ifftn(x: ArrayLike, /, s: Ints = None, axes: Ints = None, norm: Norm = "backward") -> RealArray:
-    """The inverse of `fftn`. Runs on the host."""
-    return _over_axes("ifftn", x, s, axes, norm)
+def ifftn(
+    a: ArrayLike, s: Lengths = None, axes: Axes = None, norm: Norm = "backward", out: Out = None
+) -> RealArray:
+    """The inverse of `fftn`."""
+    return _transform("ifftn", a, s, axes, norm, out)
 
 
-def rfftn(x: ArrayLike, /, s: Ints = None, axes: Ints = None, norm: Norm = "backward") -> RealArray:
-    """The transform of real values over the given axes, or over all. Runs on the host."""
-    return _over_axes("rfftn", x, s, axes, norm)
+def rfftn(
+    a: ArrayLike, s: Lengths = None, axes: Axes = None, norm: Norm = "backward", out: Out = None
+) -> RealArray:
+    """The transform of real values over the given axes, or over all."""
+    return _transform("rfftn", a, s, axes, norm, out)
 
 
 def irfftn(
-    x: ArrayLike, /, s: Ints = None, axes: Ints = None, norm: Norm = "backward"
+    a: ArrayLike, s: Lengths = None, axes: Axes = None, norm: Norm = "backward", out: Out = None
 ) -> RealArray:
-    """The inverse of `rfftn`. Runs on the host."""
-    return _over_axes("irfftn", x, s, axes, norm)
+    """The inverse of `rfftn`."""
+    return _transform("irfftn", a, s, axes, norm, out)
 
 
 def fft2(
-    x: ArrayLike, /, s: Ints = None, axes: Ints = (-2, -1), norm: Norm = "backward"
+    a: ArrayLike, s: Lengths = None, axes: Axes = (-2, -1), norm: Norm = "backward", out: Out = None
 ) -> RealArray:
-    """The discrete Fourier transform over the last two axes. Runs on the host."""
-    return _over_axes("fft2", x, s, axes, norm)
+    """The discrete Fourier transform over the last two axes."""
+    return _transform("fft2", a, s, axes, norm, out)
 
 
 def ifft2(
-    x: ArrayLike, /, s: Ints = None, axes: Ints = (-2, -1), norm: Norm = "backward"
+    a: ArrayLike, s: Lengths = None, axes: Axes = (-2, -1), norm: Norm = "backward", out: Out = None
 ) -> RealArray:
-    """The inverse of `fft2`. Runs on the host."""
-    return _over_axes("ifft2", x, s, axes, norm)
+    """The inverse of `fft2`."""
+    return _transform("ifft2", a, s, axes, norm, out)
 
 
 def rfft2(
-    x: ArrayLike, /, s: Ints = None, axes: Ints = (-2, -1), norm: Norm = "backward"
+    a: ArrayLike, s: Lengths = None, axes: Axes = (-2, -1), norm: Norm = "backward", out: Out = None
 ) -> RealArray:
-    """The transform of real values over the last two axes. Runs on the host."""
-    return _over_axes("rfft2", x, s, axes, norm)
+    """The transform of real values over the last two axes."""
+    return _transform("rfft2", a, s, axes, norm, out)
 
 
 def irfft2(
-    x: ArrayLike, /, s: Ints = None, axes: Ints = (-2, -1), norm: Norm = "backward"
+    a: ArrayLike, s: Lengths = None, axes: Axes = (-2, -1), norm: Norm = "backward", out: Out = None
 ) -> RealArray:
-    """The inverse of `rfft2`. Runs on the host."""
-    return _over_axes("irfft2", x, s, axes, norm)
+    """The inverse of `rfft2`."""
+    return _transform("irfft2", a, s, axes, norm, out)
 
 
 @fused
@@ -255,11 +335,11 @@ def _shift(x: RealArray, axes: AxisLike, direction: int) -> RealArray:
     return xp.roll(x, shifts, axis=axes)
 
 
-def fftshift(x: ArrayLike, /, axes: AxisLike = None) -> RealArray:
+def fftshift(x: ArrayLike, axes: AxisLike = None) -> RealArray:
     """The spectrum with zero frequency moved to the middle of the given axes, or of all."""
     return _shift(operand(x), axes, 1)
 
 
-def ifftshift(x: ArrayLike, /, axes: AxisLike = None) -> RealArray:
+def ifftshift(x: ArrayLike, axes: AxisLike = None) -> RealArray:
     """The inverse of `fftshift`."""
     return _shift(operand(x), axes, -1)

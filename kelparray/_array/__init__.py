@@ -28,6 +28,7 @@ from ._graph import (
     pass_back as pass_back,
     record as record,
     record_write as record_write,
+    refuse_gradient as refuse_gradient,
 )
 from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
 from ._late import bind as bind, ops as ops

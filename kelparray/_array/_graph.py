@@ -50,6 +50,12 @@ def needs_grad(*values: object) -> tuple[bool, ...] | None:
     return tuple(needs) if True in needs else None
 
 
+def refuse_gradient(name: str, *operands: object) -> None:
+    """Raise if a function that has no gradient would have to give one."""
+    if needs_grad(*operands):
+        raise NotImplementedError(f"{name} has no gradient. Use detach() or no_grad().")
+
+
 def record(
     name: str,
     result: RealArray | Sequence[RealArray],

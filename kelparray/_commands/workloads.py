@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _ops as xp, nn, optim, special
+from .. import _ops as xp, fft, linalg, nn, optim, sparse, special
 from .._array import RealArray
 from .._capture import capture
 from ..nn import functional as F
@@ -164,6 +164,29 @@ def _copied(*axes: int) -> Callable[[RealArray], RealArray]:
     return lambda x: x.transpose(*axes).copy()
 
 
+def _system(function: Callable[..., object], *shape: int, right: int = 0) -> Workload:
+    """A function of positive definite matrices, and of so many columns if there is a `right` side."""
+
+    def make(new: Arrays) -> Call:
+        a = new(*shape, shape[-1])
+        a = a + a.mT + xp.eye(shape[-1], dtype=a.dtype) * (3 * shape[-1])
+        return partial(function, a, *[new(*shape, right)] * bool(right))
+
+    return Workload(make, 0, True)
+
+
+def _sparse_product(per_row: int, reach: int, columns: int = 1) -> Workload:
+    """Five million entries, each within `reach` of the diagonal."""
+    entries, rows = 5_000_000, 5_000_000 // per_row
+
+    def make(new: Arrays) -> Call:
+        indices = (xp.arange(entries) // per_row + new.indices(entries, reach)) % rows
+        parts = new(entries), indices, xp.arange(0, entries + 1, per_row)
+        return partial(sparse.csr_array(parts, (rows, rows)).dot, new(rows, columns))
+
+    return Workload(make, 8 * entries + 4 * rows * (1 + 2 * columns), True)
+
+
 _SQUARE, _LONG, _MATRIX, _CACHE = (4096, 4096), (2**24,), (1024, 1024), (1, 12, 1024, 64)
 
 WORKLOADS = {
@@ -244,4 +267,15 @@ WORKLOADS = {
     "add_at": _scatter(xp.add_at, 256),
     "add_at_65536": _scatter(xp.add_at, 2**16),
     "set_at": _scatter(RealArray.__setitem__, 2**16),
+    # Transforms, solvers and sparse matrices
+    "fft2": _on(fft.fft2, _MATRIX, dtype="c8", moves=2),
+    "rfft_1000": _on(fft.rfft, (4096, 1000), moves=2),
+    "fft_long": _on(fft.fft, (2**20,), dtype="c8", moves=2),
+    "solve_4x4": _system(linalg.solve, 100_000, 4, right=1),
+    "solve_32x32": _system(linalg.solve, 4096, 32, right=1),
+    "cholesky_4x4": _system(linalg.cholesky, 100_000, 4),
+    "eigh_3x3": _system(linalg.eigh, 100_000, 3),
+    "csr_banded": _sparse_product(5, 2000),
+    "csr_random": _sparse_product(50, 100_000),
+    "csr_32_columns": _sparse_product(50, 100_000, 32),
 }

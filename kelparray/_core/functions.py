@@ -233,3 +233,8 @@ imag = Function("imag", np.imag, {"c": "{0}.y"}, types=_part_of)
 make_complex = Function(
     "make_complex", special.make_complex, {"f": "complex_{S}({0}, {1})"}, types=_complex_from
 )
+
+
+def conjugate(x: Symbol) -> Symbol:
+    """The complex conjugate. A real number is its own."""
+    return make_complex(real(x), -imag(x)) if is_complex(x.dtype) else x

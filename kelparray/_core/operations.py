@@ -181,6 +181,90 @@ class Compact(NamedTuple):
     positions: bool
 
 
+class Fourier(NamedTuple):
+    """The discrete Fourier transform of `length` points along the last axis, times `scale`.
+
+    A shorter input is padded with zeros. If `real`, the signal is real and the spectrum has only
+    the frequencies from zero up. The output may be the input itself.
+    """
+
+    length: int
+    inverse: bool
+    real: bool
+    scale: float
+
+
+# The operations on matrices take stacks with one leading axis, of one dtype, and none is empty.
+# Where a matrix is unfit, the launch reports `message`.
+
+
+class Solve(NamedTuple):
+    """The X for which input 0 times X is input 1, or with no input 1 the inverse."""
+
+    message: str
+
+
+class Substitute(NamedTuple):
+    """A Solve that reads only one triangle of input 0, and with `unit` takes its diagonal as 1."""
+
+    lower: bool
+    unit: bool
+    message: str
+
+
+class Determinant(NamedTuple):
+    """Each determinant, or with `logarithm` its sign and the real logarithm of its size."""
+
+    logarithm: bool
+
+
+class Cholesky(NamedTuple):
+    """The lower factor of Hermitian matrices, of which only the lower triangle is read."""
+
+    message: str
+
+
+class QR(NamedTuple):
+    """Householder's R and, if `with_q`, Q. Their shapes say whether these are the complete ones."""
+
+    with_q: bool
+
+
+class Eigh(NamedTuple):
+    """The ascending eigenvalues and, if `vectors`, the eigenvectors, from the lower triangle."""
+
+    vectors: bool
+    message: str
+
+
+class SVD(NamedTuple):
+    """The descending singular values and, if `vectors`, U and Vh, of matrices that are not wide.
+
+    U's shape says whether it is the complete one. A NaN makes a matrix unfit.
+    """
+
+    vectors: bool
+    message: str
+
+
+class Rotations(NamedTuple):
+    """Jacobi's method, in place, on an output of shape (matrices, columns, 1 or 2, length).
+
+    Each column has a vector G, and may have another, V, which is rotated with it. Pairs of columns
+    are rotated until G^H G is diagonal, or with `hermitian` V^H G.
+    """
+
+    hermitian: bool
+    message: str
+
+
+class SparseProduct(NamedTuple):
+    """A CSR matrix times a dense one. The inputs are `indptr`, `indices`, `data` and the latter.
+
+    The indices are known to be valid.
+    """
+
+
 class Source(NamedTuple):
     """A user's OpenCL kernel, which no other bank runs. Its arrays are contiguous, at offset 0.
 
@@ -210,4 +294,14 @@ Operation = (
     | Select
     | Source
     | Compact
+    | Fourier
+    | Solve
+    | Substitute
+    | Determinant
+    | Cholesky
+    | QR
+    | Eigh
+    | SVD
+    | Rotations
+    | SparseProduct
 )

@@ -1,6 +1,5 @@
 """The pass that drops dead work."""
 
-from .._core import CheckedScatter
 from .graph import HostCall, Node, Slot
 
 
@@ -14,9 +13,8 @@ def drop_dead_work(nodes: list[Node]) -> list[Node]:
             wanted = [a or b for a, b in zip(wanted, node.required, strict=True)]
             if any(wanted) and not all(wanted):
                 node = node.keeping(wanted)
-        if not (
-            any(wanted) or isinstance(node.op, (HostCall, CheckedScatter)) or node.uses("checked")
-        ):
+        may_raise = getattr(node.op, "message", "") or node.uses("checked")
+        if not (any(wanted) or may_raise or isinstance(node.op, HostCall)):
             continue
         for ref in node.outputs if node.has_expressions else ():
             if ref.layout.nbytes >= ref.slot.nbytes:  # Nothing written earlier shows through.

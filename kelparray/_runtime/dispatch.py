@@ -12,6 +12,7 @@ from .._core import (
     Convolution,
     DeviceError,
     Expr,
+    Fourier,
     Layout,
     Map,
     Matmul,
@@ -275,7 +276,8 @@ def _apart(op: Operation, index: int, view: View, outputs: Sequence[View]) -> Vi
             continue
         a, b = view._layout, out._layout
         same = a is b or (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
-        if same and view._offset == out._offset and read_in_step(op, index):
+        in_place = type(op) is Fourier or read_in_step(op, index)
+        if same and view._offset == out._offset and in_place:
             continue
         (start, stop), (out_start, out_stop) = byte_span(view), byte_span(out)
         if start < out_stop and out_start < stop:

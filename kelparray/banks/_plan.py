@@ -6,18 +6,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core import (
     DType,
+    Element,
     Expr,
     Layout,
     Map,
     Operation,
+    Reduce,
     Shape,
     cast,
     dense_layout,
+    expr,
     input_of,
     inputs_read,
     renumber,
     reshaped,
+    scalar,
+    split_terms,
     substitute,
+    symbol,
     walk,
 )
 
@@ -83,6 +89,20 @@ class Operand(NamedTuple):
         """The same elements under a shape that needs no copy."""
         return self.arranged(reshaped(self.layout, shape))
 
+    def sliced(self, *parts: slice) -> "Operand":
+        """Slices of the last axes."""
+        shape, strides, skip = list(self.layout.shape), list(self.layout.strides), 0
+        for axis, part in enumerate(parts, -len(parts)):
+            kept = range(shape[axis])[part]
+            skip += kept.start * strides[axis] if kept else 0
+            shape[axis], strides[axis] = len(kept), strides[axis] * kept.step
+        return self.view(shape, strides, skip)
+
+    def swapped(self) -> "Operand":
+        """With the last two axes exchanged."""
+        rank = self.layout.ndim
+        return self.arranged(self.layout.permuted([*range(rank - 2), rank - 1, rank - 2]))
+
 
 class Step(NamedTuple):
     """A plan that is not itself composite, and the operands that it gets."""
@@ -104,6 +124,8 @@ class Composite(Plan):
         self.outputs = [Operand(i, layout) for i, layout in enumerate(outputs, len(inputs))]
         self.steps: list[Step] = []
         self.launches = 0
+        self._lent: list[int] = []  # Where the steps' own scratch arrays are in the workspace.
+        self._plans: dict[object, Plan] = {}
 
     def temporary(self, dtype: DType, shape: Shape, order: Shape | None = None) -> Operand:
         """A scratch array that lives for one launch."""
@@ -112,6 +134,20 @@ class Composite(Plan):
     def _scratch(self, layout: Layout) -> Operand:
         self.workspace += (layout,)
         return Operand(len(self.inputs) + len(self.outputs) + len(self.workspace) - 1, layout)
+
+    def borrowed(self, dtype: DType, shape: Shape) -> Operand:
+        """A scratch array for the next step alone, which must have no workspace of its own."""
+        return self._lend(0, dense_layout(dtype, shape))
+
+    def _lend(self, number: int, layout: Layout) -> Operand:
+        """A step's scratch array. Steps run one after another, so they all share these."""
+        if number == len(self._lent):
+            self._lent.append(len(self.workspace))
+            return self._scratch(layout)
+        at = self._lent[number]
+        if layout.nbytes > self.workspace[at].nbytes:
+            self.workspace = (*self.workspace[:at], layout, *self.workspace[at + 1 :])
+        return Operand(len(self.inputs) + len(self.outputs) + at, layout)
 
     def run(
         self,
@@ -122,8 +158,31 @@ class Composite(Plan):
     ) -> None:
         """Append one of the bank's operations. It sees `numbers[i]` as scalar `-1 - i`."""
         if outputs[0].layout.size:
-            plan = self.plan_of(op, [x.layout for x in inputs], [x.layout for x in outputs])
-            self.add(plan, [*inputs, *outputs], tuple(reversed(numbers)))
+            layouts = tuple(x.layout for x in inputs), tuple(x.layout for x in outputs)
+            if (key := (type(op), op, layouts)) not in self._plans:
+                self._plans[key] = self.plan_of(op, *layouts)
+            self.add(self._plans[key], [*inputs, *outputs], tuple(reversed(numbers)))
+
+    def compute(
+        self,
+        body: Callable[..., Element | tuple[Element, ...]],
+        inputs: Sequence[Operand],
+        outputs: Sequence[Operand],
+        *numbers: float,
+        over: tuple[Shape, Shape] | None = None,
+    ) -> None:
+        """Append a map whose `body` gets a Symbol for each input, and then for each number.
+
+        With `over`, a shape and some of its axes, it is a reduction.
+        """
+        args = [symbol(input_of(i, x.layout.dtype)) for i, x in enumerate(inputs)]
+        values = body(*args, *(scalar(-1 - i, type(x)) for i, x in enumerate(numbers)))
+        pairs = zip(values if isinstance(values, tuple) else [values], outputs, strict=True)
+        exprs = tuple(symbol(value).astype(out.layout.dtype).expr for value, out in pairs)
+        exprs = exprs if self.bank.has_float64 else expr.narrow(exprs)
+        self.run(
+            Reduce(*over, *split_terms(exprs)) if over else Map(exprs), inputs, outputs, numbers
+        )
 
     def plan_of(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
         """The plan for one of the steps."""
@@ -158,7 +217,7 @@ class Composite(Plan):
 
     def add(self, plan: Plan, operands: Sequence[Operand], extra: tuple[Any, ...] = ()) -> None:
         """Append a prepared plan."""
-        given = [*operands, *map(self._scratch, plan.workspace)]
+        given = [*operands, *(self._lend(*x) for x in enumerate(plan.workspace))]
         self.launches += plan.launches
         if not isinstance(plan, Composite):
             self.steps.append(Step(plan, tuple(given), extra))

@@ -1,33 +1,38 @@
 """Linear algebra, as in the array API standard and `numpy.linalg`.
 
-Products, norms, traces and diagonals run on the device, with gradients. Factorisations and
-solvers download their operands, call NumPy and upload the result; they have no gradients.
+Products, norms, traces and diagonals have gradients. Factorisations and solvers have none.
 """
 
 from numpy.linalg import LinAlgError
 
 from .._ops import matmul, matrix_transpose, tensordot, vecdot
-from ._factorisations import (
+from ._factors import (
+    EigResult as EigResult,
+    QRResult as QRResult,
+    SVDResult as SVDResult,
     cholesky,
-    cond,
-    det,
     eig,
     eigh,
     eigvals,
     eigvalsh,
-    inv,
-    lstsq,
-    matrix_rank,
-    pinv,
     qr,
-    slogdet,
-    solve,
     svd,
     svdvals,
 )
+from ._least_squares import cond, lstsq, matrix_rank, pinv
 from ._norms import matrix_norm, norm, vector_norm
 from ._numpy_forms import NUMPY_FORMS as _NUMPY_FORMS  # noqa: F401
 from ._products import cross, diagonal, matrix_power, outer, trace
+from ._solvers import (
+    SlogdetResult as SlogdetResult,
+    det,
+    inv,
+    slogdet,
+    solve,
+    solve_triangular,
+    tensorinv,
+    tensorsolve,
+)
 
 __all__ = [
     "LinAlgError",
@@ -53,9 +58,12 @@ __all__ = [
     "qr",
     "slogdet",
     "solve",
+    "solve_triangular",
     "svd",
     "svdvals",
     "tensordot",
+    "tensorinv",
+    "tensorsolve",
     "trace",
     "vecdot",
     "vector_norm",

@@ -8,7 +8,17 @@ from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
-from .._array import ArrayLike, RealArray, accepts_dim, fused, fused_reduce, needs_grad, record
+from .. import _ops as xp
+from .._array import (
+    ArrayLike,
+    RealArray,
+    accepts_dim,
+    fused,
+    fused_reduce,
+    needs_grad,
+    record,
+    refuse_gradient,
+)
 from .._core import (
     FLOAT64,
     AxisLike,
@@ -22,8 +32,8 @@ from .._core import (
     is_complex,
     is_inexact,
 )
-from .._interop import through_host
 from .._ops import operand
+from ._factors import svdvals
 
 NormOrder: TypeAlias = RealNumber | Literal["fro", "f", "nuc"]
 
@@ -115,8 +125,14 @@ def _matrix_norm(x: RealArray, ord: NormOrder | None, axes: Shape, keepdims: boo
         summed, largest = axes[0] if ord in (1, -1) else axes[1], ord in (1, math.inf)
         return _extreme(_one_norm(x, axes=(summed,), keepdims=True), largest, axes, keepdims)
     if ord in (2, -2, "nuc"):
-        name = f"The matrix norm of order {ord!r}"
-        return through_host(name, np.linalg.norm, x, ord=ord, axis=axes, keepdims=keepdims)
+        refuse_gradient(f"The matrix norm of order {ord!r}", x)
+        values = svdvals(xp.moveaxis(x, axes, (-2, -1)))
+        result = (
+            values.sum(-1)
+            if ord == "nuc"
+            else _extreme(values, ord == 2, (values.ndim - 1,), False)
+        )
+        return xp.expand_dims(result, axes) if keepdims else result
     raise ValueError(
         f'Invalid norm order {ord!r} for matrices. Use "fro", "nuc", 1, 2, inf or their negatives.'
     )
@@ -126,7 +142,7 @@ def _matrix_norm(x: RealArray, ord: NormOrder | None, axes: Shape, keepdims: boo
 def matrix_norm(
     x: ArrayLike, /, *, keepdims: bool = False, ord: NormOrder | None = "fro", keepdim: bool = False
 ) -> RealArray:
-    """The norm of the matrices in the last two axes. Orders 2, -2 and "nuc" run on the host."""
+    """The norm of the matrices in the last two axes."""
     x = operand(x)
     return _matrix_norm(x, ord, as_axes((-2, -1), x.ndim), keepdims)
 

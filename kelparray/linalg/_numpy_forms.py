@@ -7,8 +7,10 @@ import numpy as np
 from .._array import ArrayLike, RealArray
 from .._core import is_complex
 from .._ops import operand
-from ._factorisations import EigResult, eig, eigvals, pinv
+from ._factors import EigResult, eig, eigvals
+from ._least_squares import least_cutoff, pinv
 from ._products import cross
+from ._stacks import matrices
 
 
 def _real_if_possible(x: ArrayLike, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
@@ -34,7 +36,8 @@ def _pinv(
     rtol: ArrayLike | EllipsisType | None = ...,
 ) -> RealArray:
     if rtol is ...:  # NumPy's default cutoff is not the standard's.
-        rcond, rtol = 1e-15 if rcond is None else rcond, None
+        a, rtol = matrices("pinv", a), None
+        rcond = max(1e-15, least_cutoff(a)) if rcond is None else rcond
     return pinv(a, rcond, hermitian, rtol=rtol)
 
 

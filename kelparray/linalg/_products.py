@@ -11,7 +11,7 @@ from .. import _ops as xp
 from .._array import ArrayLike, RealArray, accepts_dim, fused, needs_grad, record
 from .._core import DTypeLike, Symbol, as_axis, broadcast_shape
 from .._ops import operand, vectors_last
-from ._factorisations import inv
+from ._solvers import inv
 
 
 @fused
@@ -56,7 +56,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> RealArray:
 
 
 def matrix_power(x: ArrayLike, n: SupportsIndex, /) -> RealArray:
-    """Square matrices to an integer power. A negative power inverts them on the host first."""
+    """Square matrices to an integer power. A negative power inverts them first."""
     x, n = operand(x), operator.index(n)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise np.linalg.LinAlgError(f"matrix_power: shape {x.shape} is not of square matrices.")

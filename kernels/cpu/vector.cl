@@ -57,19 +57,9 @@ INLINE void NAMED(store)(global ELEMENT *p, idx stride, int count, LANES_OF valu
     ROLLED for (int lane = 0; lane < count; lane++) p[lane * stride] = lanes[lane];
 }
 
-// Read `height` elements from each of `width` runs that lie `stride` apart, and write them as
-// 16 rows that lie `pitch` vectors apart: run j becomes lane j.
-INLINE void NAMED(transpose)(global const ELEMENT *p, idx stride, int height, int width,
-                             LANES_OF *rows, int pitch) {
-    LANES_OF a[16], b[16];
-    if (height >= 16 && width >= 16) {
-        UNROLLED for (int j = 0; j < 16; j++) a[j] = READ(global, p + j * stride);
-    } else {
-        LANES_OF edge[16];
-        ROLLED for (int j = 0; j < 16; j++)
-            edge[j] = NAMED(load)(p + j * stride, 1, 0, j < width ? min(height, 16) : 0);
-        UNROLLED for (int j = 0; j < 16; j++) a[j] = edge[j];
-    }
+// Lane i of vector j becomes lane j of vector i.
+INLINE void NAMED(turn)(LANES_OF *a) {
+    LANES_OF b[16];
     // Each round of unzipping moves one bit of the lane number into the vector number.
     ROLLED for (int round = 0; round < 4; round++) {
         UNROLLED for (int j = 0; j < 8; j++) {
@@ -78,6 +68,22 @@ INLINE void NAMED(transpose)(global const ELEMENT *p, idx stride, int height, in
         }
         UNROLLED for (int j = 0; j < 16; j++) a[j] = b[j];
     }
+}
+
+// Read `height` elements from each of `width` runs that lie `stride` apart, and write them as
+// 16 rows that lie `pitch` vectors apart: run j becomes lane j.
+INLINE void NAMED(transpose)(global const ELEMENT *p, idx stride, int height, int width,
+                             LANES_OF *rows, int pitch) {
+    LANES_OF a[16];
+    if (height >= 16 && width >= 16) {
+        UNROLLED for (int j = 0; j < 16; j++) a[j] = READ(global, p + j * stride);
+    } else {
+        LANES_OF edge[16];
+        ROLLED for (int j = 0; j < 16; j++)
+            edge[j] = NAMED(load)(p + j * stride, 1, 0, j < width ? min(height, 16) : 0);
+        UNROLLED for (int j = 0; j < 16; j++) a[j] = edge[j];
+    }
+    NAMED(turn)(a);
     UNROLLED for (int j = 0; j < 16; j++) rows[j * pitch] = a[j];
 }
 

@@ -9,8 +9,10 @@ import numpy as np
 from ..._core import Layout, Operation
 from .._bank import Bank, Buffer
 from .._plan import Plan
-from .operations import RUNNERS, Runner
+from . import numerical, operations
+from .operations import Runner
 
+_RUNNERS = operations.RUNNERS | numerical.RUNNERS
 _memory_of = operator.attrgetter("memory")
 
 
@@ -59,7 +61,7 @@ class NumpyBank(Bank):
 
     def prepare(self, op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Plan:
         """A plan that calls NumPy."""
-        build = RUNNERS.get(type(op))
+        build = _RUNNERS.get(type(op))
         if build is None:
             return super().prepare(op, inputs, outputs)
         return _NumpyPlan(build(op), inputs, outputs)

@@ -7,6 +7,7 @@ from .elements import (
     bits_type as bits_type,
     contiguous as contiguous,
     is_plain as is_plain,
+    number_types as number_types,
 )
 from .generator import (
     CHOOSE_RUN as CHOOSE_RUN,

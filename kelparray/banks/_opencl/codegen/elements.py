@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...._core import (
     FUNCTIONS,
     DType,
@@ -9,6 +11,7 @@ from ...._core import (
     constant,
     functions as fn,
     input_of,
+    is_complex,
     is_float,
     is_inexact,
     result_of,
@@ -35,6 +38,14 @@ def contiguous(plan: Builder, x: Operand) -> Operand:
     if x.layout.contiguous:
         return x
     return plan.copy(x, plan.temporary(x.layout.dtype, x.layout.shape))
+
+
+def number_types(dtype: DType, width: int) -> tuple[str, dict[str, object]]:
+    """The prelude and the macros for kernels/values.cl, with `width` lanes of `dtype`."""
+    # Integers wrap round, which C promises only of unsigned ones.
+    real = np.finfo(dtype).dtype if is_inexact(dtype) else np.dtype(f"u{dtype.itemsize}")
+    defines = {"REAL": ctext.register_type(real), "COMPLEX": is_complex(dtype), "WIDTH": width}
+    return ctext.prelude([], [real], "cpu", width), defines
 
 
 def is_plain(value: Expr) -> bool:

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ...._core import operations
+from .. import linalg
 from ..driver import Builder
 from ..products import plan_convolution, plan_matmul
 from .argmax import plan_long_argmax
 from .batch import plan_batch
+from .fourier import plan_fourier
 from .gather import plan_large_gather
 from .map import plan_map
 from .reduce import plan_reduce
@@ -20,6 +22,7 @@ from .scatter import plan_checked_scatter, plan_scatter
 from .select import plan_select
 from .sort import plan_sort
 from .source import plan_source
+from .sparse import plan_sparse_product
 
 
 def _plan_any_map(plan: Builder, op: operations.Map) -> None:
@@ -47,4 +50,12 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Sort: plan_sort,
     operations.Select: plan_select,
     operations.Compact: plan_compact,
+    operations.Fourier: plan_fourier,
+    operations.SparseProduct: plan_sparse_product,
+    operations.Solve: linalg.plan_solve,
+    operations.Substitute: linalg.plan_substitute,
+    operations.Determinant: linalg.plan_determinant,
+    operations.Cholesky: linalg.plan_cholesky,
+    operations.QR: linalg.plan_qr,
+    operations.Rotations: linalg.plan_rotations,
 }

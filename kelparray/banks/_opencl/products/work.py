@@ -92,8 +92,8 @@ class Contraction(NamedTuple):
 
     def transposed(self) -> "Contraction":
         """The product of two matrices' transposes, written to the same places."""
-        extras, outputs = (list(map(_swap_last, x)) for x in (self.extras, self.outputs))
-        a, b = _swap_last(self.b), _swap_last(self.a)
+        extras, outputs = (list(map(Operand.swapped, x)) for x in (self.extras, self.outputs))
+        a, b = self.b.swapped(), self.a.swapped()
         return self._replace(a=a, b=b, extras=extras, outputs=outputs)
 
     @property
@@ -101,11 +101,6 @@ class Contraction(NamedTuple):
         """Whether `transposed` applies."""
         plain = self.rows == len(self.depth_shape) == self.gates == 1
         return plain and not self.finishes_by_position
-
-
-def _swap_last(x: Operand) -> Operand:
-    rank = x.layout.ndim
-    return x.arranged(x.layout.permuted([*range(rank - 2), rank - 1, rank - 2]))
 
 
 def own_shape(x: Operand) -> Shape:

@@ -1,9 +1,9 @@
-"""The optional operations in terms of the required ones. Tests use these as oracles too."""
+"""Products, row programs, selections and batches in terms of the required operations."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from .._core import (
+from ..._core import (
     BOOL,
     INT64,
     Batch,
@@ -11,7 +11,6 @@ from .._core import (
     Compact,
     Convolution,
     Expr,
-    Layout,
     Map,
     Matmul,
     Operation,
@@ -36,37 +35,12 @@ from .._core import (
     symbol,
     where,
 )
-from ._plan import Composite, Operand, Plan
-
-if TYPE_CHECKING:
-    from ._bank import Bank
+from .._plan import Composite, Operand
 
 
-def decompose(
-    bank: "Bank", op: Operation, inputs: Sequence[Layout], outputs: Sequence[Layout]
-) -> Plan:
-    """A plan for `op` that asks `bank` only for the required operations."""
-    plan = Composite(bank, inputs, outputs)
-    if isinstance(op, Matmul):
-        _matmul(plan, op)
-    elif isinstance(op, Recurrence):
-        _recurrence(plan, op)
-    elif isinstance(op, Batch):
-        for run in runs_of(plan, op):
-            plan.run(*run)
-    elif isinstance(op, Rowwise):
-        _rowwise(plan, op)
-    elif isinstance(op, Convolution):
-        _convolution(plan, op)
-    elif isinstance(op, Compact):
-        _compact(plan, op)
-    elif isinstance(op, CheckedScatter):
-        _checked_scatter(plan, op)
-    elif isinstance(op, Select):
-        _select(plan, op)
-    else:
-        raise NotImplementedError(f"The bank of {bank.name} does not run {type(op).__name__}.")
-    return plan.simplest()
+def _batch(plan: Composite, op: Batch) -> None:
+    for run in runs_of(plan, op):
+        plan.run(*run)
 
 
 def runs_of(plan: Composite, op: Batch) -> list[tuple[Operation, list[Operand], list[Operand]]]:
@@ -199,3 +173,15 @@ def _compact(plan: Composite, op: Compact) -> None:
         plan.run(Map((position(0).expr,)), [], [counts])
     values = counts if op.positions else plan.inputs[1]
     plan.run(Scatter("set", 1, True), [places, values], plan.outputs)
+
+
+DECOMPOSITIONS: dict[type, Callable[..., None]] = {
+    Batch: _batch,
+    CheckedScatter: _checked_scatter,
+    Compact: _compact,
+    Convolution: _convolution,
+    Matmul: _matmul,
+    Recurrence: _recurrence,
+    Rowwise: _rowwise,
+    Select: _select,
+}

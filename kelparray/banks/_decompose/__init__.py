@@ -1,0 +1,6 @@
+"""The optional operations in terms of the required ones. Tests use these as oracles too."""
+
+from .factorisations import identity as identity
+from .fourier import LARGEST_RADIX as LARGEST_RADIX, prime_factors as prime_factors
+from .general import runs_of as runs_of
+from .table import decompose as decompose

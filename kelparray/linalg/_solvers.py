@@ -1,0 +1,132 @@
+"""Linear systems, inverses and determinants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from numpy.linalg import LinAlgError
+
+from .. import _ops as xp
+from .._array import ArrayLike, RealArray
+from .._core import Determinant, Solve, Substitute, broadcast_shape
+from .._ops import operand, operands
+from ._stacks import (
+    adjoint,
+    check_matrices,
+    floating,
+    matrices,
+    raise_if_unfit,
+    real_dtype,
+    run,
+    unfit,
+)
+
+_SINGULAR = "Singular matrix"
+
+
+class SlogdetResult(NamedTuple):
+    """A determinant as `sign * exp(logabsdet)`."""
+
+    sign: RealArray
+    logabsdet: RealArray
+
+
+def _solved(name: str, op: Solve | Substitute, a: RealArray, b: RealArray) -> RealArray:
+    right = b[:, None] if b.ndim == 1 else b
+    if right.ndim < 2 or right.shape[-2] != a.shape[-1]:
+        raise ValueError(
+            f"{name}: shapes {a.shape} and {b.shape} do not fit. The right side is one vector, or "
+            f"matrices, of {a.shape[-1]} rows. For a stack of vectors, pass b[..., None]."
+        )
+    batch = broadcast_shape([a.shape[:-2], right.shape[:-2]], name)
+    if math.prod(a.shape[:-2]) == 1 < math.prod(batch):  # One matrix is factored only once.
+        columns = xp.moveaxis(right, -2, 0)
+        flat = columns.reshape(a.shape[-1], math.prod(columns.shape[1:]))
+        x = _solved(name, op, a.reshape(a.shape[-2:]), flat).reshape(columns.shape)
+        return xp.moveaxis(x, 0, -2).reshape(*batch, *right.shape[-2:]).copy()
+    inputs = [
+        x if x.shape[:-2] == batch else xp.broadcast_to(x, batch + x.shape[-2:]) for x in (a, right)
+    ]
+    (x,) = run(name, op, inputs, (a.dtype, right.shape[-2:]))
+    return raise_if_unfit(x[..., 0] if b.ndim == 1 else x)
+
+
+def solve(a: ArrayLike, b: ArrayLike) -> RealArray:
+    """The solution of `a @ x == b`, where `b` is one vector, or matrices that broadcast with `a`.
+
+    >>> ka.linalg.solve([[2.0, 0.0], [0.0, 4.0]], [1.0, 1.0]).tolist()
+    [0.5, 0.25]
+    """
+    a, b = floating("solve", a, b)
+    check_matrices("solve", a, True)
+    return _solved("solve", Solve(unfit("solve", a, _SINGULAR)), a, b)
+
+
+def solve_triangular(
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+) -> RealArray:
+    """`solve` for the upper or `lower` triangle of `a`, with SciPy's arguments.
+
+    `trans` is "T" or 1 to solve with the transpose, and "C" or 2 with its conjugate.
+
+    >>> ka.linalg.solve_triangular([[2.0, 9.0], [1.0, 1.0]], [2.0, 3.0], lower=True).tolist()
+    [1.0, 2.0]
+    """
+    name = "solve_triangular"
+    a, b = floating(name, a, b)
+    check_matrices(name, a, True)
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError(f'{name}: trans is 0, 1, 2, "N", "T" or "C", not {trans!r}.')
+    if trans not in (0, "N"):
+        a, lower = a.mT if trans in (1, "T") else adjoint(a), not lower
+    message = unfit(name, a, f"{_SINGULAR}, with a zero on its diagonal")
+    return _solved(name, Substitute(bool(lower), bool(unit_diagonal), message), a, b)
+
+
+def inv(a: ArrayLike) -> RealArray:
+    """The inverse of square matrices."""
+    a = matrices("inv", a, True)
+    op = Solve(unfit("inv", a, _SINGULAR))
+    return raise_if_unfit(*run("inv", op, [a], (a.dtype, a.shape[-2:])))
+
+
+def det(a: ArrayLike) -> RealArray:
+    """The determinant of square matrices."""
+    a = matrices("det", a, True)
+    (result,) = run("det", Determinant(False), [a], (a.dtype, ()))
+    return result if a.size else xp.ones_like(result)
+
+
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    """The determinant's sign and the logarithm of its size."""
+    a = matrices("slogdet", a, True)
+    sign, size = run("slogdet", Determinant(True), [a], (a.dtype, ()), (real_dtype(a), ()))
+    return SlogdetResult(*((sign, size) if a.size else (xp.ones_like(sign), xp.zeros_like(size))))
+
+
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> RealArray:
+    """The `x` for which `tensordot(a, x, x.ndim)` is `b`, once `axes` of `a` are moved last."""
+    a, b = operands(a, b)
+    if axes is not None:
+        a = xp.moveaxis(a, tuple(axes), tuple(range(-len(axes), 0)))
+    shape = a.shape[b.ndim :]
+    if a.size != (n := math.prod(shape)) ** 2:
+        raise LinAlgError(
+            f"tensorsolve: shape {a.shape} is not square when cut after {b.ndim} axes."
+        )
+    return solve(a.reshape(n, n), b.ravel()).reshape(shape)
+
+
+def tensorinv(a: ArrayLike, ind: int = 2) -> RealArray:
+    """The inverse of `a` under `tensordot` over `ind` axes."""
+    a = operand(a)
+    if ind <= 0:
+        raise ValueError(f"tensorinv: ind must be positive, not {ind}.")
+    before, after = a.shape[:ind], a.shape[ind:]
+    return inv(a.reshape(math.prod(before), math.prod(after))).reshape(after + before)
