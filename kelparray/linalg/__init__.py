@@ -22,7 +22,7 @@ from ._factors import (
 from ._least_squares import cond, lstsq, matrix_rank, pinv
 from ._norms import matrix_norm, norm, vector_norm
 from ._numpy_forms import NUMPY_FORMS as _NUMPY_FORMS  # noqa: F401
-from ._products import cross, diagonal, matrix_power, outer, trace
+from ._products import cross, diagonal, matrix_power, multi_dot, outer, trace
 from ._solvers import (
     SlogdetResult as SlogdetResult,
     det,
@@ -52,6 +52,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
+from collections.abc import Sequence
 from typing import SupportsIndex
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray, accepts_dim, fused, needs_grad, record
+from .._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, record
 from .._core import DTypeLike, Symbol, as_axis, broadcast_shape
-from .._ops import operand, vectors_last
+from .._ops import deliver, operand, operands, vectors_last
 from ._solvers import inv
 
 
@@ -74,3 +77,31 @@ def matrix_power(x: ArrayLike, n: SupportsIndex, /) -> RealArray:
         if bit == "1":
             result = result @ x
     return x.copy() if result is x else result
+
+
+def multi_dot(arrays: Sequence[ArrayLike], *, out: Out = None) -> RealArray:
+    """The product of matrices, in the order that takes least work. The ends may be vectors."""
+    chain = operands(*arrays)
+    if len(chain) < 2:
+        raise ValueError(f"multi_dot takes at least two arrays, not {len(chain)}.")
+    if len(chain) == 2:
+        return xp.dot(chain[0], chain[1], out=out)
+    if any(x.ndim != 2 for x in chain[1:-1]) or {chain[0].ndim, chain[-1].ndim} - {1, 2}:
+        raise np.linalg.LinAlgError(
+            f"multi_dot: shapes {[x.shape for x in chain]} are not matrices."
+        )
+    lengths = [math.prod(chain[0].shape[:-1]), *map(len, chain[1:]), math.prod(chain[-1].shape[1:])]
+
+    @functools.cache
+    def best(first: int, stop: int) -> tuple[int, int]:
+        """The least multiplications for a part of the chain, and where to cut it."""
+        ends = lengths[first] * lengths[stop]
+        cuts = range(first + 1, stop)
+        costs = ((best(first, k)[0] + best(k, stop)[0] + ends * lengths[k], k) for k in cuts)
+        return min(costs, default=(0, first))
+
+    def product(first: int, stop: int) -> RealArray:
+        cut = best(first, stop)[1]
+        return chain[first] if cut == first else product(first, cut) @ product(cut, stop)
+
+    return deliver(product(0, len(chain)), out, "multi_dot")
