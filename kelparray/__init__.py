@@ -6,6 +6,7 @@ import typing as _typing
 from . import _array, _interop, _moved, _ops
 from ._array import RealArray as RealArray, enable_grad as enable_grad, no_grad as no_grad
 from ._capture import capture as capture, fused as fused
+from ._capture.vectorizing import vectorize as vectorize
 from ._checkpoint import load_checkpoint as load_checkpoint, save_checkpoint as save_checkpoint
 from ._core import (
     CaptureError as CaptureError,
@@ -16,6 +17,7 @@ from ._core import (
 from ._interop.exchange import *
 from ._interop.user_kernels import *
 from ._io.files import *
+from ._io.text import *
 from ._ops.constants import *
 from ._ops.creation import *
 from ._ops.cumulative import *
@@ -34,6 +36,20 @@ from ._ops.searching import *
 from ._ops.sets import *
 from ._ops.sorting import *
 from ._ops.statistical import *
+from ._ops.structure.applying import *
+from ._ops.structure.arranging import *
+from ._ops.structure.bits import *
+from ._ops.structure.choosing import *
+from ._ops.structure.converting import *
+from ._ops.structure.editing import *
+from ._ops.structure.error_state import *
+from ._ops.structure.grids import *
+from ._ops.structure.positions import *
+from ._ops.structure.printing import *
+from ._ops.structure.queries import *
+from ._ops.structure.scalar_types import *
+from ._ops.structure.strided import *
+from ._ops.structure.writing import *
 from ._ops.utility import *
 from ._runtime import (
     default_device as default_device,
@@ -59,12 +75,14 @@ _LOADED_ON_USE = (
     "autograd",
     "data",
     "fft",
+    "lib",
     "linalg",
     "nn",
     "optim",
     "parallel",
     "random",
     "special",
+    "testing",
 )
 
 
@@ -73,12 +91,14 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         autograd as autograd,
         data as data,
         fft as fft,
+        lib as lib,
         linalg as linalg,
         nn as nn,
         optim as optim,
         parallel as parallel,
         random as random,
         special as special,
+        testing as testing,
     )
 else:
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray
-from .._core import ShapeLike, as_shape, dense_layout, is_complex
-from .._ops import Casting, deliver, operand
+from .._core import ShapeLike, as_shape, dense_layout
+from .._ops import deliver
 from .numpy_protocol import Unsupported, leave_to_numpy
 
 _MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft": "kelparray.fft"}
@@ -140,19 +140,6 @@ def _is_default(value: object, default: object) -> bool:
     return value is default or (isinstance(value, str) and value == default)
 
 
-def _copyto(
-    dst: ArrayLike, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
-) -> None:
-    dst = operand(dst)
-    source = np.result_type(src, dst.dtype) if np.isscalar(src) else operand(src).dtype
-    if not np.can_cast(source, dst.dtype, casting):
-        raise TypeError(f"copyto: cannot cast {source} to {dst.dtype} by the rule {casting!r}.")
-    if where is not True:
-        src = dst.dtype.type(src) if np.isscalar(src) else operand(src).astype(dst.dtype)
-        src = xp.where(where, src, dst)
-    dst[...] = src
-
-
 def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
     """A `..._like` function with NumPy's `order` and `shape` arguments."""
 
@@ -175,12 +162,6 @@ def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
 
 
 _ADAPTED: dict[Any, Callable[..., Any]] = {
-    np.shape: lambda a: a.shape,
-    np.ndim: lambda a: a.ndim,
-    np.size: lambda a, axis=None: np.size(np.broadcast_to(False, a.shape), axis),
-    np.iscomplexobj: lambda a: is_complex(a.dtype),
-    np.isrealobj: lambda a: not is_complex(a.dtype),
-    np.copyto: _copyto,
     **{
         getattr(np, name): _like(getattr(xp, name))
         for name in ("empty_like", "zeros_like", "ones_like", "full_like")

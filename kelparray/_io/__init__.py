@@ -1,3 +1,3 @@
-"""Arrays in .npy, .npz and .safetensors files."""
+"""Arrays in .npy, .npz, .safetensors and text files."""
 
 from . import files as files

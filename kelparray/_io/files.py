@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, overload
+from typing import IO, Any, cast, overload
+
+import numpy as np
 
 from .._array import RealArray
 from .._core import (
@@ -18,6 +20,7 @@ from .._core import (
     member_names,
     reading,
     replacing,
+    tree,
     warn,
 )
 from .._ops import ArraySource, asarray
@@ -25,7 +28,7 @@ from ..banks import DeviceLike, find_bank
 from . import npy_files as _npy_files, safetensors_files as _safetensors_files
 from .safetensors_files import CHECKSUM_KEY, Safetensors, is_safetensors
 
-__all__ = ["load", "save"]
+__all__ = ["load", "save", "savez", "savez_compressed"]
 
 
 def save(
@@ -61,6 +64,55 @@ def save(
             else:
                 _npy_files.write_npz(file, named)
     return None
+
+
+def savez(
+    file: PathLike | IO[bytes], *args: object, allow_pickle: bool = False, **kwds: object
+) -> None:
+    """Write arrays to a .npz file, under their keywords or as arr_0, arr_1 and so on.
+
+    ".npz" is added to a name that lacks it. Nothing is pickled, whatever `allow_pickle` says.
+    As with `save`, a failure leaves any old file whole.
+    """
+    _save_archive("savez", file, args, kwds, compressed=False)
+
+
+def savez_compressed(
+    file: PathLike | IO[bytes], *args: object, allow_pickle: bool = False, **kwds: object
+) -> None:
+    """Like `savez`, with each array compressed."""
+    _save_archive("savez_compressed", file, args, kwds, compressed=True)
+
+
+def _save_archive(
+    name: str,
+    file: PathLike | IO[bytes],
+    unnamed: Iterable[object],
+    named: Mapping[str, object],
+    compressed: bool,
+) -> None:
+    numbered = {f"arr_{i}": value for i, value in enumerate(unnamed)}
+    if twice := sorted(numbered.keys() & named.keys()):
+        raise ValueError(f"{name}: {twice[0]} is also the name of an array given by position.")
+    arrays = {key: _member(value, key, name) for key, value in {**named, **numbered}.items()}
+    if hasattr(file, "write"):
+        return _npy_files.write_npz(cast("IO[bytes]", file), arrays, compressed)
+    path = _as_path(file, name)
+    path += "" if path.endswith(".npz") else ".npz"
+    with _naming(path), replacing(path) as temporary, open(temporary, "wb") as stream:
+        return _npy_files.write_npz(stream, arrays, compressed)
+
+
+def _member(value: Any, key: str, name: str) -> RealArray | np.ndarray:
+    """Ours stay where they are, to leave a chunk at a time. Others may hold text or dates."""
+    if isinstance(value, (RealArray, list, tuple)) and tree.found(RealArray, value):
+        return asarray(value)
+    values = np.asanyarray(value)
+    if values.dtype.hasobject:
+        raise ValueError(
+            f"{name}: {key} holds Python objects, and nothing is pickled. Save numbers or strings."
+        )
+    return values
 
 
 def save_safetensors(

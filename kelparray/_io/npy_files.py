@@ -60,13 +60,19 @@ def write_npy(stream: IO[bytes], x: RealArray) -> None:
     write_to(stream, x.T if fortran else x)
 
 
-def write_npz(file: IO[bytes], arrays: Mapping[str, RealArray]) -> None:
-    """Write named arrays, uncompressed."""
+def write_npz(
+    file: IO[bytes], arrays: Mapping[str, RealArray | np.ndarray], compressed: bool = False
+) -> None:
+    """Write named arrays. NumPy's may have any dtype that needs no pickle."""
     for name in arrays:
         # The zip format would change these names without a word.
         if "\0" in name or (os.sep != "/" and os.sep in name):
             raise ValueError(f"{name!r} cannot be the name of an array in a .npz file.")
-    with zipfile.ZipFile(file, "w") as archive:
+    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
+    with zipfile.ZipFile(file, "w", method) as archive:
         for name, x in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                write_npy(stream, x)
+                if isinstance(x, RealArray):
+                    write_npy(stream, x)
+                else:
+                    np.lib.format.write_array(stream, x, allow_pickle=False)

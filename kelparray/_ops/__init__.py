@@ -22,4 +22,6 @@ from .sorting import *
 from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
+from .structure import *
+from .structure import as_strided as as_strided, downloaded as downloaded, placed as placed
 from .utility import *
