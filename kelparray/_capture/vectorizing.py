@@ -8,7 +8,7 @@ import numpy as np
 
 from .._array import NUMBER_TYPES, RealArray, needs_grad
 from .._core import DTypeLike, Symbol, as_dtype, symbol
-from .._ops import asarray, placed
+from .._ops import asarray, as_arrays
 from .fusing import fused
 
 
@@ -61,7 +61,7 @@ class vectorize:
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         mapped = [key for key, x in given.items() if key not in self.excluded and _is_data(x)]
         mapped = [key for key in mapped if type(given[key]) not in NUMBER_TYPES] or mapped
-        arrays = placed(*(given[key] for key in mapped))
+        arrays = as_arrays(*(given[key] for key in mapped))
         given.update(zip(mapped, arrays, strict=True))
         try:
             if self.signature is not None:

@@ -23,5 +23,5 @@ from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
 from .structure import *
-from .structure import as_strided as as_strided, downloaded as downloaded, placed as placed
+from .structure import as_strided as as_strided, downloaded as downloaded, as_arrays as as_arrays
 from .utility import *

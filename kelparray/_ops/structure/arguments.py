@@ -23,16 +23,16 @@ def check_mode(mode: str, name: str) -> None:
         raise ValueError(f'{name}: the mode is "raise", "wrap" or "clip", not {mode!r}.')
 
 
-def placed(*values: ArrayLike, device: DeviceLike = None) -> list[RealArray]:
+def as_arrays(*values: ArrayLike, device: DeviceLike = None) -> list[RealArray]:
     """Like `operands`, but lists and numbers with no array beside them make new arrays."""
     if device is None and any(isinstance(x, (RealArray, np.ndarray)) for x in tree.walk(values)):
         return operands(*values)
     return [asarray(value, device=device) for value in values]
 
 
-def placed_with_numbers(*values: ArrayLike) -> list[RealArray | complex]:
-    """Like `placed`, but numbers stay as they are, to be passed to a kernel."""
-    arrays = iter(placed(*(x for x in values if type(x) not in NUMBER_TYPES)))
+def arrays_and_numbers(*values: ArrayLike) -> list[RealArray | complex]:
+    """Like `as_arrays`, but numbers stay as they are, to be passed to a kernel."""
+    arrays = iter(as_arrays(*(x for x in values if type(x) not in NUMBER_TYPES)))
     return [x if type(x) in NUMBER_TYPES else next(arrays) for x in values]  # type: ignore[misc]
 
 

@@ -14,7 +14,7 @@ from ..._core import MAX_RANK, ShapeLike, as_axis, broadcast_shape
 from ..creation import operand
 from ..joining import concat, split, vstack
 from ..manipulation import broadcast_to, moveaxis
-from .arguments import placed
+from .arguments import as_arrays
 
 __all__ = ["block", "broadcast", "dsplit", "rollaxis", "row_stack"]
 
@@ -63,7 +63,7 @@ def block(arrays: ArrayLike | list[Any]) -> RealArray:
     depths, leaves = zip(*_blocks(arrays), strict=True)
     if len(set(depths)) > 1:
         raise ValueError(f"block: all blocks must lie equally deep, not at {sorted(set(depths))}.")
-    found = placed(*leaves)
+    found = as_arrays(*leaves)
     ndim = max(depths[0], *(x.ndim for x in found))
     pieces = (x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in found)
 
@@ -86,7 +86,7 @@ class broadcast:
         self._views: list[RealArray] = []
 
     def _spread(self) -> list[RealArray]:
-        self._views = self._views or [broadcast_to(x, self.shape) for x in placed(*self._arrays)]
+        self._views = self._views or [broadcast_to(x, self.shape) for x in as_arrays(*self._arrays)]
         return self._views
 
     @property

@@ -15,7 +15,7 @@ from ..indexing import take, take_along_axis
 from ..manipulation import broadcast_to
 from ..searching import flatnonzero
 from ..statistical import deliver
-from .arguments import Mode, check_mode, check_whole, index_array, placed, placed_with_numbers
+from .arguments import Mode, check_mode, check_whole, index_array, as_arrays, arrays_and_numbers
 from .positions import confined
 
 __all__ = ["choose", "compress", "extract", "select"]
@@ -57,7 +57,7 @@ def choose(
     count, stacked = len(choices), isinstance(choices, (RealArray, np.ndarray))
     if not count:
         raise ValueError("choose: there must be at least one choice.")
-    given: list[Any] = placed(a, choices) if stacked else placed_with_numbers(a, *choices)
+    given: list[Any] = as_arrays(a, choices) if stacked else arrays_and_numbers(a, *choices)
     index, *options = given
     check_whole(np.result_type(getattr(index, "dtype", index)), "choose")
     if stacked:  # It may be a long table, so each element is fetched and not tested for.
@@ -98,7 +98,7 @@ def select(
             f"select needs a choice for each of one or more conditions, but there are {count} "
             f"conditions and {len(choicelist)} choices."
         )
-    given: list[Any] = placed_with_numbers(*condlist, *choicelist, default)
+    given: list[Any] = arrays_and_numbers(*condlist, *choicelist, default)
     for number, condition in enumerate(given[:count]):
         if not is_bool(own := result_type(condition)):
             raise TypeError(f"select: condition {number} must be bool, not {own}.")
@@ -122,7 +122,7 @@ def compress(
         raise ValueError(f"compress: the condition must be a vector, not of shape {mask.shape}.")
     if isinstance(mask, np.ndarray):
         return take(operand(a), np.flatnonzero(mask), axis, out)
-    mask, x = placed(mask, a)
+    mask, x = as_arrays(mask, a)
     return take(x, flatnonzero(mask), axis, out)
 
 

@@ -28,7 +28,7 @@ from ..indexing import size_from
 from ..joining import concat, stack
 from ..manipulation import broadcast_arrays
 from ..searching import flatnonzero
-from .arguments import placed, placed_with_numbers
+from .arguments import as_arrays, arrays_and_numbers
 
 __all__ = [
     "c_", "fromfunction", "index_exp", "indices", "ix_", "mgrid", "ndindex", "ogrid", "r_", "s_",
@@ -160,7 +160,7 @@ class _Joiner:
             raise ValueError(f"{self._name}: a string can only be the first entry.")
         device = _device_in(items) or ("cpu" if tree.found(np.ndarray, items) else None)
         ranges = (self._range(x, device) if isinstance(x, slice) else x for x in items)
-        pieces = placed_with_numbers(*ranges)
+        pieces = arrays_and_numbers(*ranges)
         bank = find_bank(device)
         dtype = dtype_on(bank, None, result_type(*pieces))
         arrays = []
@@ -179,7 +179,7 @@ r_, c_ = _Joiner("r_", 0, 1, -1), _Joiner("c_", -1, 2, 0)
 def ix_(*args: ArrayLike, device: DeviceLike = None) -> tuple[RealArray, ...]:
     """Vectors of indices, or masks, shaped so that together they index their whole product."""
     found = []
-    for axis, (given, x) in enumerate(zip(args, placed(*args, device=device), strict=True)):
+    for axis, (given, x) in enumerate(zip(args, as_arrays(*args, device=device), strict=True)):
         if x.ndim != 1:
             raise ValueError(f"ix_ takes vectors, but argument {axis} has shape {x.shape}.")
         if not x.size and not hasattr(given, "dtype"):

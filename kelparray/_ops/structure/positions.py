@@ -30,7 +30,7 @@ from ..indexing import unravel
 from ..manipulation import tril, triu
 from ..products import diag
 from ..searching import nonzero
-from .arguments import Mode, check_mode, check_whole, placed, placed_with_numbers
+from .arguments import Mode, check_mode, check_whole, as_arrays, arrays_and_numbers
 
 __all__ = [
     "diag_indices", "diag_indices_from", "diagflat", "mask_indices", "ravel_multi_index", "tri",
@@ -76,7 +76,7 @@ def unravel_index(
     step = _slowest_first(shape, order, "unravel_index")
     if type(indices) in NUMBER_TYPES:
         return np.unravel_index(indices, shape, order)  # type: ignore[arg-type,return-value]
-    (flat,) = placed(indices)
+    (flat,) = as_arrays(indices)
     check_whole(flat.dtype, "unravel_index")
     size = math.prod(shape)
     if (flat.size and not size) or (flat.ndim and not shape):
@@ -122,7 +122,7 @@ def ravel_multi_index(
         )
     for each in modes:
         check_mode(each, name)
-    coordinates: list[Any] = placed_with_numbers(*multi_index)
+    coordinates: list[Any] = arrays_and_numbers(*multi_index)
     arrays = [x for x in coordinates if isinstance(x, RealArray)]
     if not arrays:
         return np.ravel_multi_index(coordinates, shape, modes, order)  # type: ignore[call-overload]
@@ -251,4 +251,4 @@ def diag_indices_from(arr: ArrayLike) -> tuple[RealArray, ...]:
 
 def diagflat(v: ArrayLike, k: SupportsIndex = 0) -> RealArray:
     """A square matrix with all the elements of `v` on diagonal `k`."""
-    return diag(placed(v)[0].reshape(-1), k)
+    return diag(as_arrays(v)[0].reshape(-1), k)
