@@ -5,8 +5,9 @@
         return x / (1 + fn.exp(-beta * x))
 
 The body runs once per kind of arguments, on Symbols. Positional arguments are arrays, numbers
-(which become kernel arguments) or None. Other keyword arguments must be hashable; they reach the
-body as they are and select a kernel. The body returns one Symbol or a tuple.
+(which become kernel arguments), lists (which go where the arrays are) or None. Other keyword
+arguments must be hashable; they reach the body as they are and select a kernel. The body returns
+one Symbol or a tuple.
 """
 
 import operator
@@ -96,6 +97,9 @@ class Fused:
                 key.append(None)
             elif type(arg) is Symbol:
                 return self._inlined(args, out, options)
+            elif isinstance(arg, (list, tuple, range)):
+                args = tuple(ops.placed(args, _bank_of(out) or bank))
+                return self(*args, out=out, bank=bank, grad=grad, later=later, **options)
             elif isinstance(arg, RealArray) or isinstance(arg := _normalised(arg), RealArray):
                 inputs.append(arg)
                 key.append(arg._layout)
@@ -382,8 +386,12 @@ def identity(x: Symbol, *, dtype: DType | None = None) -> Symbol:
     return x if dtype is None else x.astype(dtype)
 
 
+def _bank_of(out: object) -> Bank | None:
+    return next((x._bank for x in tree.found(RealArray, out)), None)
+
+
 def _normalised(value: Any) -> Any:
-    """A number of a plain type, or an array. NumPy arrays and lists count as on the host."""
+    """A number of a plain type, or an array. NumPy's arrays count as on the host."""
     if isinstance(value, LiveNumber):
         return value
     for kind in (int, float, complex):

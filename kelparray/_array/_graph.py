@@ -372,7 +372,7 @@ def backward(x: RealArray, gradient: "ArrayLike | None", retain_graph: bool) -> 
     elif isinstance(gradient, (int, float)):
         gradient = ops.full_like(x, gradient)
     else:
-        gradient = ops.operand(gradient).detach().astype(x.dtype, copy=False)
+        gradient = ops.operand(gradient, x).detach().astype(x.dtype, copy=False)
         check_gradient(x, gradient)
     pass_back(Node("backward", (edge,), lambda grad: (grad,)), [gradient], retain_graph)
 

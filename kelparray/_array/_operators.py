@@ -84,4 +84,4 @@ class Operators:
         return ops.round(self, ndigits or 0)
 
 
-_OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple)
+_OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple, range)

@@ -2,7 +2,12 @@
 
 from .constants import *
 from .creation import *
-from .creation import ArraySource as ArraySource, dtype_on as dtype_on, operand as operand
+from .creation import (
+    ArraySource as ArraySource,
+    dtype_on as dtype_on,
+    operand as operand,
+    placed as placed,
+)
 from .cumulative import *
 from .data_types import *
 from .data_types import Casting as Casting

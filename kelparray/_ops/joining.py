@@ -35,7 +35,7 @@ from .._core import (
 )
 from .._runtime import View, dispatch_runs, mixed_places
 from ..banks import Bank
-from .creation import dtype_on, full, operand
+from .creation import dtype_on, full, operand, placed
 from .manipulation import along, atleast_1d, atleast_2d, atleast_3d, ravel
 from .statistical import deliver
 
@@ -62,14 +62,14 @@ _bank_of, _layout_of = operator.attrgetter("_storage.buffer.bank"), operator.att
 
 
 def together(name: str, values: Arrays) -> list[RealArray]:
-    """Some arrays that must be on one device. Numbers among them are put there."""
+    """Some arrays that must be on one device. Numbers and lists among them are put there."""
     if type(values) in (list, tuple) and set(map(type, values)) == {RealArray}:
         arrays = cast("list[RealArray]", list(values))
         if len(set(map(_bank_of, arrays))) == 1:
             return arrays
     if isinstance(values, Iterator) or not hasattr(values, "__len__"):
         raise TypeError(f"{name}: pass a list or tuple of arrays, not {type(values).__name__}.")
-    items = [v if type(v) in NUMBER_TYPES else operand(v) for v in values]
+    items = [v if type(v) in NUMBER_TYPES else operand(v) for v in placed(values)]
     if not items:
         raise ValueError(f"{name}: there must be at least one array.")
     places = list(dict.fromkeys(v._bank.name for v in items if isinstance(v, RealArray)))

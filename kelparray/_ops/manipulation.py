@@ -23,7 +23,7 @@ from .._core import (
     functions as fn,
     reshaped,
 )
-from .creation import operand
+from .creation import operand, operands
 
 __all__ = [
     "ascontiguousarray",
@@ -265,7 +265,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[RealArray, ...]:
     """Views of the arrays, all of the shape that they broadcast to."""
-    found = [operand(x) for x in arrays]
+    found = operands(*arrays)
     shape = broadcast_shape([x.shape for x in found], "broadcast_arrays")
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in found)
 
@@ -287,7 +287,7 @@ def meshgrid(
         axes[:2] = reversed(axes[:2])
     grids = tuple(
         reshape(x, [x.size if other == axis else 1 for other in range(len(axes))])
-        for x, axis in zip(map(operand, arrays), axes, strict=True)
+        for x, axis in zip(operands(*arrays), axes, strict=True)
     )
     grids = grids if sparse else broadcast_arrays(*grids)
     return tuple(grid.copy("C") for grid in grids) if copy else grids

@@ -28,7 +28,7 @@ from .._core import (
     is_float,
     kind_of,
 )
-from .creation import empty, operand
+from .creation import empty, operand, placed
 from .indexing import compact, count_true, take, unravel
 
 __all__ = [
@@ -200,6 +200,7 @@ def searchsorted(
 
     `side` says whether that is to the "left" or the "right" of equal elements.
     """
+    x1, x2 = placed((x1, x2))
     x1 = operand(x1)
     if side not in ("left", "right"):
         raise ValueError(f'searchsorted: the side is "left" or "right", not {side!r}.')

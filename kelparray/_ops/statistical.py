@@ -432,13 +432,13 @@ def average(
     The weights have the shape of `x`, or that of the axes. If they sum to zero it gives NaN or
     infinity, where NumPy raises: finding out would mean waiting for the device.
     """
-    x = operand(x)
+    x = operand(x, weights if isinstance(weights, RealArray) else None)
     axes = as_axes(axis, x.ndim)
     if weights is None:
         result = mean(x, axes, keepdims=keepdims)
         count = math.prod(x.shape[a] for a in axes)
         return (result, full_like(result, count)) if returned else result
-    weights = operand(weights)
+    weights = operand(weights, x)
     if weights.shape != x.shape:
         if axis is None or weights.shape != tuple(x.shape[a] for a in axes):
             raise (TypeError if axis is None else ValueError)(

@@ -18,7 +18,7 @@ from .._core import (
     computed_as,
     functions as fn,
 )
-from .creation import full, operand
+from .creation import full, operand, placed
 from .elementwise import KERNELS
 from .joining import join, together
 from .manipulation import along, broadcast_to
@@ -129,7 +129,7 @@ def isclose(
 
 
 def _everywhere(kernel: Fused, *args: ArrayLike, equal_nan: bool) -> bool:
-    values = [v if type(v) in NUMBER_TYPES else operand(v) for v in args]
+    values = [v if type(v) in NUMBER_TYPES else operand(v) for v in placed(args)]
     shape = broadcast_shape([getattr(v, "shape", ()) for v in values], kernel.name)
     axes = tuple(range(len(shape)))
     return 0 in shape or bool(kernel(*values, axes=axes, equal_nan=bool(equal_nan)))

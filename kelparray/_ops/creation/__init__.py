@@ -5,7 +5,10 @@ from .conversion import (
     array,
     asarray,
     dtype_on as dtype_on,
+    is_number_list as is_number_list,
     operand as operand,
+    operands as operands,
+    placed as placed,
 )
 from .filled import (
     empty,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -25,14 +25,48 @@ class _OpenCLArray(Protocol):
 
 
 ArraySource: TypeAlias = ArrayLike | _HasArrayInterface | _OpenCLArray
+_LISTS = (list, tuple, range)
 
 
-def operand(value: ArraySource) -> RealArray:
-    """An argument as an array, with no transfer: NumPy arrays and lists are on the host."""
+def operand(value: ArraySource, beside: RealArray | None = None) -> RealArray:
+    """An argument as an array. NumPy's arrays are on the host, and are never uploaded.
+
+    Numbers, and lists of them, go where `beside` is. Without it, a list is on the host.
+    """
     if isinstance(value, RealArray):
         return value
+    if beside is not None and (type(value) in NUMBER_TYPES or is_number_list(value)):
+        return asarray(value, device=beside.device)
     anywhere = type(value) in NUMBER_TYPES or _holds_arrays(_leaf_types(value))
     return asarray(value, device=None if anywhere else "cpu")
+
+
+def is_number_list(value: object) -> bool:
+    """Whether `value` is a range, or nested lists and tuples with nothing but numbers in them."""
+    return isinstance(value, _LISTS) and all(
+        issubclass(kind, (int, float, complex, np.number, np.bool_, range))
+        for kind in _leaf_types(value)
+    )
+
+
+def placed(values: Iterable[Any], bank: Bank | None = None) -> list[Any]:
+    """The values with each list made an array, beside the first array or else on `bank`."""
+    found = [operand(v) if isinstance(v, _LISTS) and not is_number_list(v) else v for v in values]
+    bank = next((v._bank for v in found if isinstance(v, RealArray)), bank)
+    device = "cpu" if bank is None else bank.device
+    return [asarray(v, device=device) if isinstance(v, _LISTS) else v for v in found]
+
+
+def operands(*values: ArrayLike) -> list[RealArray]:
+    """Arguments as arrays. Numbers, and lists of them, are put where the first array is."""
+    found = {i: operand(v) for i, v in enumerate(placed(values)) if type(v) not in NUMBER_TYPES}
+    bank = next(iter(found.values()))._bank if found else find_bank(None)
+
+    def filled(number: ArrayLike) -> RealArray:
+        dtype = dtype_on(bank, None, as_dtype(type(number)))
+        return ops.full((), number, dtype, device=bank.device)
+
+    return [found[i] if i in found else filled(value) for i, value in enumerate(values)]
 
 
 def _leaf_types(obj: object) -> set[type]:

@@ -21,7 +21,6 @@ from ..._array import (
 )
 from ..._core import (
     INT64,
-    DType,
     LiveNumber,
     Shape,
     Symbol,
@@ -34,10 +33,11 @@ from ..._core import (
     is_bool,
     is_whole,
     kind_of,
+    tree,
 )
 from ..._runtime import check_writable, dispatch, mixed_places
 from ...banks import Stray
-from ..creation import operand
+from ..creation import asarray, is_number_list, operand
 from ..manipulation import broadcast_to
 from ..statistical import deliver
 from .gather import compact, gather, gather_along, scatter
@@ -72,11 +72,15 @@ _ELEMENT = Stray(
 _assign = Fused(identity, "assign")
 
 
-def assignable(value: ArrayLike | LiveNumber, dtype: DType) -> ArrayLike | LiveNumber:
+def assignable(value: ArrayLike | LiveNumber, target: RealArray) -> ArrayLike | LiveNumber:
     """`value` as a number or an array, converted as NumPy converts what is assigned."""
     if isinstance(value, (RealArray, LiveNumber)):
         return value
-    converted = np.asarray(value, dtype)
+    if is_number_list(value):
+        return asarray(value, target.dtype, device=target.device)
+    if isinstance(value, (list, tuple)) and tree.found(RealArray, value):
+        return asarray(value, target.dtype)
+    converted = np.asarray(value, target.dtype)
     return converted[()] if type(value) in NUMBER_TYPES else operand(converted)
 
 
@@ -97,7 +101,7 @@ def assign(target: RealArray, value: ArrayLike | LiveNumber) -> None:
             )
         if type(value) is RealArray and value._edge is None and _is_plain_copy(value, target):
             return dispatch(copy_of(dtype), (value,), (target,), (), "assign")
-    value = assignable(value, dtype)
+    value = assignable(value, target)
     if isinstance(value, RealArray):
         place = value._storage, value._layout, value._offset
         if (
@@ -207,7 +211,7 @@ def _write(
     x: RealArray, entries: tuple[Any, ...], value: ArrayLike | LiveNumber, mode: str, name: str
 ) -> None:
     check_writable([x], name)
-    key, value = split_key(x, entries), assignable(value, x.dtype)
+    key, value = split_key(x, entries), assignable(value, x)
     if isinstance(value, RealArray) and value._bank is not x._bank:
         raise mixed_places(name, [x._bank.name, value._bank.name])
     if (mask := key.mask) is not None and _write_under_mask(key, mask, value, mode, name):
@@ -246,7 +250,7 @@ def add_at(x: ArrayLike, key: Key, values: ArrayLike | LiveNumber, /) -> None:
     """
     x = operand(x)
     if not isinstance(values, (RealArray, LiveNumber)) and type(values) not in NUMBER_TYPES:
-        values = operand(values)
+        values = operand(values, x)
     own = np.result_type(getattr(values, "dtype", getattr(values, "value", values)))
     ranks = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
     if ranks[kind_of(own)] > ranks[kind_of(x.dtype)]:
@@ -259,6 +263,11 @@ def add_at(x: ArrayLike, key: Key, values: ArrayLike | LiveNumber, /) -> None:
         _add_where(view, True, values, out=view)
     else:
         _write(x, entries, values, "add", "add_at")
+
+
+def _source(x: ArrayLike, indices: ArrayLike) -> RealArray:
+    """What is indexed. A list of numbers goes where its indices are."""
+    return operand(x, indices if isinstance(indices, RealArray) else None)
 
 
 def _integers(indices: ArrayLike, name: str) -> IndexArray:
@@ -293,7 +302,7 @@ def take(
     """
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}.')
-    x, indices = operand(x), _integers(indices, "take")
+    x, indices = _source(x, indices), _integers(indices, "take")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = x.reshape(-1)
     axis = as_axis(axis or 0, x.ndim)
@@ -305,7 +314,7 @@ def take(
 def _along_axis(
     x: ArrayLike, indices: ArrayLike, axis: SupportsIndex | None, name: str
 ) -> tuple[RealArray, IndexArray, int]:
-    x, index = operand(x), as_entry(indices)
+    x, index = _source(x, indices), as_entry(indices)
     if not isinstance(index, (RealArray, np.ndarray)) or is_bool(index.dtype):
         raise IndexError(f"{name}: the indices must be an array of integers.")
     if axis is None:

@@ -1,6 +1,6 @@
 """Matrix products and their kin."""
 
-from .contraction import operands as operands
+from ..creation import operands as operands
 from .general import *
 from .general import vectors_last as vectors_last
 from .matrix import *

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, fused_reduce
-from ..._core import BOOL, INT64, DType, Symbol, as_dtype, computed_as, functions as fn, is_complex
-from ...banks import find_bank
-from ..creation import dtype_on, full, operand
+from ..._array import RealArray, fused, fused_reduce
+from ..._core import BOOL, INT64, DType, Symbol, computed_as, functions as fn, is_complex
+from ..creation import dtype_on
 from .matrix import matmul
 
 # With fewer results for each matrix, a matmul's tiles are mostly padding.
@@ -36,18 +35,6 @@ class Labelled(NamedTuple):
             strides[label] = strides.get(label, 0) + stride
         shape = [lengths.get(label, 1) for label in labels]
         return self.array._view(layout.with_axes(shape, [strides[label] for label in labels]))
-
-
-def operands(*values: ArrayLike) -> list[RealArray]:
-    """Arguments as arrays. Numbers are put where the first array is."""
-    found = {i: operand(v) for i, v in enumerate(values) if type(v) not in NUMBER_TYPES}
-    bank = next(iter(found.values()))._bank if found else find_bank(None)
-
-    def placed(number: ArrayLike) -> RealArray:
-        dtype = dtype_on(bank, None, as_dtype(type(number)))
-        return full((), number, dtype, device=bank.device)
-
-    return [found[i] if i in found else placed(value) for i, value in enumerate(values)]
 
 
 def common_dtype(*arrays: RealArray) -> DType:

@@ -19,10 +19,10 @@ from ..._core import (
     broadcast_shape,
     functions as fn,
 )
-from ..creation import dtype_on, operand
+from ..creation import dtype_on, operand, operands
 from ..statistical import deliver
 from . import subscripts as _subscripts
-from .contraction import Labelled, common_dtype, contract, operands, sum_of_products
+from .contraction import Labelled, common_dtype, contract, sum_of_products
 from .matrix import matmul
 
 __all__ = [

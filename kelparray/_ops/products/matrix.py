@@ -21,7 +21,7 @@ from ..._core import (
     symbol,
 )
 from ..._runtime import dispatch
-from ..creation import dtype_on, operand
+from ..creation import dtype_on, operands
 from ..statistical import deliver
 
 __all__ = ["matmul"]
@@ -33,7 +33,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
     >>> ka.matmul(ka.ones((5, 2, 3)), ka.ones((3, 4))).shape
     (5, 2, 4)
     """
-    a, b = operand(x1), operand(x2)
+    a, b = (x1, x2) if type(x1) is RealArray and type(x2) is RealArray else operands(x1, x2)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(
             f"matmul: shapes {a.shape} and {b.shape} do not fit. The left operand's last length "
