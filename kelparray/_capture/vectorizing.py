@@ -8,7 +8,7 @@ import numpy as np
 
 from .._array import NUMBER_TYPES, RealArray, needs_grad
 from .._core import DTypeLike, Symbol, as_dtype, symbol
-from .._ops import asarray, as_arrays
+from .._ops import as_arrays, asarray
 from .fusing import fused
 
 

@@ -28,5 +28,5 @@ from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
 from .structure import *
-from .structure import as_strided as as_strided, downloaded as downloaded, as_arrays as as_arrays
+from .structure import as_arrays as as_arrays, as_strided as as_strided, downloaded as downloaded
 from .utility import *

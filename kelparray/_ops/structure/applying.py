@@ -12,7 +12,6 @@ from ..._core import ShapeLike, as_axis, as_ints
 from ..creation import operand
 from ..joining import stack
 from ..manipulation import broadcast_to, expand_dims, moveaxis
-from ..products import operands
 
 __all__ = ["apply_along_axis", "apply_over_axes"]
 
@@ -35,7 +34,7 @@ def apply_along_axis(
     outer = x.shape[:-1]
     if 0 in outer:
         raise ValueError(f"apply_along_axis: the other axes have lengths {outer}, so no lanes.")
-    results = [operands(x, func1d(x[i], *args, **kwargs))[1] for i in np.ndindex(outer)]
+    results = [operand(func1d(x[i], *args, **kwargs), x) for i in np.ndindex(outer)]
     shape, dtype = results[0].shape, results[0].dtype
     joined = stack([broadcast_to(y.astype(dtype, copy=False), shape) for y in results])
     inner = range(len(shape))
@@ -51,7 +50,7 @@ def apply_over_axes(
     x = operand(a)
     for axis in as_ints(axes):
         axis = as_axis(axis, x.ndim)
-        result = operands(x, func(x, axis))[1]
+        result = operand(func(x, axis), x)
         if result.ndim not in (x.ndim, x.ndim - 1):
             raise ValueError(
                 f"apply_over_axes: the function may drop one axis of shape {x.shape}, but it gave "

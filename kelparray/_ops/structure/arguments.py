@@ -10,8 +10,7 @@ import numpy as np
 from ..._array import NUMBER_TYPES, ArrayLike, RealArray
 from ..._core import INT64, DType, Shape, as_axis, is_whole, tree
 from ...banks import DeviceLike
-from ..creation import asarray, operand, zeros
-from ..products import operands
+from ..creation import asarray, operand, operands, zeros
 from ..repeating import tile
 
 Mode = Literal["raise", "wrap", "clip"]
@@ -66,7 +65,7 @@ def values_for(x: RealArray, values: ArrayLike) -> RealArray:
     """`values` in the dtype of `x`, converted as what is assigned to it would be."""
     if not isinstance(values, np.ndarray) and not tree.found(RealArray, values):
         return asarray(values, x.dtype, device=x.device)
-    return operands(x, values)[1].astype(x.dtype, copy=False)
+    return operand(values, x).astype(x.dtype, copy=False)
 
 
 def cycled(values: RealArray, shape: Shape) -> RealArray:

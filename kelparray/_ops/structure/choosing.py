@@ -15,7 +15,7 @@ from ..indexing import take, take_along_axis
 from ..manipulation import broadcast_to
 from ..searching import flatnonzero
 from ..statistical import deliver
-from .arguments import Mode, check_mode, check_whole, index_array, as_arrays, arrays_and_numbers
+from .arguments import Mode, arrays_and_numbers, as_arrays, check_mode, check_whole, index_array
 from .positions import confined
 
 __all__ = ["choose", "compress", "extract", "select"]
@@ -34,9 +34,9 @@ def _choose(
     index: Symbol, count: Symbol, first: Symbol, *choices: Symbol, mode: str, dtype: DType
 ) -> Symbol:
     """The choices are numbered from `first`, which also stands for all before it."""
-    index, result = confined(index, count, mode, _NO_CHOICE) - first, choices[0].astype(dtype)
-    for number, choice in enumerate(choices[1:], 1):
-        result = fn.where(index == number, choice.astype(dtype), result)
+    index, result = confined(index, count, mode, _NO_CHOICE) - first, choices[-1].astype(dtype)
+    for number in reversed(range(max(len(choices) - 1, 1))):  # Even one choice checks the index.
+        result = fn.where(index <= number, choices[number].astype(dtype), result)
     return result
 
 
@@ -69,8 +69,7 @@ def choose(
     dtype, result = result_type(*options), options[0]
     for first in range(0, max(count - 1, 1), _PER_KERNEL):
         some = options[first + 1 : first + 1 + _PER_KERNEL]
-        bank = next((x._bank for x in given if isinstance(x, RealArray)), None)
-        result = _choose(index, count, first, result, *some, mode=mode, dtype=dtype, bank=bank)
+        result = _choose(index, count, first, result, *some, mode=mode, dtype=dtype)
     return deliver(result, out, "choose")
 
 
@@ -102,11 +101,10 @@ def select(
     for number, condition in enumerate(given[:count]):
         if not is_bool(own := result_type(condition)):
             raise TypeError(f"select: condition {number} must be bool, not {own}.")
-    bank = next((x._bank for x in given if isinstance(x, RealArray)), None)
     dtype, result = result_type(*given[count:]), given[-1]
     pairs = [x for number in reversed(range(count)) for x in (given[number], given[count + number])]
     for first in range(0, len(pairs), 2 * _PER_KERNEL):
-        result = _select(result, *pairs[first : first + 2 * _PER_KERNEL], dtype=dtype, bank=bank)
+        result = _select(result, *pairs[first : first + 2 * _PER_KERNEL], dtype=dtype)
     return result
 
 

@@ -192,7 +192,7 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: AxisLike = None) -> Real
     if sides not in ("f", "b", "fb", "bf"):
         raise ValueError(f'trim_zeros: trim is "f", "b" or "fb", not {trim!r}.')
     axes, every = as_axes(axis, x.ndim), tuple(range(x.ndim))
-    ends = [(0, 0)] * len(axes)
+    ends = [(x.shape[a], 0) for a in axes]
     if x.size and axes:
         found = [end for a in axes for end in _extent.raw(x, x.shape[a], axis=a, axes=every)]
         ends = transfer.read(stack(found), size_word=True).reshape(-1, 2).tolist()

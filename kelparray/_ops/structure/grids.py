@@ -28,7 +28,7 @@ from ..indexing import size_from
 from ..joining import concat, stack
 from ..manipulation import broadcast_arrays
 from ..searching import flatnonzero
-from .arguments import as_arrays, arrays_and_numbers
+from .arguments import arrays_and_numbers, as_arrays
 
 __all__ = [
     "c_", "fromfunction", "index_exp", "indices", "ix_", "mgrid", "ndindex", "ogrid", "r_", "s_",

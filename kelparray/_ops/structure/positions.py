@@ -30,7 +30,7 @@ from ..indexing import unravel
 from ..manipulation import tril, triu
 from ..products import diag
 from ..searching import nonzero
-from .arguments import Mode, check_mode, check_whole, as_arrays, arrays_and_numbers
+from .arguments import Mode, arrays_and_numbers, as_arrays, check_mode, check_whole
 
 __all__ = [
     "diag_indices", "diag_indices_from", "diagflat", "mask_indices", "ravel_multi_index", "tri",

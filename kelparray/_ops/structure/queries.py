@@ -14,9 +14,8 @@ from numpy.lib.stride_tricks import as_strided
 from ..._array import ArrayLike, RealArray, fused
 from ..._core import AxisLike, Shape, Symbol, as_axes, functions as fn, is_complex, tree
 from ..._runtime import transfer
-from ..creation import operand
+from ..creation import operand, operands
 from ..manipulation import broadcast_arrays, broadcast_shapes
-from ..products import operands
 from ..utility import array_equal
 
 __all__ = [

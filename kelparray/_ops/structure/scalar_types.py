@@ -18,11 +18,8 @@ from numpy import (
     half,
     inexact,
     int_,
-    intc,
     integer,
     issubdtype,
-    long,
-    longlong,
     number,
     promote_types,
     short,
@@ -31,16 +28,13 @@ from numpy import (
     typename,
     ubyte,
     uint,
-    uintc,
     uintp,
-    ulong,
-    ulonglong,
     unsignedinteger,
     ushort,
 )
 
 from ..._array import ArrayLike, RealArray
-from ..._core import DType, DTypeLike
+from ..._core import DType, DTypeLike, as_dtype
 from ..creation import dtype_on
 from .queries import outline
 
@@ -51,6 +45,10 @@ __all__ = [
     "signedinteger", "single", "typename", "ubyte", "uint", "uintc", "uintp", "ulong", "ulonglong",
     "unsignedinteger", "ushort",
 ]  # fmt: skip
+
+# Where C has two integers of one width, NumPy has two classes. Kernels take the sized one.
+intc, long, longlong = (as_dtype(code).type for code in "ilq")
+uintc, ulong, ulonglong = (as_dtype(code).type for code in "ILQ")
 
 
 def min_scalar_type(a: ArrayLike, /) -> DType:

@@ -6,12 +6,11 @@ import numpy as np
 
 from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, needs_grad
 from ..._core import BOOL, INT64, Symbol, functions as fn, is_bool, tree
-from ..creation import arange, asarray
+from ..creation import arange, asarray, operand
 from ..cumulative import cumulative_sum
 from ..data_types import Casting
 from ..indexing import size_from, take
 from ..manipulation import broadcast_to
-from ..products import operands
 from .arguments import Mode, check_mode, check_whole, cycled, index_array, values_for
 
 __all__ = ["copyto", "fill_diagonal", "place", "put", "putmask"]
@@ -48,7 +47,7 @@ def copyto(
         np.copyto(value, src, casting)  # type: ignore[arg-type]  # A number has rules of its own.
         src = value[()]
     else:
-        src = operands(x, src)[1]
+        src = operand(src, x)
         if not np.can_cast(src.dtype, x.dtype, casting):
             raise TypeError(
                 f"copyto: cannot cast {src.dtype} to {x.dtype} by the rule {casting!r}."
@@ -58,7 +57,7 @@ def copyto(
     if where is True:
         x[...] = src
         return
-    mask = operands(x, where)[1]
+    mask = operand(where, x)
     if hasattr(where, "dtype") and not is_bool(mask.dtype):
         raise TypeError(f"copyto: where must be a bool mask, not {mask.dtype}.")
     _set_where(x, mask, src, out=x)
@@ -94,7 +93,7 @@ def _masked(
     a: object, mask: ArrayLike, values: ArrayLike, name: str
 ) -> tuple[RealArray, RealArray, RealArray]:
     x = _target(a, values, name)
-    mask = operands(x, mask)[1]
+    mask = operand(mask, x)
     if mask.size != x.size:
         raise ValueError(f"{name}: the mask has shape {mask.shape}, but the array {x.shape}.")
     # A 0-d array of ours stands where NumPy has a number.
