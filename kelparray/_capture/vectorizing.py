@@ -7,8 +7,20 @@ from typing import Any
 import numpy as np
 
 from .._array import NUMBER_TYPES, RealArray, needs_grad
-from .._core import DTypeLike, Symbol, as_dtype, symbol
+from .._core import (
+    INT64,
+    UINT64,
+    DTypeLike,
+    Symbol,
+    as_dtype,
+    computed_as,
+    is_bool,
+    is_integer,
+    symbol,
+    walk,
+)
 from .._ops import as_arrays, asarray
+from .._runtime import switched
 from .fusing import fused
 
 
@@ -51,7 +63,9 @@ class vectorize:
         functools.update_wrapper(self, pyfunc, updated=())
         self.pyfunc, self.__doc__ = pyfunc, self._doc or pyfunc.__doc__
         self._name = getattr(pyfunc, "__name__", type(pyfunc).__name__)
-        self._kernel = fused(_traceable(pyfunc, self.otypes, self._name))
+        self._kernels = [
+            fused(_traceable(pyfunc, self.otypes, self._name, s)) for s in (False, True)
+        ]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The results for all elements. Made without a function, it decorates one instead."""
@@ -68,7 +82,7 @@ class vectorize:
                 raise _Untraceable("it has a signature")
             if any(isinstance(given.get(key), (RealArray, np.ndarray)) for key in self.excluded):
                 raise _Untraceable("an excluded argument is an array")
-            return _call(self._kernel, given)
+            return _call(self._kernels[bool(needs_grad(*arrays))], given)
         except _Untraceable as reason:
             self._check_on_host(arrays, reason)
         given.update(zip(mapped, (x.data for x in arrays), strict=True))
@@ -105,25 +119,43 @@ def _call(function: Callable[..., Any], given: dict[Any, Any]) -> Any:
     return function(*positional, **{key: x for key, x in given.items() if isinstance(key, str)})
 
 
+def _widened(value: object) -> object:
+    """NumPy hands the function Python's numbers, which do not overflow as narrow ones do."""
+    if not isinstance(value, Symbol) or is_bool(value.dtype) or value.dtype == UINT64:
+        return value
+    return value.astype(INT64 if is_integer(value.dtype) else computed_as(value.dtype))
+
+
 def _traceable(
-    pyfunc: Callable[..., Any], otypes: tuple[DTypeLike, ...] | None, name: str
+    pyfunc: Callable[..., Any], otypes: tuple[DTypeLike, ...] | None, name: str, tracked: bool
 ) -> Callable[..., object]:
-    def results(*args: object, **kwargs: object) -> list[Symbol]:
+    """The function as a body for `fused`, which raises unless that has the same meaning."""
+
+    def results(given: dict[Any, object], strict: bool = False) -> list[Symbol]:
         try:
-            result = pyfunc(*args, **kwargs)
+            with switched(fusing=strict):  # Otherwise `+=` gives a new value, as for numbers.
+                result = _call(pyfunc, given)
             return [symbol(x) for x in (result if isinstance(result, tuple) else [result])]
         except Exception as error:  # It was written for numbers, and may fail in any way.
             raise _Untraceable(f"tracing it raised {error!r}") from error
 
     def body(*args: object, **kwargs: object) -> object:
-        found, again = results(*args, **kwargs), results(*args, **kwargs)
+        given: dict[Any, object] = dict(enumerate(args))
+        given.update(kwargs)
+        wide = {key: _widened(x) for key, x in given.items()}
+        found, again = results(wide), results(wide)
         # A kernel would give every element the same random number, or the same count.
         if [x.expr for x in found] != [x.expr for x in again]:
             raise _Untraceable("two calls with the same arguments give different results")
-        if otypes is not None:
-            if len(otypes) != len(found):
-                raise ValueError(f"vectorize: {name} gives {len(found)} results, not {otypes}.")
-            found = [x.astype(dtype) for x, dtype in zip(found, otypes, strict=True)]
+        if any(x.op == "add" and is_bool(x.dtype) for x in walk([x.expr for x in found])):
+            raise _Untraceable("it adds bools, which gives a count in Python and a bool in arrays")
+        # Only a strict trace refuses what changes a gradient, such as no_grad().
+        if tracked and [x.expr for x in found] != [x.expr for x in results(wide, strict=True)]:
+            raise _Untraceable("it changes in place a value that has two names")
+        dtypes = otypes or [x.dtype for x in results(given)]
+        if len(dtypes) != len(found):
+            raise ValueError(f"vectorize: {name} gives {len(found)} results, not {len(dtypes)}.")
+        found = [x.astype(dtype) for x, dtype in zip(found, dtypes, strict=True)]
         return found[0] if len(found) == 1 else tuple(found)
 
     body.__name__ = name

@@ -15,7 +15,8 @@ from .._runtime import refuse_replay
 from ..banks import DeviceLike, find_bank
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+    import array
+    import mmap
 
 __all__ = ["frombuffer", "fromfile", "fromiter", "fromstring", "genfromtxt", "loadtxt", "savetxt"]
 
@@ -38,7 +39,7 @@ def _uses_file(name: str) -> None:
 
 
 def frombuffer(
-    buffer: ReadableBuffer,
+    buffer: bytes | bytearray | memoryview | array.array[Any] | mmap.mmap | np.ndarray,
     dtype: DTypeLike = float,
     count: int = -1,
     offset: int = 0,

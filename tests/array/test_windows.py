@@ -149,3 +149,40 @@ def test_vectorize_takes_lists_numbers_and_signatures():
     assert add([1, 2], 3).tolist() == [4, 5] and add(1, b=2).item() == 3
     assert ka.vectorize(lambda x: 1)(X).shape == X.shape
     assert_matches(ka.vectorize(np.max, signature="(n)->()")(X), X.max(1), 0)
+
+
+def series(x):
+    total = term = x * 1
+    for _ in range(3):
+        term *= x
+        total += term
+    x += 1
+    return total / x
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (series, "float64"),
+        (lambda x: (x + 100 + 100) // 4, "int8"),
+        (lambda x: (x - 9) / 2, "uint8"),
+    ],
+)
+def test_vectorize_keeps_the_meaning_for_numbers(function, dtype):
+    x = sample(9, dtype, low=0)
+    with np.errstate(over="ignore"):
+        expected = np.vectorize(function)(x)
+    assert_matches(ka.vectorize(function)(ka.array(x, device=QUICK)), expected)
+
+
+def test_vectorize_does_not_add_bools_as_arrays_do():
+    count = ka.vectorize(lambda x: (x > 0) + (x > 1), [int])
+    assert count(ka.arange(3, device="cpu")).tolist() == [0, 1, 2]
+    with pytest.raises(TypeError, match="adds bools"):
+        count(ka.arange(3, device=QUICK))
+
+
+def test_vectorize_refuses_a_gradient_that_a_kernel_would_get_wrong():
+    square = ka.no_grad(lambda x: x * x)
+    with pytest.raises(TypeError, match="no_grad"):
+        ka.vectorize(lambda x: x * square(x))(ka.ones(2, device=QUICK, requires_grad=True))

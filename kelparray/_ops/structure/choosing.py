@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -57,7 +57,9 @@ def choose(
     count, stacked = len(choices), isinstance(choices, (RealArray, np.ndarray))
     if not count:
         raise ValueError("choose: there must be at least one choice.")
-    given: list[Any] = as_arrays(a, choices) if stacked else arrays_and_numbers(a, *choices)
+    given: list[Any] = (
+        as_arrays(a, cast(RealArray, choices)) if stacked else arrays_and_numbers(a, *choices)
+    )
     index, *options = given
     check_whole(np.result_type(getattr(index, "dtype", index)), "choose")
     if stacked:  # It may be a long table, so each element is fetched and not tested for.

@@ -24,11 +24,11 @@ from ..._core import (
 from ...banks import DeviceLike, find_bank
 from ..creation import arange, asarray, dtype_on, empty, linspace
 from ..data_types import result_type
-from ..indexing import size_from
+from ..indexing import beside, size_from
 from ..joining import concat, stack
 from ..manipulation import broadcast_arrays
 from ..searching import flatnonzero
-from .arguments import arrays_and_numbers, as_arrays
+from .arguments import arrays_and_numbers, as_arrays, index_array
 
 __all__ = [
     "c_", "fromfunction", "index_exp", "indices", "ix_", "mgrid", "ndindex", "ogrid", "r_", "s_",
@@ -53,7 +53,7 @@ def _bounds(item: object, name: str) -> tuple[Any, Any, Any, int | None]:
         raise TypeError(f"{name} takes slices with a stop, as in [0:4] or [0:1:5j], not {item!r}.")
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
     if isinstance(step, (complex, np.complexfloating)):
-        return start, item.stop, abs(step), int(abs(step))
+        return start, item.stop, abs(step), int(abs(complex(step)))
     return start, item.stop, step, None
 
 
@@ -185,8 +185,12 @@ def ix_(*args: ArrayLike, device: DeviceLike = None) -> tuple[RealArray, ...]:
         if not x.size and not hasattr(given, "dtype"):
             x = x.astype(INT64)
         elif is_bool(x.dtype):  # A list's length is known without waiting for the device.
-            listed = isinstance(given, (list, tuple)) and not tree.found(RealArray, given)
-            x = asarray(np.flatnonzero(given), device=x.device) if listed else flatnonzero(x)
+            mask = index_array(given)
+            x = (
+                flatnonzero(x)
+                if isinstance(mask, RealArray)
+                else beside(x, mask.nonzero()[0], "ix_")
+            )
         found.append(x.reshape(_along(axis, len(args), x.size)))
     return tuple(found)
 

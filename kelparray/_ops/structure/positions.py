@@ -125,7 +125,7 @@ def ravel_multi_index(
     coordinates: list[Any] = arrays_and_numbers(*multi_index)
     arrays = [x for x in coordinates if isinstance(x, RealArray)]
     if not arrays:
-        return np.ravel_multi_index(coordinates, shape, modes, order)  # type: ignore[call-overload]
+        return np.ravel_multi_index(coordinates, shape, modes, order)
     for x in coordinates:
         check_whole(np.result_type(getattr(x, "dtype", x)), name)
     if 0 in shape and all(x.size for x in arrays):

@@ -45,14 +45,18 @@ def array_str(
     return np.array_str(asnumpy(a), max_line_width, precision, suppress_small)
 
 
+def _number(x: RealNumber | RealArray) -> Any:
+    return x.numpy()[()] if isinstance(x, RealArray) else x
+
+
 def format_float_positional(x: RealNumber | RealArray, *args: Any, **options: Any) -> str:
     """A number or 0-d array without an exponent. It takes NumPy's options."""
-    return np.format_float_positional(asnumpy(x)[()], *args, **options)
+    return np.format_float_positional(_number(x), *args, **options)
 
 
 def format_float_scientific(x: RealNumber | RealArray, *args: Any, **options: Any) -> str:
     """A number or 0-d array with an exponent. It takes NumPy's options."""
-    return np.format_float_scientific(asnumpy(x)[()], *args, **options)
+    return np.format_float_scientific(_number(x), *args, **options)
 
 
 def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, dict[str, str]] | None:
@@ -61,8 +65,9 @@ def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, dict[s
         raise ValueError(f'show_config: the mode is "stdout" or "dicts", not {mode!r}.')
     devices = {bank.name: bank.description for bank in all_banks()}
     loaded = [name for name in ("kelparray", "numpy", "pyopencl") if name in sys.modules]
-    versions = {name: sys.modules[name].__version__ for name in loaded}
-    config = {"Versions": {"Python": sys.version.split()[0], **versions}, "Devices": devices}
+    versions = {"Python": sys.version.split()[0]}
+    versions.update((name, sys.modules[name].__version__) for name in loaded)
+    config = {"Versions": versions, "Devices": devices}
     if mode == "dicts":
         return config
     for heading, entries in config.items():

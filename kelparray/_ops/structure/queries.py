@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy import isscalar, iterable
@@ -86,7 +86,8 @@ def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
         broadcast_shapes(a.shape, b.shape)
     except ValueError:
         return False
-    return array_equal(*broadcast_arrays(a, b))
+    a, b = broadcast_arrays(a, b)
+    return array_equal(a, b)
 
 
 def _addresses(a: object, b: object) -> list[Any] | None:
@@ -106,13 +107,13 @@ def _addresses(a: object, b: object) -> list[Any] | None:
 def shares_memory(a: object, b: object, /, max_work: int = -1) -> bool:
     """Whether two arrays have some memory in common. `max_work` bounds the search as in NumPy."""
     pair = _addresses(a, b)
-    return pair is not None and np.shares_memory(pair[0], pair[1], max_work)
+    return pair is not None and np.shares_memory(pair[0], pair[1], cast(Any, max_work))
 
 
 def may_share_memory(a: object, b: object, /, max_work: int = 0) -> bool:
     """Whether the stretches of memory that two arrays span meet."""
     pair = _addresses(a, b)
-    return pair is not None and np.may_share_memory(pair[0], pair[1], max_work)
+    return pair is not None and np.may_share_memory(pair[0], pair[1], cast(Any, max_work))
 
 
 def get_array_module(*args: object) -> ModuleType:

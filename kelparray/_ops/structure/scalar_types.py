@@ -69,4 +69,4 @@ def mintypecode(
     default: str = "d",
 ) -> str:
     """The character of the smallest type in `typeset` that holds these characters' or arrays'."""
-    return np.mintypecode(outline(typechars), typeset, default)  # type: ignore[arg-type]
+    return np.mintypecode(outline(typechars), typeset, default)
