@@ -4,7 +4,12 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _array, _interop, _moved, _ops
-from ._array import RealArray as RealArray, enable_grad as enable_grad, no_grad as no_grad
+from ._array import (
+    RealArray as RealArray,
+    enable_grad as enable_grad,
+    flatiter as flatiter,
+    no_grad as no_grad,
+)
 from ._capture import capture as capture, fused as fused
 from ._checkpoint import load_checkpoint as load_checkpoint, save_checkpoint as save_checkpoint
 from ._core import (
@@ -20,6 +25,7 @@ from ._ops.constants import *
 from ._ops.creation import *
 from ._ops.cumulative import *
 from ._ops.data_types import *
+from ._ops.elementwise.digits import *
 from ._ops.elementwise.numpy import *
 from ._ops.elementwise.standard import *
 from ._ops.indexing.access import *
@@ -34,6 +40,7 @@ from ._ops.searching import *
 from ._ops.sets import *
 from ._ops.sorting import *
 from ._ops.statistical import *
+from ._ops.ufuncs import *
 from ._ops.utility import *
 from ._runtime import (
     default_device as default_device,

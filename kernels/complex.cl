@@ -8,10 +8,14 @@
 #define LN2 M_LN2
 #define LN10 M_LN10
 #define HALF_PI M_PI_2
+#define FAR 0x1p400
+#define SHIFT 0x1p700
 #else
 #define LN2 M_LN2_F
 #define LN10 M_LN10_F
 #define HALF_PI M_PI_2_F
+#define FAR 0x1p40f
+#define SHIFT 0x1p90f
 #endif
 
 static inline C NAMED(complex)(R re, R im) { return (C)(re, im); }
@@ -58,7 +62,15 @@ static inline C NAME(reciprocal)(C z) {
     return (C)(ratio, (R)-1) / (z.x * ratio + z.y);
 }
 
-static inline R NAME(abs)(C z) { return NAME(isinf)(z) ? (R)INFINITY : hypot(z.x, z.y); }
+// Scaled by a power of two, so that no square overflows or underflows. Unlike hypot, it has no
+// call or branch, and so a CPU's compiler can give it vectors.
+INLINE R NAME(abs)(C z) {
+    const R x = fabs(z.x), y = fabs(z.y), large = x > y ? x : y;
+    const R scale = large > FAR ? 1 / SHIFT : large < 1 / FAR ? SHIFT : (R)1;
+    const R back = large > FAR ? SHIFT : large < 1 / FAR ? 1 / SHIFT : (R)1;
+    const R size = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) * back;
+    return (x == (R)INFINITY) | (y == (R)INFINITY) ? (R)INFINITY : size;
+}
 
 static inline C NAME(sign)(C z) {
     if (NAME(isnan)(z) || (isinf(z.x) && isinf(z.y))) return (C)((R)NAN, (R)NAN);
@@ -230,3 +242,5 @@ static inline C NAME(atan)(C z) { return NAME(over_i)(NAME(atanh)(NAME(times_i)(
 #undef LN2
 #undef LN10
 #undef HALF_PI
+#undef FAR
+#undef SHIFT

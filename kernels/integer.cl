@@ -1,4 +1,4 @@
-// NumPy's integer division and power for ELEMENT. C leaves x / 0 and MIN / -1 undefined.
+// NumPy's integer division, power and divisors for ELEMENT. C leaves x / 0 and MIN / -1 undefined.
 
 #define IS_MINUS_ONE(x) ((ELEMENT)-1 < 0 && (x) == (ELEMENT)-1)
 
@@ -24,6 +24,22 @@ INLINE ELEMENT NAMED(pow)(ELEMENT base, ELEMENT exponent) {
     for (ulong left = exponent; left; left >>= 1, square *= square)
         if (left & 1) result *= square;
     return (ELEMENT)result;
+}
+
+// On the absolute values, which always fit the unsigned type.
+INLINE ELEMENT NAMED(gcd)(ELEMENT a, ELEMENT b) {
+#if ELEMENT_BYTES == 8
+    ulong larger = abs(a), rest = abs(b), next;
+#else
+    uint larger = abs(a), rest = abs(b), next;
+#endif
+    for (; rest; larger = rest, rest = next) next = larger % rest;
+    return (ELEMENT)larger;
+}
+
+INLINE ELEMENT NAMED(lcm)(ELEMENT a, ELEMENT b) {
+    const ELEMENT common = NAMED(gcd)(a, b);
+    return common ? (ELEMENT)((ulong)(abs(a) / abs(common)) * abs(b)) : 0;
 }
 
 #undef IS_MINUS_ONE

@@ -60,12 +60,22 @@ def test_public_functions_have_docstrings():
 def accepts_old_calls(old, new):
     """Whether every call that fits the signature text `old` means the same under `new`."""
 
+    def arguments(text):
+        return ast.parse(f"def f{text or '()'}: pass").body[0].args
+
+    unnamed = len(arguments(old).posonlyargs)
+
     def parse(text):
-        args = ast.parse(f"def f{text or '()'}: pass").body[0].args
+        args = arguments(text)
         names = [a.arg for a in args.posonlyargs + args.args]
+        # No call can name a positional-only parameter, so its name may change.
+        names[:unnamed] = map(str, range(unnamed))
         defaults = dict(zip(names[::-1], args.defaults[::-1], strict=False))
         defaults |= {a.arg: d for a, d in zip(args.kwonlyargs, args.kw_defaults, strict=True) if d}
-        keywords = {a.arg for a in args.args + args.kwonlyargs}
+        keywords = {
+            *names[max(unnamed, len(args.posonlyargs)) :],
+            *(a.arg for a in args.kwonlyargs),
+        }
         stars = {kind for kind in ("vararg", "kwarg") if getattr(args, kind)}
         return names, keywords | stars, {k: ast.unparse(v) for k, v in defaults.items()}
 
@@ -81,6 +91,8 @@ def accepts_old_calls(old, new):
 
 def test_the_compatibility_check_can_fail():
     assert accepts_old_calls("(x, /, a=1)", "(x, /, a=1, *, b=2)")
+    assert accepts_old_calls("(x, /, a=1)", "(array, a=1)")
+    assert not accepts_old_calls("(x, a=1)", "(array, a=1)")
     for broken in ("(x, /)", "(x, /, a=2)", "(x, /, b=2, a=1)", "(x, a=1, /)", "(x, /, a=1, *, b)"):
         assert not accepts_old_calls("(x, /, a=1)", broken)
 

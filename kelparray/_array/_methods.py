@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, cast, overload
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from .._core import AxisLike, DTypeLike, Order, ShapeLike, as_axis, as_ints, is_bool, is_complex
 from ..banks import Stray
@@ -15,6 +15,7 @@ from ._late import interop, ops
 from ._reductions import Reductions
 
 if TYPE_CHECKING:
+    from .._ops import Casting, Options
     from ._hints import ArrayLike, Out
     from ._realarray import RealArray
 
@@ -36,9 +37,22 @@ class Methods(Reductions):
 
     # Conversion and copying
 
-    def astype(self: RealArray, dtype: DTypeLike, *, copy: bool = True) -> RealArray:
-        """The values converted to `dtype`."""
-        return ops.astype(self, dtype, copy=copy)
+    def astype(
+        self: RealArray,
+        dtype: DTypeLike,
+        order: Order | None = "K",
+        casting: Casting = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> RealArray:
+        """The values converted to `dtype`, if NumPy's rule `casting` allows it."""
+        if casting != "unsafe" and not ops.can_cast(self, dtype, casting):
+            raise TypeError(
+                f"Cannot convert {self.dtype} to {ops.dtype(dtype)} by the rule {casting!r}."
+            )
+        if order == "K":
+            return ops.astype(self, dtype, copy=copy)
+        return ops.array(self, dtype, copy=copy or None, order=order)
 
     def copy(self: RealArray, order: Order = "C") -> RealArray:
         """A copy on the same device."""
@@ -77,6 +91,8 @@ class Methods(Reductions):
         if isinstance(start_dim, str):
             return self.flatten(order=start_dim)
         if (start_dim, end_dim) == (0, -1):
+            if order in ("K", "k"):
+                return ops.ravel(ops.copy(self), order)
             return ops.reshape(self, self.size, order, copy=True)
         shape = self.shape or (1,)
         start, stop = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape)) + 1
@@ -134,10 +150,14 @@ class Methods(Reductions):
     conjugate = conj
 
     def clip(
-        self: RealArray, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
+        self: RealArray,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        out: Out = None,
+        **options: Unpack[Options],
     ) -> RealArray:
         """Each element raised to `min` and then lowered to `max`."""
-        return ops.clip(self, min, max, out)
+        return ops.clip(self, min, max, out, **options)
 
     def round(self: RealArray, decimals: int = 0, out: Out = None) -> RealArray:
         """Each element rounded to that many decimals; a half goes to the even neighbour."""
@@ -182,12 +202,13 @@ class Methods(Reductions):
         """This array if it lies in C order without gaps, and otherwise a copy that does."""
         return self if self._layout.contiguous else ops.copy(self, "C")
 
-    def view(self: RealArray, *shape: ShapeLike | DTypeLike) -> RealArray:
+    def view(self: RealArray, *shape: ShapeLike | DTypeLike, dtype: DTypeLike = None) -> RealArray:
         """With a dtype, the same bytes read as that, as in NumPy.
 
         With a shape it is `reshape`, as in PyTorch. Layers may lay their results out otherwise than
         PyTorch's do, so it copies if it must, and a write to that copy warns.
         """
+        shape = shape if dtype is None else (*shape, ops.dtype(dtype))
         if not shape or isinstance(shape[0], (type, str, ops.dtype)):
             return interop.reinterpreted(self, *cast("tuple[DTypeLike]", shape))
         result = ops.reshape(self, _one_or_many(shape))

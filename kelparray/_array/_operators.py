@@ -23,10 +23,10 @@ def _binary(name: str, reflected: bool = False, in_place: bool = False) -> _Bina
     def operator(self: Operators, other: ArrayLike, /) -> RealArray:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        function = getattr(ops, name)
+        function = getattr(ops, name)._function  # An operator has no options to look at.
         if reflected:
             return function(other, self)
-        return function(self, other, out=self) if in_place else function(self, other)
+        return function(self, other, self) if in_place else function(self, other)
 
     return operator
 
@@ -60,16 +60,16 @@ class Operators:
     __hash__ = object.__hash__  # As in PyTorch, so that parameters can be dictionary keys.
 
     def __neg__(self: RealArray) -> RealArray:
-        return ops.negative(self)
+        return ops.negative._function(self)
 
     def __pos__(self: RealArray) -> RealArray:
         return ops.positive(self)
 
     def __abs__(self: RealArray) -> RealArray:
-        return ops.abs(self)
+        return ops.abs._function(self)
 
     def __invert__(self: RealArray) -> RealArray:
-        return ops.bitwise_invert(self)
+        return ops.bitwise_invert._function(self)
 
     def __divmod__(self: RealArray, other: ArrayLike) -> tuple[RealArray, RealArray]:
         return ops.divmod(self, other)

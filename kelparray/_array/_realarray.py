@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -15,6 +16,8 @@ from .._core import (
     Layout,
     ResidencyError,
     Shape,
+    ShapeLike,
+    as_ints,
     dense_layout,
     in_worker,
     is_integer,
@@ -24,6 +27,7 @@ from .._runtime import Storage, View, check_sound, transfer
 from ..banks import HOST, Bank, Buffer, Device, DeviceLike, find_bank
 from ._engine import Edge
 from ._late import ops
+from ._memory import Memory
 from ._methods import Methods
 from ._operators import Operators
 from ._protocols import Interop
@@ -32,7 +36,7 @@ if TYPE_CHECKING:
     from ._hints import ArrayLike, Key
 
 
-class RealArray(Operators, Methods, Interop, View):
+class RealArray(Operators, Methods, Memory, Interop, View):
     """An n-dimensional array that lives in one place, and moves only when asked.
 
     It follows NumPy, and with `requires_grad` it records gradients as a PyTorch tensor does.
@@ -46,8 +50,10 @@ class RealArray(Operators, Methods, Interop, View):
     __module__ = "kelparray"
     # A view's `_base` is the array that it was taken from; `_base_edge` is the base's edge when
     # the view's own was made. Taken from a tracked array in no_grad, it has only the latter.
-    # `_partial` marks what indexing gave, which moves alone.
-    __slots__ = ("_edge", "_base", "_base_edge", "_grad", "_partial", "__weakref__")
+    # `_partial` marks what indexing gave, which moves alone. `_viewed` is set only on a view
+    # without a `_base`, and is weak so that it keeps no graph alive.
+    __slots__ = ("_edge", "_base", "_base_edge", "_grad", "_partial", "_viewed", "__weakref__")
+    _viewed: weakref.ref[RealArray]
 
     def __init__(self, storage: Storage, layout: Layout, offset: int = 0) -> None:
         if type(storage) is not Storage:
@@ -61,8 +67,12 @@ class RealArray(Operators, Methods, Interop, View):
 
     @property
     def shape(self) -> Shape:
-        """The length of each axis."""
+        """The length of each axis. Assigning to it reshapes the array in place."""
         return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: ShapeLike) -> None:
+        self._reshape_in_place(shape)
 
     @property
     def dtype(self) -> DType:
@@ -164,8 +174,14 @@ class RealArray(Operators, Methods, Interop, View):
         """A NumPy copy. It sleeps until this array, and only this one, has been computed."""
         return transfer.read(self)
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
+    def item(self, *index: ShapeLike) -> Any:
+        """One element as a Python number: the only one, or that at a flat index or coordinates."""
+        if index:
+            place = as_ints(cast(ShapeLike, index[0] if len(index) == 1 else index))
+            if len(place) not in (0, 1, self.ndim):
+                raise ValueError(f"item() got {len(place)} indices for shape {self.shape}.")
+            place = self.flat._element(place[0]) if len(place) == 1 else place
+            return self[(*place, ...)].item()
         if self.size != 1:
             raise ValueError(f"item() needs exactly one element, but the shape is {self.shape}.")
         return self.numpy().item()
@@ -235,6 +251,9 @@ class RealArray(Operators, Methods, Interop, View):
 
     def __setitem__(self, key: Key, value: ArrayLike) -> None:
         ops.set_item(self, key, value)
+
+    def __class_getitem__(cls, item: object) -> types.GenericAlias:
+        return types.GenericAlias(cls, item)  # For annotations that were written for NumPy.
 
     def __copy__(self) -> Self:
         return self.__deepcopy__({})
@@ -322,7 +341,7 @@ class RealArray(Operators, Methods, Interop, View):
         if base._base_edge is None and (state.grad_enabled or base._edge is None):
             view._base = base
         else:
-            view._base_edge = base._base_edge or base._edge
+            view._base_edge, view._viewed = base._base_edge or base._edge, weakref.ref(base)
         return view
 
 

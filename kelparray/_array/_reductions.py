@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from ._realarray import RealArray
 
 
+def _no_fields(order: object) -> None:
+    if order is not None:
+        raise ValueError(f"order={order!r} names fields to sort by, but this array has none.")
+
+
 class Reductions:
     """RealArray's reductions, running totals and sorting."""
 
@@ -29,12 +34,14 @@ class Reductions:
         dtype: DTypeLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The sum over the given axes, or over all."""
-        return ops.sum(self, axis, dtype, out, keepdims)
+        return ops.sum(self, axis, dtype, out, keepdims, initial, where)
 
     @accepts_dim
     def prod(
@@ -43,12 +50,14 @@ class Reductions:
         dtype: DTypeLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The product over the given axes, or over all."""
-        return ops.prod(self, axis, dtype, out, keepdims)
+        return ops.prod(self, axis, dtype, out, keepdims, initial, where)
 
     @accepts_dim
     def mean(
@@ -58,11 +67,12 @@ class Reductions:
         out: Out = None,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The mean over the given axes, or over all."""
-        return ops.mean(self, axis, dtype, out, keepdims)
+        return ops.mean(self, axis, dtype, out, keepdims, where=where)
 
     @accepts_dim
     def var(
@@ -73,12 +83,16 @@ class Reductions:
         ddof: RealNumber = 0,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
         correction: RealNumber | None = None,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The variance. It takes the arguments of `kelparray.var`."""
-        return ops.var(self, axis, dtype, out, ddof, keepdims, correction=correction)
+        return ops.var(
+            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        )
 
     @accepts_dim
     def std(
@@ -89,12 +103,16 @@ class Reductions:
         ddof: RealNumber = 0,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
         correction: RealNumber | None = None,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The standard deviation. It takes the arguments of `kelparray.std`."""
-        return ops.std(self, axis, dtype, out, ddof, keepdims, correction=correction)
+        return ops.std(
+            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        )
 
     @accepts_dim
     def max(
@@ -102,12 +120,14 @@ class Reductions:
         axis: AxisLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The largest element over the given axes, or over all."""
-        return ops.max(self, axis, out, keepdims)
+        return ops.max(self, axis, out, keepdims, initial, where)
 
     @accepts_dim
     def min(
@@ -115,12 +135,14 @@ class Reductions:
         axis: AxisLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The smallest element over the given axes, or over all."""
-        return ops.min(self, axis, out, keepdims)
+        return ops.min(self, axis, out, keepdims, initial, where)
 
     @accepts_dim
     def all(
@@ -129,11 +151,12 @@ class Reductions:
         out: Out = None,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """Whether every element over the given axes is nonzero."""
-        return ops.all(self, axis, out, keepdims)
+        return ops.all(self, axis, out, keepdims, where=where)
 
     @accepts_dim
     def any(
@@ -142,11 +165,12 @@ class Reductions:
         out: Out = None,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """Whether some element over the given axes is nonzero."""
-        return ops.any(self, axis, out, keepdims)
+        return ops.any(self, axis, out, keepdims, where=where)
 
     @accepts_dim
     def argmax(
@@ -205,12 +229,14 @@ class Reductions:
         self: RealArray,
         axis: SupportsIndex | None = -1,
         kind: SortKind | None = None,
+        order: None = None,
         *,
         descending: bool = False,
         stable: bool | None = True,
         dim: SupportsIndex | None = None,
     ) -> None:
         """Sort in place, as in NumPy. It takes the arguments of `kelparray.sort`."""
+        _no_fields(order)
         self[...] = ops.sort(self, axis, kind, descending=descending, stable=stable)
 
     @accepts_dim
@@ -218,12 +244,14 @@ class Reductions:
         self: RealArray,
         axis: SupportsIndex | None = -1,
         kind: SortKind | None = None,
+        order: None = None,
         *,
         descending: bool = False,
         stable: bool | None = True,
         dim: SupportsIndex | None = None,
     ) -> RealArray:
         """The positions that would sort the array. It takes those of `kelparray.argsort`."""
+        _no_fields(order)
         return ops.argsort(self, axis, kind, descending=descending, stable=stable)
 
     def searchsorted(

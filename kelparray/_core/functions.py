@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import special
-from .dtypes import COMPLEX64, DType, is_complex
+from .dtypes import COMPLEX64, INT32, DType, is_complex
 from .symbols import Function, Symbol, checked, over, position, symbol, where
 
 __all__ = ["Symbol", "checked", "over", "position", "symbol", "where"]
@@ -146,6 +146,18 @@ half_nextafter = Function(
     nextafter.gradient,
 )  # fmt: skip
 hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * (a / y), g * (b / y)))
+gcd = Function("gcd", np.gcd, {"iu": "gcd_{S}({0}, {1})"})
+lcm = Function("lcm", np.lcm, {"iu": "lcm_{S}({0}, {1})"})
+
+# A float's exponent. That of zero, infinity or NaN is unspecified.
+
+ldexp: Function = Function(
+    "ldexp", np.ldexp, {"f": "ldexp({0}, {1})"}, lambda g, y, x, n: (ldexp(g, n), None),
+    lambda x, n: (x, INT32, x),
+)  # fmt: skip
+ilogb = Function(
+    "ilogb", lambda x: np.frexp(x)[1] - np.int32(1), {"f": "ilogb({0})"}, types=lambda x: (x, INT32)
+)
 
 # Rounding
 
@@ -174,6 +186,14 @@ logaddexp = Function(
              "({0} > {1} ? {0} : {1}) + log1p(exp(-fabs({0} - {1})))"
     },
     lambda g, y, a, b: (g / (1 + exp(b - a)), g / (1 + exp(a - b))),
+)  # fmt: skip
+logaddexp2 = Function(
+    "logaddexp2", np.logaddexp2,
+    {
+        "f": "{0} == {1} ? {0} + ({T})1 : "
+             "({0} > {1} ? {0} : {1}) + log1p(exp2(-fabs({0} - {1}))) / log(({T})2)"
+    },
+    lambda g, y, a, b: (g / (1 + exp2(b - a)), g / (1 + exp2(a - b))),
 )  # fmt: skip
 
 # Trigonometry
@@ -217,6 +237,11 @@ bitwise_and = Function("bitwise_and", np.bitwise_and, {"biu": "{0} & {1}"})
 bitwise_or = Function("bitwise_or", np.bitwise_or, {"biu": "{0} | {1}"})
 bitwise_xor = Function("bitwise_xor", np.bitwise_xor, {"biu": "{0} ^ {1}"})
 invert = Function("invert", np.invert, {"b": "!{0}", "iu": "~{0}"})
+popcount = Function(
+    "popcount", lambda x: np.bitwise_count(x).astype(x.dtype),
+    {"i": "{T}_of(popcount(abs({0})))", "u": "popcount({0})"},
+    types=lambda x: np.bitwise_count.resolve_dtypes((x, None))[:1] * 2,
+)  # fmt: skip
 left_shift = Function(
     "left_shift", np.left_shift,
     {"iu": "{U}({1}) < {U}(({T}){bits}) ? {T}_of({U}({0}) << {U}({1})) : ({T})0"},

@@ -6,13 +6,14 @@ array goes as a copy, to a consumer that asks for the host.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from .._array import RealArray, needs_grad
-from .._core import BOOL, DTypeLike, make_layout
+from .._core import DTypeLike, make_layout
 from .._ops import asarray, dtype_on
 from ..banks import DeviceLike
 
@@ -93,8 +94,6 @@ def reinterpreted(x: RealArray, dtype: DTypeLike = None) -> RealArray:
         return x._view(layout)
     if needs_grad(x):
         raise TypeError(f"view: no gradient flows through {dtype} bytes. Use detach() first.")
-    if dtype == BOOL:  # Kernels count on 0 and 1.
-        raise TypeError(f"view: {x.dtype} bytes cannot be read as bool. Use `x != 0` instead.")
     old, new = x.itemsize, dtype.itemsize
     shape, strides = layout.shape, layout.strides
     if old != new:
@@ -109,4 +108,5 @@ def reinterpreted(x: RealArray, dtype: DTypeLike = None) -> RealArray:
     view = x.detach()
     view._offset = x._offset * old // new
     view._layout = make_layout(dtype, shape, strides).at(view._offset)
+    view._viewed = weakref.ref(x)
     return view

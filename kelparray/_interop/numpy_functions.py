@@ -15,24 +15,14 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray
-from .._core import ShapeLike, as_shape, dense_layout, is_complex
+from .._core import is_complex
 from .._ops import Casting, deliver, operand
 from .numpy_protocol import Unsupported, leave_to_numpy
 
 _MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft": "kelparray.fft"}
 # Our names for NumPy's parameters, where we lack NumPy's.
-_SYNONYMS = {"a_min": "min", "a_max": "max", "newshape": "shape", "M": "n_cols"}
+_SYNONYMS = {"newshape": "shape"}
 _NOT_THE_SAME = {"save", "load"}
-_REDUCING_UFUNCS: dict[Any, Any] = {
-    np.sum: np.add,
-    np.prod: np.multiply,
-    np.max: np.maximum,
-    np.amax: np.maximum,
-    np.min: np.minimum,
-    np.amin: np.minimum,
-    np.all: np.logical_and,
-    np.any: np.logical_or,
-}
 _KIND = inspect.Parameter
 
 
@@ -68,7 +58,7 @@ def _counterpart(function: Callable[..., object]) -> Callable[..., Any] | None:
     module = importlib.import_module(_MODULES[home])
     own_forms = getattr(module, "_NUMPY_FORMS", {})
     found = own_forms.get(function) or getattr(module, function.__name__, None)
-    return found if inspect.isfunction(found) else None
+    return found if inspect.isfunction(found) or isinstance(found, xp.ufunc) else None
 
 
 @functools.cache
@@ -87,8 +77,6 @@ def _call(
     like: RealArray,
 ) -> object:
     positional, keywords = _as_given(function, args, kwargs)
-    if function in _REDUCING_UFUNCS and keywords.keys() & {"initial", "where"}:
-        return _REDUCING_UFUNCS[function].reduce(*positional, **{"axis": None, **keywords})
     own = _signature(ours)
     assert own is not None
     names = list(own.parameters)
@@ -153,27 +141,6 @@ def _copyto(
     dst[...] = src
 
 
-def _like(function: Callable[..., RealArray]) -> Callable[..., RealArray]:
-    """A `..._like` function with NumPy's `order` and `shape` arguments."""
-
-    def create(
-        x: RealArray,
-        *fill: ArrayLike,
-        order: str = "K",
-        shape: ShapeLike | None = None,
-        **options: object,
-    ) -> RealArray:
-        if order not in ("K", "C", "F"):
-            raise Unsupported(f"with order={order!r}")
-        if shape is not None or order != "K":
-            shape = x.shape if shape is None else as_shape(shape)
-            axes = tuple(reversed(range(len(shape)))) if order == "F" else None
-            x = RealArray(x._storage, dense_layout(x.dtype, shape, axes))  # Only its form is used.
-        return function(x, *fill, **options)
-
-    return create
-
-
 _ADAPTED: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
@@ -181,8 +148,4 @@ _ADAPTED: dict[Any, Callable[..., Any]] = {
     np.iscomplexobj: lambda a: is_complex(a.dtype),
     np.isrealobj: lambda a: not is_complex(a.dtype),
     np.copyto: _copyto,
-    **{
-        getattr(np, name): _like(getattr(xp, name))
-        for name in ("empty_like", "zeros_like", "ones_like", "full_like")
-    },
 }

@@ -1,23 +1,14 @@
 """What NumPy's two override protocols share: the way out for a call that is not supported."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from .._array import RealArray, needs_grad
 from .._core import tree
 
-_T = TypeVar("_T")
-
 
 class Unsupported(Exception):
     """kelparray has nothing for this call. The text, if any, names the argument at fault."""
-
-
-def plain(value: _T | np.ndarray) -> _T | np.ndarray:
-    """A 0-d NumPy array as the scalar that it stands for, since scalars go anywhere."""
-    return value[()] if type(value) is np.ndarray and not value.ndim else value
 
 
 def _viewed(value: object) -> object:

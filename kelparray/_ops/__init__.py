@@ -4,7 +4,10 @@ from .constants import *
 from .creation import *
 from .creation import (
     ArraySource as ArraySource,
+    as_order as as_order,
+    axes_in as axes_in,
     dtype_on as dtype_on,
+    is_fortran as is_fortran,
     operand as operand,
     placed as placed,
 )
@@ -20,6 +23,7 @@ from .manipulation import *
 from .nan_functions import *
 from .products import *
 from .products import operands as operands, product as product, vectors_last as vectors_last
+from .reducing import plain as plain
 from .repeating import *
 from .searching import *
 from .sets import *
@@ -27,4 +31,6 @@ from .sorting import *
 from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
+from .ufuncs import *
+from .ufuncs import NUMPY_NAMES as NUMPY_NAMES, Options as Options, TooManySteps as TooManySteps
 from .utility import *

@@ -37,7 +37,8 @@ def _scan_into(out: RealArray, kind: str, x: RealArray, axis: int) -> RealArray:
     return out
 
 
-def _scan(kind: str, x: RealArray, axis: int, dtype: DType) -> RealArray:
+def running(kind: str, x: RealArray, axis: int, dtype: DType) -> RealArray:
+    """The running "sum", "prod", "max" or "min", with no gradient."""
     return _scan_into(new_array(x._bank, layout_like(x._layout, dtype)), kind, x, axis)
 
 
@@ -69,8 +70,8 @@ def _product_gradient(x: Symbol, zeros: Symbol, before: Symbol, after: Symbol) -
 def _product_backward(grad: RealArray, x: RealArray, axis: int) -> RealArray:
     """Dividing by a factor fails at a lane's first zero, and past it nothing has a gradient."""
     x = x.astype(grad.dtype, copy=False)
-    zeros = _scan("sum", x == 0, axis, INT32)
-    product = _scan("prod", _without_first_zero(x, zeros), axis, x.dtype)
+    zeros = running("sum", x == 0, axis, INT32)
+    product = running("prod", _without_first_zero(x, zeros), axis, x.dtype)
     before, after = (_sum_from_end(part, axis) for part in _split_at_zero(grad, product, zeros))
     return _product_gradient(x, zeros, before, after)
 
@@ -90,7 +91,7 @@ def _cumulative(
         _along(result, axis, slice(1))[...] = 0 if kind == "sum" else 1
         _scan_into(_along(result, axis, slice(1, None)), kind, x, axis)
     else:
-        result = _scan(kind, x, axis, dtype)
+        result = running(kind, x, axis, dtype)
     if needs_grad(x):
 
         def backward(grad: RealArray, *saved: RealArray) -> tuple[RealArray]:
@@ -135,8 +136,7 @@ def cumulative_prod(
 
 @accepts_dim
 def cumsum(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: SupportsIndex | None = None,
     dtype: DTypeLike = None,
     out: Out = None,
@@ -144,14 +144,13 @@ def cumsum(
     dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The running sum along `axis`, or of the flattened array."""
-    x = operand(x).reshape(-1) if axis is None else x
+    x = operand(a).reshape(-1) if axis is None else a
     return _cumulative("sum", x, axis, dtype, out, False)
 
 
 @accepts_dim
 def cumprod(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: SupportsIndex | None = None,
     dtype: DTypeLike = None,
     out: Out = None,
@@ -159,5 +158,5 @@ def cumprod(
     dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The running product along `axis`, or of the flattened array."""
-    x = operand(x).reshape(-1) if axis is None else x
+    x = operand(a).reshape(-1) if axis is None else a
     return _cumulative("prod", x, axis, dtype, out, False)

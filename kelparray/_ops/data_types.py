@@ -86,7 +86,7 @@ def _dtype_of(value: ArrayOrDType) -> DType:
     )
 
 
-def can_cast(from_: ArrayOrDType, to: DTypeLike, /, casting: Casting = "safe") -> builtins.bool:
+def can_cast(from_: ArrayOrDType, to: DTypeLike, casting: Casting = "safe") -> builtins.bool:
     """Whether a dtype, or an array's, converts to `to` under NumPy's rule `casting`."""
     return builtins.bool(np.can_cast(_dtype_of(from_), as_dtype(to), casting))
 
@@ -123,13 +123,13 @@ class FloatInfo(NamedTuple):
     dtype: DType
 
 
-def finfo(type: ArrayOrDType, /) -> FloatInfo:
+def finfo(dtype: ArrayOrDType) -> FloatInfo:
     """The limits of a floating dtype, or an array's; for a complex one, those of its parts."""
-    limits = np.finfo(_dtype_of(type))
+    limits = np.finfo(_dtype_of(dtype))
     sizes = {name: float(getattr(limits, name)) for name in FloatInfo._fields[1:-2]}
     return FloatInfo(bits=limits.bits, precision=limits.precision, dtype=limits.dtype, **sizes)
 
 
-def iinfo(type: ArrayOrDType, /) -> np.iinfo:
+def iinfo(int_type: ArrayOrDType) -> np.iinfo:
     """The limits of an integer dtype, or an array's."""
-    return np.iinfo(_dtype_of(type))
+    return np.iinfo(_dtype_of(int_type))

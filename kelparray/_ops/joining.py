@@ -36,6 +36,7 @@ from .._core import (
 from .._runtime import View, dispatch_runs, mixed_places
 from ..banks import Bank
 from .creation import dtype_on, full, operand, placed
+from .data_types import Casting, result_type
 from .manipulation import along, atleast_1d, atleast_2d, atleast_3d, ravel
 from .statistical import deliver
 
@@ -77,6 +78,18 @@ def together(name: str, values: Arrays) -> list[RealArray]:
         raise mixed_places(name, places)
     device = places[0] if places else None
     return [v if isinstance(v, RealArray) else full((), v, device=device) for v in items]
+
+
+def _converted(
+    name: str, values: Arrays, dtype: DTypeLike, out: Out, casting: Casting
+) -> list[RealArray]:
+    """`together`, in the result's dtype if the rule is not the one that `join` has."""
+    arrays = together(name, values)
+    if casting == "same_kind":
+        return arrays
+    dtype = getattr(out, "dtype", dtype)
+    dtype = result_type(*arrays) if dtype is None else dtype
+    return [x.astype(dtype, casting=casting, copy=False) for x in arrays]
 
 
 class _Joint(NamedTuple):
@@ -139,6 +152,7 @@ def concat(
     out: Out = None,
     *,
     dtype: DTypeLike = None,
+    casting: Casting = "same_kind",
     dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The arrays laid end to end along an axis that they have. With None, they are flattened.
@@ -146,7 +160,7 @@ def concat(
     >>> ka.concat([ka.zeros((2, 3)), ka.ones((1, 3))]).shape
     (3, 3)
     """
-    arrays = together("concat", arrays)
+    arrays = _converted("concat", arrays, dtype, out, casting)
     if axis is None:
         arrays, axis = [ravel(x) for x in arrays], 0
     if not arrays[0].ndim:
@@ -160,11 +174,11 @@ concatenate = concat
 @accepts_dim
 def stack(
     arrays: Arrays,
-    /,
     axis: SupportsIndex = 0,
     out: Out = None,
     *,
     dtype: DTypeLike = None,
+    casting: Casting = "same_kind",
     dim: SupportsIndex | None = None,
 ) -> RealArray:
     """Arrays of one shape laid side by side along a new axis.
@@ -172,7 +186,7 @@ def stack(
     >>> ka.stack([ka.asarray([1, 2]), ka.asarray([3, 4])], axis=1).tolist()
     [[1, 3], [2, 4]]
     """
-    arrays = together("stack", arrays)
+    arrays = _converted("stack", arrays, dtype, out, casting)
     for i, x in enumerate(arrays):
         if x.shape != arrays[0].shape:
             raise ValueError(
@@ -185,52 +199,51 @@ def stack(
     return deliver(join("stack", pieces, axis, dtype), out, "stack")
 
 
-def hstack(arrays: Arrays, /, *, dtype: DTypeLike = None) -> RealArray:
+def hstack(tup: Arrays, *, dtype: DTypeLike = None, casting: Casting = "same_kind") -> RealArray:
     """The arrays joined along their second axis, or along the only one."""
-    arrays = [atleast_1d(x) for x in together("hstack", arrays)]
+    arrays = [atleast_1d(x) for x in _converted("hstack", tup, dtype, None, casting)]
     return join("hstack", arrays, 0 if arrays[0].ndim == 1 else 1, dtype)
 
 
-def vstack(arrays: Arrays, /, *, dtype: DTypeLike = None) -> RealArray:
+def vstack(tup: Arrays, *, dtype: DTypeLike = None, casting: Casting = "same_kind") -> RealArray:
     """The arrays joined along their first axis. A vector counts as one row."""
-    return join("vstack", [atleast_2d(x) for x in together("vstack", arrays)], 0, dtype)
+    arrays = _converted("vstack", tup, dtype, None, casting)
+    return join("vstack", [atleast_2d(x) for x in arrays], 0, dtype)
 
 
-def dstack(arrays: Arrays, /) -> RealArray:
+def dstack(tup: Arrays) -> RealArray:
     """The arrays joined along their third axis. A matrix counts as one layer."""
-    return join("dstack", [atleast_3d(x) for x in together("dstack", arrays)], 2)
+    return join("dstack", [atleast_3d(x) for x in together("dstack", tup)], 2)
 
 
-def column_stack(arrays: Arrays, /) -> RealArray:
+def column_stack(tup: Arrays) -> RealArray:
     """The arrays joined along their second axis. A vector counts as one column."""
-    arrays = together("column_stack", arrays)
+    arrays = together("column_stack", tup)
     return join("column_stack", [atleast_2d(x).T if x.ndim < 2 else x for x in arrays], 1)
 
 
 @accepts_dim
 def append(
-    x: ArrayLike,
+    arr: ArrayLike,
     values: ArrayLike,
-    /,
     axis: SupportsIndex | None = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """A new array with `values` after `x`. With no axis, both are flattened."""
-    return concat((x, values), axis)
+    """A new array with `values` after `arr`. With no axis, both are flattened."""
+    return concat((arr, values), axis)
 
 
 @accepts_dim
 def array_split(
-    x: ArrayLike,
-    /,
+    ary: ArrayLike,
     indices_or_sections: ShapeLike,
     axis: SupportsIndex = 0,
     *,
     dim: SupportsIndex | None = None,
 ) -> list[RealArray]:
     """Like `split`, but the first pieces are one longer where the axis does not divide evenly."""
-    x = operand(x)
+    x = operand(ary)
     axis = as_axis(axis, x.ndim)
     length = x.shape[axis]
     if _is_count(indices_or_sections):
@@ -250,32 +263,31 @@ def _is_count(value: ShapeLike) -> TypeGuard[SupportsIndex]:
 
 @accepts_dim
 def split(
-    x: ArrayLike,
-    /,
+    ary: ArrayLike,
     indices_or_sections: ShapeLike,
     axis: SupportsIndex = 0,
     *,
     dim: SupportsIndex | None = None,
 ) -> list[RealArray]:
-    """Views of `x`: that many equal pieces, or the pieces between the given positions."""
-    pieces = array_split(x, indices_or_sections, axis)
+    """Views of `ary`: that many equal pieces, or the pieces between the given positions."""
+    pieces = array_split(ary, indices_or_sections, axis)
     if _is_count(indices_or_sections) and pieces[0].shape != pieces[-1].shape:
         raise ValueError(
-            f"split: axis {axis} of shape {operand(x).shape} does not divide into {len(pieces)} "
+            f"split: axis {axis} of shape {operand(ary).shape} does not divide into {len(pieces)} "
             "equal pieces. Use array_split() for unequal ones."
         )
     return pieces
 
 
-def hsplit(x: ArrayLike, /, indices_or_sections: ShapeLike) -> list[RealArray]:
+def hsplit(ary: ArrayLike, indices_or_sections: ShapeLike) -> list[RealArray]:
     """`split` along the second axis, or along the only one."""
-    x = operand(x)
+    x = operand(ary)
     return split(x, indices_or_sections, 1 if x.ndim > 1 else 0)
 
 
-def vsplit(x: ArrayLike, /, indices_or_sections: ShapeLike) -> list[RealArray]:
+def vsplit(ary: ArrayLike, indices_or_sections: ShapeLike) -> list[RealArray]:
     """`split` along the first axis of two or more."""
-    x = operand(x)
+    x = operand(ary)
     if x.ndim < 2:
         raise ValueError(f"vsplit needs two axes or more, but the shape is {x.shape}.")
     return split(x, indices_or_sections, 0)

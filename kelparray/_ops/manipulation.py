@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Literal, SupportsIndex, overload
 
+import numpy as np
+
 from .._array import ArrayLike, Fused, RealArray, accepts_dim, fused, identity
 from .._core import (
     AxisLike,
@@ -19,11 +21,13 @@ from .._core import (
     as_axis,
     as_ints,
     as_shape,
+    axis_order,
     broadcast_shape,
     functions as fn,
     reshaped,
 )
-from .creation import operand, operands
+from .creation import as_order, asarray, axes_in, operand, operands
+from .reducing import reduced_axes
 
 __all__ = [
     "ascontiguousarray",
@@ -56,27 +60,20 @@ __all__ = [
 _copy = Fused(identity, "copy")
 
 
-def copy(x: ArrayLike, /, order: Order = "K") -> RealArray:
-    """A copy on the same device, laid out in "C" or "F" order, or ("K") as `x` is."""
-    x = operand(x)
-    axes = tuple(range(x.ndim))
-    orders = {"K": None, "C": axes, "F": axes[::-1]}
-    if order not in orders:
-        raise ValueError(f'copy: the order is "C", "F" or "K", not {order!r}.')
-    return _copy(x, order=orders[order])
+def copy(a: ArrayLike, order: Order | None = "K", subok: bool = False) -> RealArray:
+    """A copy on the same device, laid out in "C" or "F" order, or ("K") as `a` is."""
+    x = operand(a)
+    letter = order if order in ("K", "C") else as_order(order, "copy", "K", x._layout)
+    return _copy(x, order=axes_in(letter, x.ndim))
 
 
-def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike = None) -> RealArray:
-    """`x` if it lies in C order without gaps, and otherwise a copy that does."""
-    x = atleast_1d(x)
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike = None, *, like: RealArray | np.ndarray | None = None
+) -> RealArray:
+    """`a` if it lies in C order without gaps, and otherwise a copy that does."""
+    x = atleast_1d(a if like is None else asarray(a, dtype, like=like))
     x = x if dtype is None else x.astype(dtype, copy=False)
     return x if x._layout.contiguous else copy(x, "C")
-
-
-def _is_fortran(order: Order, name: str) -> bool:
-    if order not in ("C", "F"):
-        raise ValueError(f'{name}: the order is "C" or "F", not {order!r}.')
-    return order == "F"
 
 
 def reshape(
@@ -93,7 +90,7 @@ def reshape(
         shape = tuple(x.size // known if length == -1 else length for length in asked)
     if math.prod(shape) != x.size or min(shape, default=0) < 0:
         raise ValueError(f"Cannot reshape an array of shape {x.shape} into shape {asked}.")
-    if order != "C" and _is_fortran(order, "reshape"):
+    if order != "C" and as_order(order, "reshape", "C", x._layout, allowed="CFA") == "F":
         return reshape(x.T, shape[::-1], copy=copy).T
     layout = None if copy else reshaped(x._layout, shape)
     if layout is not None:
@@ -103,17 +100,19 @@ def reshape(
     return reshape(x.copy("C"), shape)
 
 
-def ravel(x: ArrayLike, /, order: Order = "C") -> RealArray:
+def ravel(a: ArrayLike, order: Order = "C") -> RealArray:
     """The elements along one axis: a view if they lie in that order without gaps."""
-    x = operand(x)
-    x = x.T if _is_fortran(order, "ravel") else x
+    x = operand(a)
+    if order != "C":
+        axes = axes_in(as_order(order, "ravel", "C", x._layout), x.ndim)
+        x = permute_dims(x, axes or axis_order(x.shape, [x._layout.strides_in(x.shape)]))
     return reshape(x, x.size, copy=None if x._layout.contiguous else True)
 
 
-def permute_dims(x: ArrayLike, /, axes: AxisLike) -> RealArray:
-    """A view with the axes in the given order."""
-    x = operand(x)
-    order = as_axes(axes, x.ndim)
+def permute_dims(a: ArrayLike, axes: AxisLike = None) -> RealArray:
+    """A view with the axes in the given order, or reversed."""
+    x = operand(a)
+    order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError(
             f"Axes {axes} do not match an array of shape {x.shape}. Give the order of all its "
@@ -122,20 +121,17 @@ def permute_dims(x: ArrayLike, /, axes: AxisLike) -> RealArray:
     return x._view(x._layout.permuted(order))
 
 
-def transpose(x: ArrayLike, /, axes: AxisLike = None) -> RealArray:
+def transpose(a: ArrayLike, axes: AxisLike = None) -> RealArray:
     """A view with the axes reversed, or in the given order."""
-    x = operand(x)
-    return (
-        x._view(x._layout.permuted(range(x.ndim)[::-1])) if axes is None else permute_dims(x, axes)
-    )
+    return permute_dims(a, axes)
 
 
-def swapaxes(x: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex, /) -> RealArray:
+def swapaxes(a: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> RealArray:
     """A view with two axes exchanged."""
-    x = operand(x)
+    x = operand(a)
     order = list(range(x.ndim))
-    a, b = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
-    order[a], order[b] = b, a
+    i, j = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    order[i], order[j] = j, i
     return x._view(x._layout.permuted(order))
 
 
@@ -147,32 +143,32 @@ def matrix_transpose(x: ArrayLike, /) -> RealArray:
     return swapaxes(x, -1, -2)
 
 
-def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> RealArray:
-    """A read-only view that repeats `x` to fill `shape`."""
-    x, shape = operand(x), as_shape(shape)
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> RealArray:
+    """A read-only view that repeats `array` to fill `shape`."""
+    x, shape = operand(array), as_shape(shape)
     return x._view(x._layout.with_axes(shape, x._layout.strides_in(shape)))
 
 
 @accepts_dim
-def expand_dims(x: ArrayLike, /, axis: ShapeLike = 0, *, dim: ShapeLike | None = None) -> RealArray:
+def expand_dims(a: ArrayLike, axis: ShapeLike = 0, *, dim: ShapeLike | None = None) -> RealArray:
     """A view with new axes of length one at these positions."""
-    x, axes = operand(x), as_ints(axis)
+    x, axes = operand(a), as_ints(axis)
     return x._view(x._layout.with_new_axes(as_axes(axes, x.ndim + len(axes))))
 
 
 @accepts_dim
-def squeeze(x: ArrayLike, /, axis: AxisLike = None, *, dim: AxisLike = None) -> RealArray:
+def squeeze(a: ArrayLike, axis: AxisLike = None, *, dim: AxisLike = None) -> RealArray:
     """A view without the given axes of length one, or without all of them."""
-    x = operand(x)
-    axes = [a for a in as_axes(axis, x.ndim) if axis is not None or x.shape[a] == 1]
+    x = operand(a)
+    axes = [i for i in reduced_axes(axis, x.ndim) if axis is not None or x.shape[i] == 1]
     if any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length one.")
     return x._view(x._layout.permuted([a for a in range(x.ndim) if a not in axes]))
 
 
-def moveaxis(x: ArrayLike, source: ShapeLike, destination: ShapeLike, /) -> RealArray:
+def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> RealArray:
     """A view with some axes at new positions, and the others in their old order."""
-    x = operand(x)
+    x = operand(a)
     old, new = as_axes(as_ints(source), x.ndim), as_axes(as_ints(destination), x.ndim)
     if len(old) != len(new):
         raise ValueError(f"moveaxis: {source} and {destination} name different numbers of axes.")
@@ -188,9 +184,9 @@ def along(x: RealArray, axis: int, start: int | None, stop: int | None) -> RealA
 
 
 @accepts_dim
-def flip(x: ArrayLike, /, axis: AxisLike = None, *, dim: AxisLike = None) -> RealArray:
+def flip(m: ArrayLike, axis: AxisLike = None, *, dim: AxisLike = None) -> RealArray:
     """A view with the given axes, or all, running backwards."""
-    x = operand(x)
+    x = operand(m)
     strides, offset = list(x._layout.strides), x._offset
     for a in as_axes(axis, x.ndim):
         if x.size and x.shape[a] > 1:
@@ -199,21 +195,19 @@ def flip(x: ArrayLike, /, axis: AxisLike = None, *, dim: AxisLike = None) -> Rea
     return x._view(x._layout.with_axes(x.shape, strides), offset)
 
 
-def flipud(x: ArrayLike, /) -> RealArray:
+def flipud(m: ArrayLike) -> RealArray:
     """A view with the first axis running backwards."""
-    return flip(x, 0)
+    return flip(m, 0)
 
 
-def fliplr(x: ArrayLike, /) -> RealArray:
+def fliplr(m: ArrayLike) -> RealArray:
     """A view with the second axis running backwards."""
-    return flip(x, 1)
+    return flip(m, 1)
 
 
-def rot90(
-    x: ArrayLike, /, k: SupportsIndex = 1, axes: Sequence[SupportsIndex] = (0, 1)
-) -> RealArray:
+def rot90(m: ArrayLike, k: SupportsIndex = 1, axes: Sequence[SupportsIndex] = (0, 1)) -> RealArray:
     """A view turned by `k` right angles, from the first of `axes` towards the second."""
-    x = operand(x)
+    x = operand(m)
     if len(axes) != 2:
         raise ValueError(f"rot90 turns in the plane of two axes, not {axes}.")
     first, second = as_axes(axes, x.ndim)
@@ -263,7 +257,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     return broadcast_shape([as_shape(shape) for shape in shapes], "broadcast_shapes")
 
 
-def broadcast_arrays(*arrays: ArrayLike) -> tuple[RealArray, ...]:
+def broadcast_arrays(*arrays: ArrayLike, subok: bool = False) -> tuple[RealArray, ...]:
     """Views of the arrays, all of the shape that they broadcast to."""
     found = operands(*arrays)
     shape = broadcast_shape([x.shape for x in found], "broadcast_arrays")
@@ -308,11 +302,11 @@ def _keep_triangle(name: str, x: RealArray, k: SupportsIndex) -> RealArray:
     return _triangle(x, k, lower=name == "tril")
 
 
-def tril(x: ArrayLike, /, k: SupportsIndex = 0) -> RealArray:
+def tril(m: ArrayLike, k: SupportsIndex = 0) -> RealArray:
     """A copy of each matrix with zeros above the diagonal `k` places above the main one."""
-    return _keep_triangle("tril", operand(x), k)
+    return _keep_triangle("tril", operand(m), k)
 
 
-def triu(x: ArrayLike, /, k: SupportsIndex = 0) -> RealArray:
+def triu(m: ArrayLike, k: SupportsIndex = 0) -> RealArray:
     """A copy of each matrix with zeros below the diagonal `k` places above the main one."""
-    return _keep_triangle("triu", operand(x), k)
+    return _keep_triangle("triu", operand(m), k)

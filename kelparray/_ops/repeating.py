@@ -3,43 +3,27 @@
 from __future__ import annotations
 
 import itertools
-import operator
-from collections.abc import Mapping
-from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
+from typing import SupportsIndex
 
 import numpy as np
 
-from .._array import ArrayLike, RealArray, accepts_dim, needs_grad, new_array, no_grad, record
-from .._core import (
-    INT64,
-    AxisLike,
-    Shape,
-    ShapeLike,
-    as_axis,
-    as_ints,
-    as_shape,
-    axis_order,
-    dense_layout,
-    is_whole,
-)
+from .._array import ArrayLike, RealArray, accepts_dim, needs_grad, no_grad, record
+from .._core import INT64, AxisLike, ShapeLike, as_axis, as_ints, as_shape, is_whole
 from .._runtime import copy as copy_into, transfer
-from .creation import arange, asarray, operand
+from .creation import arange, asarray, empty_like, operand
 from .cumulative import cumulative_sum
 from .indexing import take
 from .joining import stack
-from .manipulation import along, broadcast_to, expand_dims, flip, ravel
+from .manipulation import along, broadcast_to, expand_dims, ravel
+from .padding import pad
 from .searching import searchsorted
 
 __all__ = ["pad", "repeat", "roll", "tile"]
 
-PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
-PadWidth: TypeAlias = ArrayLike | Mapping[int, ShapeLike]
-_PAD_MODES = get_args(PadMode)
 
-
-def tile(x: ArrayLike, repetitions: ShapeLike, /) -> RealArray:
-    """The whole of `x`, repeated the given number of times along each axis."""
-    x, counts = operand(x), as_shape(repetitions)
+def tile(A: ArrayLike, reps: ShapeLike) -> RealArray:
+    """The whole of `A`, repeated the given number of times along each axis."""
+    x, counts = operand(A), as_shape(reps)
     rank = max(x.ndim, len(counts))
     lengths = (1,) * (rank - x.ndim) + x.shape
     counts = (1,) * (rank - len(counts)) + counts
@@ -53,18 +37,17 @@ def tile(x: ArrayLike, repetitions: ShapeLike, /) -> RealArray:
 
 @accepts_dim
 def repeat(
-    x: ArrayLike,
+    a: ArrayLike,
     repeats: ArrayLike,
-    /,
     axis: SupportsIndex | None = None,
     *,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
-    """Each element, repeated the given number of times. With no axis, `x` is flattened.
+    """Each element, repeated the given number of times. With no axis, `a` is flattened.
 
     Counts that are on a device are waited for, because they decide the result's shape.
     """
-    x = operand(x)
+    x = operand(a)
     x, axis = (ravel(x), 0) if axis is None else (x, axis)
     x = x if x.ndim else ravel(x)
     axis = as_axis(axis, x.ndim)
@@ -108,18 +91,12 @@ def _repeat_evenly(x: RealArray, count: int, axis: int) -> RealArray:
     return spread.copy("C").reshape((*before, length * count, *after))
 
 
-def _like(x: RealArray, shape: Shape) -> RealArray:
-    """An uninitialised array of `shape` whose axes lie in memory as those of `x` do."""
-    order = axis_order(x.shape, [x._layout.strides_in(x.shape)])
-    return new_array(x._bank, dense_layout(x.dtype, shape, order))
-
-
 @accepts_dim
 def roll(
-    x: ArrayLike, /, shift: ShapeLike, axis: AxisLike = None, *, dim: AxisLike = None
+    a: ArrayLike, shift: ShapeLike, axis: AxisLike = None, *, dim: AxisLike = None
 ) -> RealArray:
     """The elements moved along the axes; those that leave at one end return at the other."""
-    x = operand(x)
+    x = operand(a)
     if axis is None:
         return roll(ravel(x), shift, 0).reshape(x.shape)
     shifts, axes = as_ints(shift), as_ints(axis)
@@ -135,7 +112,7 @@ def roll(
 
 
 def _rolled(x: RealArray, shifts: list[int]) -> RealArray:
-    result = _like(x, x.shape)
+    result = empty_like(x)
     blocks = [(x, result)]
     with no_grad():
         for axis, (shift, length) in enumerate(zip(shifts, x.shape, strict=True)):
@@ -148,99 +125,3 @@ def _rolled(x: RealArray, shifts: list[int]) -> RealArray:
     for source, target in blocks:
         copy_into(source, target)
     return result
-
-
-def pad(
-    x: ArrayLike,
-    /,
-    pad_width: PadWidth,
-    mode: PadMode = "constant",
-    *,
-    constant_values: ArrayLike = 0,
-) -> RealArray:
-    """`x` with a border. `pad_width` is one width, (before, after), or such a pair for each axis.
-
-    The modes are NumPy's "constant", "edge", "reflect", "symmetric" and "wrap".
-    """
-    x = operand(x)
-    if mode not in _PAD_MODES:
-        raise ValueError(f"pad: the mode is one of {', '.join(_PAD_MODES)}, not {mode!r}.")
-    widths = _widths(pad_width, x)
-    result = _like(x, tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)))
-    inner = tuple(slice(a, a + n) for n, (a, _) in zip(x.shape, widths, strict=True))
-    if mode == "constant":
-        _fill_border(result, widths, constant_values)
-    result[inner] = x.detach()
-    if needs_grad(x):
-        record("pad", result, (x,), lambda grad: (grad[inner],))
-    if mode != "constant":
-        for axis, (before, after) in enumerate(widths):
-            if not x.shape[axis] and before + after:
-                raise ValueError(f"pad: mode {mode!r} cannot extend the empty axis of {x.shape}.")
-            # The borders of earlier axes are complete by now, so corners come from them.
-            band = result[(slice(None),) * (axis + 1) + inner[axis + 1 :]]
-            _extend(along(band, axis, before, None), axis, x.shape[axis], mode)
-            _extend(flip(along(band, axis, 0, inner[axis].stop), axis), axis, x.shape[axis], mode)
-    return result
-
-
-def _pairs(value: object, x: RealArray, name: str) -> list[Any]:
-    try:
-        return np.broadcast_to(np.asarray(value), (x.ndim, 2)).tolist()
-    except ValueError:
-        raise ValueError(
-            f"pad: {name} is a number, a (before, after) pair, or a pair for each axis of shape "
-            f"{x.shape}, not {value!r}."
-        ) from None
-
-
-def _widths(pad_width: PadWidth, x: RealArray) -> list[Shape]:
-    if isinstance(pad_width, dict):
-        chosen = {as_axis(axis, x.ndim): width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(chosen.get(axis, 0), 2) for axis in range(x.ndim)]
-    widths = [tuple(map(operator.index, pair)) for pair in _pairs(pad_width, x, "pad_width")]
-    if any(min(pair) < 0 for pair in widths):
-        raise ValueError(f"pad: a width cannot be negative, but pad_width is {pad_width}.")
-    return widths
-
-
-_FILLED_WHOLE = 2**23  # Bytes that take less time to fill than a launch for each border does.
-
-
-def _fill_border(result: RealArray, widths: list[Shape], values: ArrayLike) -> None:
-    single = isinstance(values, RealArray) and not values.ndim
-    if single and needs_grad(values):
-        raise NotImplementedError("pad: constant_values has no gradient. Use detach().")
-    if not (single or isinstance(values, (int, float, complex, np.generic))):
-        pairs = _pairs(values, result, "constant_values")
-    elif result.nbytes > _FILLED_WHOLE:
-        pairs = [(values, values)] * result.ndim
-    else:
-        result[...] = values
-        return
-    for axis, (first, last) in enumerate(pairs):
-        before, after = widths[axis]
-        along(result, axis, 0, before)[...] = first
-        along(result, axis, result.shape[axis] - after, None)[...] = last
-
-
-def _extend(x: RealArray, axis: int, length: int, mode: str) -> None:
-    """Continue the first `length` elements along `axis` to its end."""
-    done, end = length, x.shape[axis]
-    if done == end:
-        return
-    if mode == "edge" or length == 1:
-        along(x, axis, done, None)[...] = along(x, axis, done - 1, done)
-        return
-    if mode != "wrap":
-        mirror = flip(along(x, axis, 0, length - (mode == "reflect")), axis)
-        count = min(end - done, mirror.shape[axis])
-        along(x, axis, done, done + count)[...] = along(mirror, axis, 0, count)
-        done += count
-    # From here the pattern repeats, so each copy can be twice as long as the one before.
-    period = {"wrap": length, "symmetric": 2 * length, "reflect": 2 * length - 2}[mode]
-    while done < end:
-        count = min(end - done, period)
-        start = done - period
-        along(x, axis, done, done + count)[...] = along(x, axis, start, start + count)
-        done, period = done + count, 2 * period

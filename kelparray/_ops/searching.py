@@ -21,7 +21,6 @@ from .._core import (
     INT64,
     AxisLike,
     Symbol,
-    as_axes,
     as_dtype,
     common_dtype,
     functions as fn,
@@ -30,6 +29,7 @@ from .._core import (
 )
 from .creation import empty, operand, placed
 from .indexing import compact, count_true, take, unravel
+from .reducing import reduced_axes
 
 __all__ = [
     "argmax", "argmin", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted",
@@ -51,8 +51,7 @@ def _argmin(x: Symbol) -> Symbol:
 
 @accepts_dim
 def argmax(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     *,
@@ -65,14 +64,13 @@ def argmax(
     >>> ka.argmax([[1, 9, 9], [7, 2, 3]], axis=1).tolist()
     [1, 0]
     """
-    x = operand(x)
-    return _argmax(x, axes=as_axes(axis, x.ndim), keepdims=keepdims, out=out)
+    x = operand(a)
+    return _argmax(x, axes=reduced_axes(axis, x.ndim), keepdims=keepdims, out=out)
 
 
 @accepts_dim
 def argmin(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     *,
@@ -81,8 +79,8 @@ def argmin(
     keepdim: bool = False,
 ) -> RealArray:
     """The position of the first smallest element or NaN; over several axes, the flat position."""
-    x = operand(x)
-    return _argmin(x, axes=as_axes(axis, x.ndim), keepdims=keepdims, out=out)
+    x = operand(a)
+    return _argmin(x, axes=reduced_axes(axis, x.ndim), keepdims=keepdims, out=out)
 
 
 @overload
@@ -107,8 +105,7 @@ def where(
 
 @accepts_dim
 def count_nonzero(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     *,
     keepdims: bool = False,
@@ -116,26 +113,26 @@ def count_nonzero(
     keepdim: bool = False,
 ) -> RealArray:
     """How many elements are not zero, over the given axes or over all."""
-    x = operand(x)
-    return count_true(x, axes=as_axes(axis, x.ndim), keepdims=keepdims)
+    x = operand(a)
+    return count_true(x, axes=reduced_axes(axis, x.ndim), keepdims=keepdims)
 
 
-def flatnonzero(x: ArrayLike, /) -> RealArray:
+def flatnonzero(a: ArrayLike) -> RealArray:
     """The flat positions of the elements that are not zero. It waits to learn how many."""
-    return compact(operand(x).astype(BOOL, copy=False))
+    return compact(operand(a).astype(BOOL, copy=False))
 
 
-def nonzero(x: ArrayLike, /) -> tuple[RealArray, ...]:
+def nonzero(a: ArrayLike) -> tuple[RealArray, ...]:
     """The coordinates of the elements that are not zero, an array for each axis."""
-    x = operand(x)
+    x = operand(a)
     if not x.ndim:
         raise ValueError("nonzero: a 0-d array has no coordinates. Use x.reshape(1).")
     return unravel(flatnonzero(x), x.shape)
 
 
-def argwhere(x: ArrayLike, /) -> RealArray:
+def argwhere(a: ArrayLike) -> RealArray:
     """The coordinates of the elements that are not zero, a row for each element."""
-    x = operand(x)
+    x = operand(a)
     flat = flatnonzero(x)
     result = empty((flat.size, x.ndim), INT64, device=x.device)
     for axis, coordinates in enumerate(unravel(flat, x.shape) if x.ndim else ()):
@@ -190,17 +187,16 @@ def _searchsorted(
 
 
 def searchsorted(
-    x1: ArrayLike,
-    x2: ArrayLike,
-    /,
+    a: ArrayLike,
+    v: ArrayLike,
     side: Literal["left", "right"] = "left",
     sorter: ArrayLike | None = None,
 ) -> RealArray:
-    """Where to insert each of `x2` to keep the vector `x1`, or `x1[sorter]`, in order.
+    """Where to insert each of `v` to keep the vector `a`, or `a[sorter]`, in order.
 
     `side` says whether that is to the "left" or the "right" of equal elements.
     """
-    x1, x2 = placed((x1, x2))
+    x1, x2 = placed((a, v))
     x1 = operand(x1)
     if side not in ("left", "right"):
         raise ValueError(f'searchsorted: the side is "left" or "right", not {side!r}.')

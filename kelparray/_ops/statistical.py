@@ -16,26 +16,41 @@ from .._array import (
     fused,
     fused_reduce,
     needs_grad,
+    ops,
     record,
 )
 from .._core import (
     FLOAT64,
-    INT64,
-    UINT64,
     AxisLike,
     DType,
     DTypeLike,
     RealNumber,
-    Shape,
     Symbol,
     as_axes,
     computed_as,
     functions as fn,
-    is_complex,
     is_inexact,
-    kind_of,
 )
-from .creation import dtype_on, full_like, operand
+from .creation import dtype_on, full, full_like, operand
+from .moments import (
+    degrees_removed as degrees_removed,
+    mean_of,
+    mean_where,
+    spread_dtypes as spread_dtypes,
+    sum_of_squares as sum_of_squares,
+    variance,
+    variance_where,
+)
+from .reducing import (
+    accumulation_dtype as accumulation_dtype,
+    as_initial,
+    deliver as deliver,
+    extreme_by as extreme_by,
+    mask_for,
+    masked,
+    reduced_axes,
+    reduced_shape,
+)
 
 __all__ = [
     "amax",
@@ -52,25 +67,25 @@ __all__ = [
 ]
 
 
-def accumulation_dtype(x: RealArray, dtype: DTypeLike) -> DType:
-    """The dtype of a sum or product: small integers widen, as in NumPy."""
-    widened = {"b": INT64, "i": INT64, "u": UINT64}.get(kind_of(x.dtype), x.dtype)
-    return dtype_on(x._bank, dtype, widened)
-
-
 @fused_reduce
 def _sum(x: Symbol, *, dtype: DType) -> Symbol:
     return fn.over("sum", x.astype(dtype))
 
 
+@fused_reduce
+def _sum_where(x: Symbol, mask: Symbol, *, dtype: DType) -> Symbol:
+    return fn.over("sum", fn.where(mask, x, x.dtype.type(0)).astype(dtype))
+
+
 @accepts_dim
 def sum(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
@@ -81,25 +96,26 @@ def sum(
     >>> ka.sum(x).item(), ka.sum(x, axis=0).tolist()
     (10, [4, 6])
     """
-    x = operand(x)
-    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
-    return _sum(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
-
-
-@fused_reduce
-def _mean(x: Symbol, count: Symbol, *, dtype: DType) -> Symbol:
-    return (fn.over("sum", x.astype(computed_as(dtype))) / count).astype(dtype)
+    x = operand(a)
+    axes, dtype = reduced_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    if initial is not None:
+        total = sum(x, axes, dtype, keepdims=keepdims, where=where)
+        return deliver(total + as_initial(initial, dtype, "sum"), out, "sum")
+    if where is True:
+        return _sum(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+    mask = mask_for(x, where, "sum")
+    return _sum_where(x, mask, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
 
 
 @accepts_dim
 def mean(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
@@ -108,11 +124,14 @@ def mean(
     >>> ka.mean([[1, 2], [3, 4]], axis=1, keepdims=True).tolist()
     [[1.5], [3.5]]
     """
-    x = operand(x)
+    x = operand(a)
     axes = as_axes(axis, x.ndim)
     dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
-    count = float(math.prod(x.shape[a] for a in axes))
-    return _mean(x, count, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+    if where is not True:
+        result = mean_where(x, mask_for(x, where, "mean"), axes, dtype, keepdims)
+        return deliver(result, out, "mean")
+    count = float(math.prod(x.shape[i] for i in axes))
+    return mean_of(x, count, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
 
 
 _EXTREMES = {
@@ -121,89 +140,59 @@ _EXTREMES = {
 }
 
 
-def _is_extreme(x: Symbol, extreme: Symbol, skips_nan: bool) -> Symbol:
-    return x == extreme if skips_nan else (x == extreme) | fn.isnan(x)
-
-
-@fused_reduce
-def _count_ties(x: Symbol, extreme: Symbol, *, skips_nan: bool) -> Symbol:
-    return fn.over("sum", _is_extreme(x, extreme, skips_nan).astype(computed_as(x.dtype)))
-
-
-@fused
-def _extreme_backward(
-    grad: Symbol, x: Symbol, extreme: Symbol, ties: Symbol, *, skips_nan: bool
-) -> Symbol:
-    return fn.where(_is_extreme(x, extreme, skips_nan), grad / ties, 0)
-
-
-def extreme_by(
-    kernel: FusedReduce,
-    x: ArrayLike,
+def _extreme(
+    name: str,
+    a: ArrayLike,
     axis: AxisLike,
     out: Out,
     keepdims: bool,
-    skips_nan: bool = False,
+    initial: ArrayLike | None,
+    where: ArrayLike,
 ) -> RealArray:
-    """The element that `kernel` picks over the given axes. Ties share the gradient."""
-    x = operand(x)
-    axes = as_axes(axis, x.ndim)
-    if not needs_grad(x):
-        return kernel(x, axes=axes, keepdims=keepdims, out=out)
-    result = kernel.raw(x, axes=axes, keepdims=True)
-
-    def backward(grad: RealArray, x: RealArray, extreme: RealArray) -> tuple[RealArray]:
-        ties = _count_ties(x, extreme, skips_nan=skips_nan, axes=axes, keepdims=True)
-        return (_extreme_backward(grad, x, extreme, ties, skips_nan=skips_nan),)
-
-    record(kernel.name, result, (x,), backward, (x, result))
-    return deliver(result if keepdims else result.squeeze(axes), out, kernel.name)
-
-
-def deliver(result: RealArray, out: Out, name: str) -> RealArray:
-    """`result`, or `out` after copying it there."""
-    if out is None:
-        return result
-    if not isinstance(out, (RealArray, np.ndarray)):
-        raise TypeError(f"{name}: out must be an array, not {type(out).__name__}.")
-    if out.shape != result.shape:
-        raise ValueError(f"{name}: out has shape {out.shape}, not {result.shape}.")
-    return _deliver(result, out=out)
-
-
-@fused
-def _deliver(x: Symbol) -> Symbol:
-    return x
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{name} has no identity, so where= needs initial= too.")
+        return extreme_by(_EXTREMES[name], a, axis, out, keepdims)
+    x = operand(a)
+    axes, start = reduced_axes(axis, x.ndim), as_initial(initial, x.dtype, name)
+    x = masked(x, where, start, name)
+    if not x.size:
+        shape = reduced_shape(x.shape, axes, keepdims)
+        return deliver(full(shape, start, x.dtype, device=x.device), out, name)
+    result = extreme_by(_EXTREMES[name], x, axes, None, keepdims)
+    return deliver((ops.maximum if name == "max" else ops.minimum)(result, start), out, name)
 
 
 @accepts_dim
 def max(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The largest element over the given axes, or NaN if there is one. Ties share the gradient."""
-    return extreme_by(_EXTREMES["max"], x, axis, out, keepdims)
+    return _extreme("max", a, axis, out, keepdims, initial, where)
 
 
 @accepts_dim
 def min(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The smallest element over the given axes, or NaN if there is one. Ties share the gradient."""
-    return extreme_by(_EXTREMES["min"], x, axis, out, keepdims)
+    return _extreme("min", a, axis, out, keepdims, initial, where)
 
 
 amax, amin = max, min
@@ -211,8 +200,7 @@ amax, amin = max, min
 
 @accepts_dim
 def ptp(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
@@ -221,7 +209,7 @@ def ptp(
     keepdim: bool = False,
 ) -> RealArray:
     """The largest element minus the smallest, over the given axes or over all."""
-    return deliver(max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims), out, "ptp")
+    return deliver(max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims), out, "ptp")
 
 
 @fused_reduce
@@ -244,19 +232,24 @@ def _prod_backward(grad: Symbol, x: Symbol, product: Symbol, zeros: Symbol) -> S
 
 @accepts_dim
 def prod(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The product over the given axes, or over all."""
-    x = operand(x)
-    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    x = operand(a)
+    axes, dtype = reduced_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    x = masked(x, where, 1, "prod")
+    if initial is not None:
+        product = prod(x, axes, dtype, keepdims=keepdims)
+        return deliver(product * as_initial(initial, dtype, "prod"), out, "prod")
     if not needs_grad(x):
         return _prod(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
     result = _prod.raw(x, dtype=dtype, axes=axes, keepdims=True)
@@ -269,108 +262,54 @@ def prod(
     return deliver(result if keepdims else result.squeeze(axes), out, "prod")
 
 
-def _squared_size(x: Symbol) -> Symbol:
-    return fn.real(x) * fn.real(x) + fn.imag(x) * fn.imag(x) if is_complex(x.dtype) else x * x
-
-
-def sum_of_squares(deviation: Symbol, count: Symbol) -> Symbol:
-    """The Symbol for the sum of `count` squared deviations from their mean."""
-    squares, drift = fn.over("sum", _squared_size(deviation)), fn.over("sum", deviation)
-    # The deviations would sum to zero, were it not for the rounding of the mean.
-    corrected = fn.maximum(squares - _squared_size(drift / count) * count, 0)
-    return fn.where(fn.isfinite(corrected), corrected, squares)
-
-
-@fused_reduce
-def _spread(
-    x: Symbol, centre: Symbol, count: Symbol, divisor: Symbol, *, dtype: DType, root: bool
-) -> Symbol:
-    variance = sum_of_squares(x.astype(centre.dtype) - centre, count) / divisor
-    return (fn.sqrt(variance) if root else variance).astype(dtype)
-
-
-@fused
-def _spread_backward(
-    grad: Symbol, x: Symbol, centre: Symbol, divisor: Symbol, root: Symbol | None
-) -> Symbol:
-    slope = grad * (x - centre) / divisor
-    # As in PyTorch, equal values have a standard deviation whose gradient is zero.
-    return 2 * slope if root is None else fn.where(root == 0, 0, slope / root)
-
-
-def degrees_removed(name: str, ddof: RealNumber, correction: RealNumber | None) -> float:
-    """The one value of NumPy's `ddof` and the standard's `correction`."""
-    if ddof and correction is not None:
-        raise ValueError(f"{name}: give ddof or correction, not both.")
-    return float(ddof if correction is None else correction)
-
-
-def spread_dtypes(name: str, x: RealArray, dtype: DTypeLike) -> tuple[DType, DType]:
-    """The dtypes that a variance is computed in and returned as."""
-    dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
-    if not is_inexact(dtype):
-        raise TypeError(f"{name}: the dtype must be a floating one, not {dtype}.")
-    working = np.result_type(dtype, np.complex64) if is_complex(x.dtype) else computed_as(dtype)
-    return working, np.finfo(dtype).dtype
-
-
-def _variance(
-    name: str, x: RealArray, axes: Shape, dtype: DTypeLike, out: Out, removed: float, keepdims: bool
-) -> RealArray:
-    working, dtype = spread_dtypes(name, x, dtype)
-    count = float(math.prod(x.shape[a] for a in axes))
-    divisor, root = count - removed if count > removed else 0.0, name == "std"
-    centre = _mean.raw(x, count, dtype=working, axes=axes, keepdims=True)
-    args = x, centre, count, divisor
-    if not needs_grad(x):
-        return _spread(*args, dtype=dtype, root=root, axes=axes, keepdims=keepdims, out=out)
-    result = _spread.raw(*args, dtype=dtype, root=root, axes=axes, keepdims=True)
-
-    def backward(
-        grad: RealArray, x: RealArray, centre: RealArray, root: RealArray | None
-    ) -> tuple[RealArray]:
-        return (_spread_backward(grad, x, centre, divisor, root),)
-
-    record(name, result, (x,), backward, (x, centre, result if root else None))
-    return deliver(result if keepdims else result.squeeze(axes), out, name)
-
-
 @accepts_dim
 def var(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     ddof: RealNumber = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: RealNumber | None = None,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The variance over the given axes, or over all. It divides by the count minus `ddof`."""
-    x, removed = operand(x), degrees_removed("var", ddof, correction)
-    return _variance("var", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+    x, removed = operand(a), degrees_removed("var", ddof, correction)
+    axes = as_axes(axis, x.ndim)
+    if where is True and mean is None:
+        return variance("var", x, axes, dtype, out, removed, keepdims)
+    return deliver(
+        variance_where("var", x, axes, dtype, removed, keepdims, where, mean), out, "var"
+    )
 
 
 @accepts_dim
 def std(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     ddof: RealNumber = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: RealNumber | None = None,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The standard deviation: the square root of `var`."""
-    x, removed = operand(x), degrees_removed("std", ddof, correction)
-    return _variance("std", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+    x, removed = operand(a), degrees_removed("std", ddof, correction)
+    axes = as_axes(axis, x.ndim)
+    if where is True and mean is None:
+        return variance("std", x, axes, dtype, out, removed, keepdims)
+    return deliver(
+        variance_where("std", x, axes, dtype, removed, keepdims, where, mean), out, "std"
+    )
 
 
 @fused_reduce
@@ -381,8 +320,7 @@ def _weighted(x: Symbol, weights: Symbol, *, dtype: DType) -> tuple[Symbol, Symb
 
 @overload
 def average(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     weights: ArrayLike | None = None,
     returned: Literal[False] = False,
@@ -393,8 +331,7 @@ def average(
 ) -> RealArray: ...
 @overload
 def average(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     weights: ArrayLike | None = None,
     *,
@@ -405,8 +342,7 @@ def average(
 ) -> tuple[RealArray, RealArray]: ...
 @overload
 def average(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     weights: ArrayLike | None = None,
     returned: bool = False,
@@ -417,8 +353,7 @@ def average(
 ) -> RealArray | tuple[RealArray, RealArray]: ...
 @accepts_dim
 def average(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     weights: ArrayLike | None = None,
     returned: bool = False,
@@ -429,10 +364,10 @@ def average(
 ) -> RealArray | tuple[RealArray, RealArray]:
     """The weighted mean, and with `returned` the sum of the weights too.
 
-    The weights have the shape of `x`, or that of the axes. If they sum to zero it gives NaN or
+    The weights have the shape of `a`, or that of the axes. If they sum to zero it gives NaN or
     infinity, where NumPy raises: finding out would mean waiting for the device.
     """
-    x = operand(x, weights if isinstance(weights, RealArray) else None)
+    x = operand(a, weights if isinstance(weights, RealArray) else None)
     axes = as_axes(axis, x.ndim)
     if weights is None:
         result = mean(x, axes, keepdims=keepdims)

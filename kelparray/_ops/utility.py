@@ -8,21 +8,12 @@ from typing import SupportsIndex
 import numpy as np
 
 from .._array import NUMBER_TYPES, ArrayLike, Fused, FusedReduce, Out, RealArray, accepts_dim
-from .._core import (
-    BOOL,
-    AxisLike,
-    Symbol,
-    as_axes,
-    as_axis,
-    broadcast_shape,
-    computed_as,
-    functions as fn,
-)
+from .._core import BOOL, AxisLike, Symbol, as_axis, broadcast_shape, computed_as, functions as fn
 from .creation import full, operand, placed
 from .elementwise import KERNELS
 from .joining import join, together
 from .manipulation import along, broadcast_to
-from .statistical import deliver
+from .reducing import deliver, masked, reduced_axes, reduced_shape
 
 __all__ = ["all", "allclose", "any", "array_equal", "diff", "isclose"]
 
@@ -30,48 +21,49 @@ _all = FusedReduce(lambda x: fn.over("min", x.astype(BOOL)), "all")
 _any = FusedReduce(lambda x: fn.over("max", x.astype(BOOL)), "any")
 
 
-def _truth(kernel: Fused, x: RealArray, axis: AxisLike, out: Out, keepdims: bool) -> RealArray:
-    axes = as_axes(axis, x.ndim)
+def _truth(
+    kernel: Fused, x: RealArray, axis: AxisLike, out: Out, keepdims: bool, where: ArrayLike
+) -> RealArray:
+    axes, x = reduced_axes(axis, x.ndim), masked(x, where, kernel is _all, kernel.name)
     if x.size:
         return kernel(x, axes=axes, keepdims=keepdims, out=out)
-    shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
+    shape = reduced_shape(x.shape, axes, keepdims)
     return deliver(full(shape, kernel is _all, device=x.device), out, kernel.name)
 
 
 @accepts_dim
 def all(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """Whether every element over the given axes is nonzero."""
-    return _truth(_all, operand(x), axis, out, keepdims)
+    return _truth(_all, operand(a), axis, out, keepdims, where)
 
 
 @accepts_dim
 def any(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """Whether some element over the given axes is nonzero."""
-    return _truth(_any, operand(x), axis, out, keepdims)
+    return _truth(_any, operand(a), axis, out, keepdims, where)
 
 
 @accepts_dim
 def diff(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     n: SupportsIndex = 1,
     axis: SupportsIndex = -1,
     prepend: ArrayLike | None = None,
@@ -80,7 +72,7 @@ def diff(
     dim: SupportsIndex | None = None,
 ) -> RealArray:
     """The differences between neighbours along an axis, taken `n` times."""
-    x, n = operand(x), operator.index(n)
+    x, n = operand(a), operator.index(n)
     if n < 0:
         raise ValueError(f"diff: the order cannot be negative, but it is {n}.")
     if not x.ndim:
@@ -119,7 +111,6 @@ _array_equal = FusedReduce(lambda *args, **kw: fn.over("min", _same(*args, **kw)
 def isclose(
     a: ArrayLike,
     b: ArrayLike,
-    /,
     rtol: ArrayLike = 1e-5,
     atol: ArrayLike = 1e-8,
     equal_nan: bool = False,
@@ -138,7 +129,6 @@ def _everywhere(kernel: Fused, *args: ArrayLike, equal_nan: bool) -> bool:
 def allclose(
     a: ArrayLike,
     b: ArrayLike,
-    /,
     rtol: ArrayLike = 1e-5,
     atol: ArrayLike = 1e-8,
     equal_nan: bool = False,
@@ -147,7 +137,7 @@ def allclose(
     return _everywhere(_allclose, a, b, rtol, atol, equal_nan=equal_nan)
 
 
-def array_equal(a: ArrayLike, b: ArrayLike, /, equal_nan: bool = False) -> bool:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether shapes and elements are equal. It reads the answer, to give a Python bool."""
-    a, b = together("array_equal", (a, b))
+    a, b = together("array_equal", (a1, a2))
     return a.shape == b.shape and _everywhere(_array_equal, a, b, equal_nan=equal_nan)

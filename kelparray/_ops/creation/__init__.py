@@ -22,6 +22,7 @@ from .filled import (
     zeros,
     zeros_like,
 )
+from .orders import as_order as as_order, axes_in as axes_in, is_fortran as is_fortran
 from .ranges import arange, linspace, logspace
 
 __all__ = [

@@ -8,10 +8,11 @@ from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray, array_over, new_array, ops
-from ..._core import FLOAT64, MAX_RANK, NARROWED, DType, DTypeLike, as_dtype, dense_layout
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, array_over, flatiter, new_array, ops
+from ..._core import FLOAT64, MAX_RANK, NARROWED, DType, DTypeLike, Order, as_dtype, dense_layout
 from ..._runtime import Storage, transfer
 from ...banks import Bank, DeviceLike, find_bank, known_banks
+from .orders import as_order, device_for, is_fortran
 
 
 class _HasArrayInterface(Protocol):
@@ -104,15 +105,16 @@ def dtype_on(bank: Bank, dtype: DTypeLike, default: DType = FLOAT64) -> DType:
 
 
 def asarray(
-    obj: ArraySource,
-    /,
+    a: ArraySource,
     dtype: DTypeLike = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
+    like: RealArray | np.ndarray | None = None,
     requires_grad: bool = False,
 ) -> RealArray:
-    """An array with the values of `obj`, sharing its memory where that is possible.
+    """An array with the values of `a`, sharing its memory where that is possible.
 
     >>> x = ka.asarray([[1, 2], [3, 4]], ka.float32)
     >>> print(x.shape, x.dtype, x.device)
@@ -122,16 +124,20 @@ def asarray(
     and so does a list of them, which is stacked.
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy.
     """
-    source = obj if isinstance(obj, RealArray) else _adopted(obj)
-    leaves = _leaf_types(obj) if source is None else set()
+    if like is not None:
+        device = device_for(device, like)
+    if order is not None and as_order(order, "asarray", "K") != "K":
+        return array(a, dtype, device=device, copy=copy, order=order, requires_grad=requires_grad)
+    source = a if isinstance(a, RealArray) else _adopted(a)
+    leaves = _leaf_types(a) if source is None else set()
     if _holds_arrays(leaves):
         if copy is False:
             raise ValueError("asarray: copy=False, but stacking a list of arrays copies them.")
-        result = _stacked(cast("Sequence[ArrayLike]", obj), dtype, device)
+        result = _stacked(cast("Sequence[ArrayLike]", a), dtype, device)
     elif source is None:
         # Only Python's own floats have no width to lose.
         untyped = dtype is None and leaves <= {bool, int, float, complex}
-        result = _from_host(obj, dtype, find_bank(device), copy, untyped)
+        result = _from_host(a, dtype, find_bank(device), copy, untyped)
     else:
         bank = source._bank if device is None else find_bank(device)
         dtype = source.dtype if dtype is None else dtype_on(bank, dtype)
@@ -143,7 +149,7 @@ def asarray(
             result = source.astype(dtype, copy=False).to_device(bank.device)
         if copy and result is source:
             result = source.copy("K")
-        elif requires_grad and result is obj and not obj.requires_grad:
+        elif requires_grad and result is a and not a.requires_grad:
             result = source.detach()
     return result.requires_grad_() if requires_grad else result
 
@@ -172,6 +178,8 @@ def _needs_copy(source: str, dtype: DType, bank: Bank) -> ValueError:
 def _adopted(obj: object) -> RealArray | None:
     if type(obj) in NUMBER_TYPES or isinstance(obj, (np.ndarray, list, tuple)):
         return None
+    if isinstance(obj, flatiter):
+        return obj.copy()
     for bank in known_banks():
         if (found := bank.adopt(obj)) is not None:
             return RealArray(Storage(found[0]), found[1], found[2])
@@ -210,13 +218,33 @@ def _from_host(
 
 
 def array(
-    obj: ArraySource,
-    /,
+    object: ArraySource,
     dtype: DTypeLike = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = True,
+    order: Order | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    ndmax: int = 0,
+    like: RealArray | np.ndarray | None = None,
     requires_grad: bool = False,
 ) -> RealArray:
-    """Like `asarray`, but it copies by default."""
-    return asarray(obj, dtype, device=device, copy=copy, requires_grad=requires_grad)
+    """Like `asarray`, but it copies by default. Leading axes are added to make `ndmin`."""
+    if order == "K" and not (ndmin or ndmax):
+        return asarray(
+            object, dtype, device=device, copy=copy, like=like, requires_grad=requires_grad
+        )
+    result = asarray(object, dtype, device=device, copy=copy, like=like)
+    if 0 < ndmax < result.ndim:
+        raise ValueError(f"array: shape {result.shape} has more axes than ndmax, which is {ndmax}.")
+    if result.ndim < ndmin:
+        result = result[(None,) * (ndmin - result.ndim)]
+    letter = as_order(order, "array", "K", result._layout)
+    fits = is_fortran(result._layout) if letter == "F" else result._layout.contiguous
+    # Without a copy, "A" takes any layout.
+    if not fits and letter != "K" and (copy or order not in ("A", "a")):
+        if copy is False:
+            raise ValueError(f"asarray: copy=False, but this array is not in order {order!r}.")
+        result = result.copy(cast(Order, letter))
+    return asarray(result, requires_grad=requires_grad)

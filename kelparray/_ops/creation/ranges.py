@@ -24,8 +24,9 @@ from ..._core import (
 )
 from ..._runtime import transfer
 from ...banks import DeviceLike, find_bank
-from .conversion import asarray, dtype_on
+from .conversion import array, asarray, dtype_on
 from .filled import full
+from .orders import device_for
 
 Bound: TypeAlias = RealNumber | RealArray | np.ndarray  # An array must have one element.
 Spacing: TypeAlias = RealArray | float | complex  # An array if either end is one.
@@ -56,6 +57,7 @@ def arange(
     dtype: DTypeLike = None,
     *,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """Evenly spaced values from `start` up to, but not including, `stop`.
 
@@ -64,7 +66,7 @@ def arange(
     """
     if stop is None:
         start, stop = 0, start
-    device = _device_among((start, stop, step), device)
+    device = _device_among((start, stop, step), device_for(device, like))
     start, stop, step = map(_size_number, (start, stop, step))
     if step == 0:
         raise ZeroDivisionError("arange: the step is zero.")
@@ -106,11 +108,11 @@ def _linspace(
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: SupportsIndex = 50,
     endpoint: bool = True,
     retstep: Literal[False] = False,
     dtype: DTypeLike = None,
+    axis: SupportsIndex = 0,
     *,
     device: DeviceLike = None,
 ) -> RealArray: ...
@@ -118,34 +120,34 @@ def linspace(
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: SupportsIndex = 50,
     endpoint: bool = True,
     *,
     retstep: Literal[True],
     dtype: DTypeLike = None,
+    axis: SupportsIndex = 0,
     device: DeviceLike = None,
 ) -> tuple[RealArray, Spacing]: ...
 @overload
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: SupportsIndex = 50,
     endpoint: bool = True,
     retstep: bool = False,
     dtype: DTypeLike = None,
+    axis: SupportsIndex = 0,
     *,
     device: DeviceLike = None,
 ) -> RealArray | tuple[RealArray, Spacing]: ...
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: SupportsIndex = 50,
     endpoint: bool = True,
     retstep: bool = False,
     dtype: DTypeLike = None,
+    axis: SupportsIndex = 0,
     *,
     device: DeviceLike = None,
 ) -> RealArray | tuple[RealArray, Spacing]:
@@ -154,8 +156,8 @@ def linspace(
     >>> ka.linspace(0, 1, 5).tolist()
     [0.0, 0.25, 0.5, 0.75, 1.0]
 
-    The ends may be arrays; the values then run along a new first axis. With `retstep` it
-    returns the spacing too.
+    The ends may be arrays; the values then run along a new `axis`. With `retstep` it returns
+    the spacing too.
     """
     (num,) = as_shape((num,))
     bank = find_bank(_device_among((start, stop), device))
@@ -170,6 +172,7 @@ def linspace(
     steps = num - 1 if endpoint else num
     last = steps if endpoint else -1
     result = _linspace(*ends, float(max(steps, 1)), last, dtype=dtype, shape=shape, bank=bank)
+    result = result if axis == 0 else ops.moveaxis(result, 0, axis)
     if retstep:
         return result, (ends[1] - ends[0]) / steps if steps > 0 else math.nan
     return result
@@ -178,14 +181,19 @@ def linspace(
 def logspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: SupportsIndex = 50,
     endpoint: bool = True,
     base: ArrayLike = 10.0,
     dtype: DTypeLike = None,
+    axis: SupportsIndex = 0,
     *,
     device: DeviceLike = None,
 ) -> RealArray:
     """`base` to the power of each value of `linspace(start, stop, num, endpoint)`."""
+    device = _device_among((start, stop, base), device)
+    if np.ndim(base):  # It broadcasts against the ends, and not against the new axis.
+        rank = max(map(np.ndim, (start, stop, base)))
+        start, stop = (array(end, device=device, copy=None, ndmin=rank) for end in (start, stop))
     result = ops.pow(base, linspace(start, stop, num, endpoint, device=device))
+    result = result if axis == 0 else ops.moveaxis(result, 0, axis)
     return result if dtype is None else result.astype(dtype, copy=False)

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._array import ArrayLike, Out, RealArray, fused
 from ..._core import FLOAT16, Symbol, common_dtype, functions as fn, is_complex, is_float
+from ..ufuncs import BinaryPair
 from . import standard as elementwise
-from .primitives import KERNELS
+from .primitives import binary, unary
 
 __all__ = [
     "absolute", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
@@ -36,7 +37,7 @@ right_shift = elementwise.bitwise_right_shift
 true_divide = elementwise.divide
 
 
-def _as_real_float(name: str, *values: Symbol) -> list[Symbol]:
+def as_real_float(name: str, *values: Symbol) -> list[Symbol]:
     """Symbols in the smallest float dtype that holds them all, as NumPy's float functions take."""
     floats = [v if v.weak else v.astype(np.result_type(v.dtype, FLOAT16)) for v in values]
     dtype = np.result_type(common_dtype(*floats), FLOAT16)
@@ -51,34 +52,28 @@ def _angle(z: Symbol, *, deg: bool) -> Symbol:
     return radians * (180 / math.pi) if deg else radians
 
 
-def angle(z: ArrayLike, /, deg: bool = False) -> RealArray:
+def angle(z: ArrayLike, deg: bool = False) -> RealArray:
     """The angle of each complex number from the positive real axis, in radians or degrees."""
     return _angle(z, deg=bool(deg))
 
 
-def cbrt(x: ArrayLike, /, out: Out = None) -> RealArray:
-    """The real cube root of each element."""
-    return KERNELS["cbrt"](x, out=out)
+cbrt = unary("cbrt", "The real cube root of each element.")
 
 
 @fused
 def _deg2rad(x: Symbol) -> Symbol:
-    return _as_real_float("deg2rad", x)[0] * (math.pi / 180)
+    return as_real_float("deg2rad", x)[0] * (math.pi / 180)
 
 
-def deg2rad(x: ArrayLike, /, out: Out = None) -> RealArray:
-    """Angles in degrees, converted to radians."""
-    return _deg2rad(x, out=out)
+deg2rad = unary("deg2rad", "Angles in degrees, converted to radians.", _deg2rad)
 
 
 @fused
 def _rad2deg(x: Symbol) -> Symbol:
-    return _as_real_float("rad2deg", x)[0] * (180 / math.pi)
+    return as_real_float("rad2deg", x)[0] * (180 / math.pi)
 
 
-def rad2deg(x: ArrayLike, /, out: Out = None) -> RealArray:
-    """Angles in radians, converted to degrees."""
-    return _rad2deg(x, out=out)
+rad2deg = unary("rad2deg", "Angles in radians, converted to degrees.", _rad2deg)
 
 
 radians, degrees = deg2rad, rad2deg
@@ -89,26 +84,20 @@ def _divmod(x1: Symbol, x2: Symbol) -> tuple[Symbol, Symbol]:
     return x1 // x2, x1 % x2
 
 
-def divmod(
-    x1: ArrayLike, x2: ArrayLike, /, out: tuple[Out, Out] | None = None
-) -> tuple[RealArray, RealArray]:
-    """`x1 // x2` and `x1 % x2`, from one pass over the elements."""
-    return _divmod(x1, x2, out=out)
+divmod = BinaryPair._of(
+    "divmod", _divmod, "`x1 // x2` and `x1 % x2`, from one pass over the elements."
+)
 
 
-def exp2(x: ArrayLike, /, out: Out = None) -> RealArray:
-    """Two to the power of each element."""
-    return KERNELS["exp2"](x, out=out)
+exp2 = unary("exp2", "Two to the power of each element.")
 
 
 @fused
 def _fabs(x: Symbol) -> Symbol:
-    return abs(_as_real_float("fabs", x)[0])
+    return abs(as_real_float("fabs", x)[0])
 
 
-def fabs(x: ArrayLike, /, out: Out = None) -> RealArray:
-    """The absolute value of each real element, as a float."""
-    return _fabs(x, out=out)
+fabs = unary("fabs", "The absolute value of each real element, as a float.", _fabs)
 
 
 @fused
@@ -116,9 +105,9 @@ def _fmax(x1: Symbol, x2: Symbol) -> Symbol:
     return fn.where(fn.isnan(x2), x1, fn.where(fn.isnan(x1), x2, fn.maximum(x1, x2)))
 
 
-def fmax(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
-    """The larger value, or the other one where one is NaN, element by element."""
-    return _fmax(x1, x2, out=out)
+fmax = binary(
+    "fmax", "The larger value, or the other one where one is NaN, element by element.", _fmax
+)
 
 
 @fused
@@ -126,9 +115,9 @@ def _fmin(x1: Symbol, x2: Symbol) -> Symbol:
     return fn.where(fn.isnan(x2), x1, fn.where(fn.isnan(x1), x2, fn.minimum(x1, x2)))
 
 
-def fmin(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
-    """The smaller value, or the other one where one is NaN, element by element."""
-    return _fmin(x1, x2, out=out)
+fmin = binary(
+    "fmin", "The smaller value, or the other one where one is NaN, element by element.", _fmin
+)
 
 
 @fused
@@ -139,38 +128,38 @@ def _fmod(x1: Symbol, x2: Symbol) -> Symbol:
     return fn.where((rest != 0) & ((rest < 0) != (x1 < 0)), rest - x2, rest)
 
 
-def fmod(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
-    """The remainder with the sign of `x1`, as in C, element by element."""
-    return _fmod(x1, x2, out=out)
+fmod = binary("fmod", "The remainder with the sign of `x1`, as in C, element by element.", _fmod)
 
 
 @fused
 def _heaviside(x: Symbol, at_zero: Symbol) -> Symbol:
-    x, at_zero = _as_real_float("heaviside", x, at_zero)
+    x, at_zero = as_real_float("heaviside", x, at_zero)
     return fn.where(x == 0, at_zero, fn.maximum(fn.sign(x), 0))
 
 
-def heaviside(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
-    """0 where `x1` is negative, `x2` where it is zero, and 1 where it is positive."""
-    return _heaviside(x1, x2, out=out)
+heaviside = binary(
+    "heaviside",
+    "0 where `x1` is negative, `x2` where it is zero, and 1 where it is positive.",
+    _heaviside,
+)
 
 
 @fused
 def _isneginf(x: Symbol) -> Symbol:
-    return _as_real_float("isneginf", x)[0] == -math.inf
+    return as_real_float("isneginf", x)[0] == -math.inf
 
 
-def isneginf(x: ArrayLike, /, out: Out = None) -> RealArray:
+def isneginf(x: ArrayLike, out: Out = None) -> RealArray:
     """A test for negative infinity for each element."""
     return _isneginf(x, out=out)
 
 
 @fused
 def _isposinf(x: Symbol) -> Symbol:
-    return _as_real_float("isposinf", x)[0] == math.inf
+    return as_real_float("isposinf", x)[0] == math.inf
 
 
-def isposinf(x: ArrayLike, /, out: Out = None) -> RealArray:
+def isposinf(x: ArrayLike, out: Out = None) -> RealArray:
     """A test for positive infinity for each element."""
     return _isposinf(x, out=out)
 
@@ -191,7 +180,6 @@ def _nan_to_num(x: Symbol, nan: Symbol, posinf: Symbol | None, neginf: Symbol | 
 
 def nan_to_num(
     x: ArrayLike,
-    /,
     copy: bool = True,
     nan: ArrayLike = 0.0,
     posinf: ArrayLike | None = None,
@@ -205,9 +193,10 @@ def nan_to_num(
     return _nan_to_num(x, nan, posinf, neginf, out=out)
 
 
-def rint(x: ArrayLike, /, out: Out = None) -> RealArray:
-    """The nearest whole number to each element, as a float; a half goes to the even neighbour."""
-    return KERNELS["rint"](x, out=out)
+rint = unary(
+    "rint",
+    "The nearest whole number to each element, as a float; a half goes to the even neighbour.",
+)
 
 
 @fused
@@ -217,6 +206,6 @@ def _sinc(x: Symbol) -> Symbol:
     return fn.where(x == 0, 1, fn.sin(turn) / turn)
 
 
-def sinc(x: ArrayLike, /) -> RealArray:
+def sinc(x: ArrayLike) -> RealArray:
     """`sin(pi * x) / (pi * x)`, and 1 at zero, for each element."""
     return _sinc(x)

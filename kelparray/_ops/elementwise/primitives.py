@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -18,10 +19,12 @@ from ..._core import (
     functions as fn,
     is_complex,
     is_integer,
+    is_whole,
     kind_of,
     make_layout,
 )
 from ..creation import operand, zeros
+from ..ufuncs import Binary, Unary
 
 
 def _logical(combine: Callable[..., Symbol]) -> Callable[..., Symbol]:
@@ -72,22 +75,42 @@ _SIMPLE_POWERS: dict[object, Fused] = {
 }
 
 
-def power(x1: ArrayLike, x2: ArrayLike, out: Out) -> RealArray:
-    """`x1 ** x2`."""
-    kind = kind_of(x1.dtype) if hasattr(x1, "dtype") else None
-    if kind == "f" and type(x2) in (int, float) and x2 in _SIMPLE_POWERS:
-        return _SIMPLE_POWERS[x2](x1, out=out)
-    if kind in ("b", "i", "u") and isinstance(x2, (int, np.integer)) and x2 < 0:
+def unary(name: str, doc: str, kernel: Fused | None = None) -> Unary:
+    """The ufunc for a kernel of one operand, by default the primitive of that name."""
+    return Unary._of(name, kernel or KERNELS[name], doc)
+
+
+def binary(name: str, doc: str, kernel: Fused | None = None) -> Binary:
+    """The same for two operands."""
+    return Binary._of(name, (kernel or KERNELS[name]).of_two, doc)
+
+
+def whole_power(x1: ArrayLike, x2: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+    """The operands of a power, unless its result would be a fraction in an integer dtype."""
+    if isinstance(x2, (int, np.integer)) and x2 < 0 and hasattr(x1, "dtype") and is_whole(x1.dtype):
         raise ValueError(
             f"pow: integers to negative integer powers are not allowed, but the power is {x2}. "
             "Convert the base with astype() first."
         )
-    return KERNELS["pow"](x1, x2, out=out)
+    return x1, x2
 
 
-def compare(name: str, x1: ArrayLike, x2: ArrayLike, out: Out) -> RealArray:
-    """A comparison. As in NumPy, a Python integer need not fit the array's dtype."""
-    return KERNELS[name].of_two(_comparable(x1, x2), _comparable(x2, x1), out)
+def power(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
+    """`x1 ** x2`."""
+    kind = kind_of(x1.dtype) if hasattr(x1, "dtype") else None
+    if kind == "f" and type(x2) in (int, float) and x2 in _SIMPLE_POWERS:
+        return _SIMPLE_POWERS[x2](x1, out=out)
+    return KERNELS["pow"](*whole_power(x1, x2), out=out)
+
+
+def comparison(name: str, doc: str) -> Binary:
+    """The ufunc for a comparison. As in NumPy, a Python integer need not fit the array's dtype."""
+    kernel = KERNELS[name]
+
+    def compare(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
+        return kernel.of_two(_comparable(x1, x2), _comparable(x2, x1), out)
+
+    return Binary._of(name, compare, doc, lambda a, b: (_comparable(a, b), _comparable(b, a)))
 
 
 def _comparable(value: ArrayLike, other: ArrayLike) -> ArrayLike:
@@ -152,4 +175,5 @@ def complex_part(x: ArrayLike, index: int) -> RealArray:
     # It is no view in the graph's sense, because a complex array is never in the graph.
     view = x.detach()
     view._layout, view._offset = layout, offset
+    view._viewed = weakref.ref(x)
     return view

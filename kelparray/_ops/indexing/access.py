@@ -40,7 +40,7 @@ from ...banks import Stray
 from ..creation import asarray, is_number_list, operand
 from ..manipulation import broadcast_to
 from ..statistical import deliver
-from .gather import compact, gather, gather_along, scatter
+from .gather import Picking, compact, gather, gather_along, scatter
 from .key import (
     Entry,
     IndexArray,
@@ -270,6 +270,28 @@ def _source(x: ArrayLike, indices: ArrayLike) -> RealArray:
     return operand(x, indices if isinstance(indices, RealArray) else None)
 
 
+def picks(
+    x: RealArray, key: Key, name: str
+) -> tuple[RealArray, list[RealArray], Picking, int | None]:
+    """`integer_indices` of any key, and the most times that it names one place, if the host knows.
+
+    A key that selects a view has no index arrays.
+    """
+    entries, basic = _entries(key)
+    if basic:
+        return basic_view(x, entries), [], Picking(()), 1
+    parts = split_key(x, entries)
+    view, indices, how = integer_indices(parts, name)
+    most = 1 if how.unique or 0 in how.shape else None
+    known = [i for i in parts.arrays if isinstance(i, np.ndarray) and not is_bool(i.dtype)]
+    if most is None and len(known) == len(parts.arrays):
+        flat = np.ravel_multi_index(
+            [i.astype(INT64) for i in known], view.shape[: len(known)], "wrap"
+        )
+        most = int(np.unique(flat, return_counts=True)[1].max())
+    return view, indices, how, most
+
+
 def _integers(indices: ArrayLike, name: str) -> IndexArray:
     if not isinstance(indices, (RealArray, np.ndarray)):
         indices = np.asarray(indices)
@@ -287,8 +309,7 @@ def _confined(index: Symbol, length: Symbol, *, mode: str) -> Symbol:
 
 @accepts_dim
 def take(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     indices: ArrayLike,
     axis: SupportsIndex | None = None,
     out: Out = None,
@@ -302,7 +323,7 @@ def take(
     """
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}.')
-    x, indices = _source(x, indices), _integers(indices, "take")
+    x, indices = _source(a, indices), _integers(indices, "take")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = x.reshape(-1)
     axis = as_axis(axis or 0, x.ndim)
@@ -329,8 +350,7 @@ def _along_axis(
 
 @accepts_dim
 def take_along_axis(
-    x: ArrayLike,
-    /,
+    arr: ArrayLike,
     indices: ArrayLike,
     axis: SupportsIndex | None = -1,
     *,
@@ -338,7 +358,7 @@ def take_along_axis(
 ) -> RealArray:
     """From each lane along `axis`, the elements that the same lane of `indices` names."""
     name = "take_along_axis"
-    x, indices, axis = _along_axis(x, indices, axis, name)
+    x, indices, axis = _along_axis(arr, indices, axis, name)
     length = x.shape[axis]
     try:
         shape = broadcast_shape([(*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape], name)
@@ -361,16 +381,15 @@ def _lane(*, axis: int) -> Symbol:
 
 @overload
 def put_along_axis(
-    x: ArrayLike, /, indices: ArrayLike, values: ArrayLike, axis: SupportsIndex | None
+    arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: SupportsIndex | None
 ) -> None: ...
 @overload
 def put_along_axis(
-    x: ArrayLike, /, indices: ArrayLike, values: ArrayLike, *, dim: SupportsIndex | None
+    arr: ArrayLike, indices: ArrayLike, values: ArrayLike, *, dim: SupportsIndex | None
 ) -> None: ...
 @accepts_dim  # type: ignore[misc]  # `dim` arrives as `axis`.
 def put_along_axis(
-    x: ArrayLike,
-    /,
+    arr: ArrayLike,
     indices: ArrayLike,
     values: ArrayLike,
     axis: SupportsIndex | None,
@@ -378,7 +397,7 @@ def put_along_axis(
     dim: SupportsIndex | None = None,
 ) -> None:
     """In place, set the elements that `take_along_axis` would read."""
-    name, whole = "put_along_axis", operand(x)
+    name, whole = "put_along_axis", operand(arr)
     x, indices, axis = _along_axis(whole, indices, axis, name)
     lanes = [
         indices if a == axis else _lane(axis=0, shape=(n,) + (1,) * (x.ndim - a - 1), bank=x._bank)

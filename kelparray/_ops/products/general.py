@@ -8,9 +8,10 @@ from typing import SupportsIndex, cast
 
 import numpy as np
 
-from ..._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, record
+from ..._array import ArrayLike, Out, RealArray, fused, needs_grad, record
 from ..._core import (
     DTypeLike,
+    Order,
     ShapeLike,
     Symbol,
     as_axes,
@@ -19,8 +20,10 @@ from ..._core import (
     broadcast_shape,
     functions as fn,
 )
-from ..creation import dtype_on, operand, operands
+from ..creation import as_order, asarray, dtype_on, operand, operands
+from ..data_types import Casting
 from ..statistical import deliver
+from ..ufuncs import VectorProduct
 from . import subscripts as _subscripts
 from .contraction import Labelled, common_dtype, contract, sum_of_products
 from .matrix import matmul
@@ -58,13 +61,13 @@ def _over_axes(
 
 
 def tensordot(
-    x1: ArrayLike, x2: ArrayLike, /, axes: SupportsIndex | Sequence[ShapeLike] = 2
+    a: ArrayLike, b: ArrayLike, axes: SupportsIndex | Sequence[ShapeLike] = 2
 ) -> RealArray:
-    """The sum of products over the last `axes` axes of `x1` and the first of `x2`.
+    """The sum of products over the last `axes` axes of `a` and the first of `b`.
 
-    `axes` may instead be a pair: the axes of `x1`, and those of `x2` that go with them.
+    `axes` may instead be a pair: the axes of `a`, and those of `b` that go with them.
     """
-    a, b = operands(x1, x2)
+    a, b = operands(a, b)
     if isinstance(axes, (tuple, list, np.ndarray)):
         if len(axes) != 2:
             raise ValueError(f"tensordot: axes is a count or a pair of sequences, not {axes}.")
@@ -75,7 +78,7 @@ def tensordot(
     return _over_axes("tensordot", a, b, tuple(range(-count, 0)), tuple(range(count)))
 
 
-def dot(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> RealArray:
+def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> RealArray:
     """NumPy's dot: a sum over the last axis of `a` and the second to last, or only, one of `b`."""
     a, b = operands(a, b)
     if not a.ndim or not b.ndim:
@@ -92,7 +95,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> RealArray:
     return _over_axes("inner", a, b, axes, axes)
 
 
-def outer(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> RealArray:
+def outer(a: ArrayLike, b: ArrayLike, out: Out = None) -> RealArray:
     """The matrix of every element of `a` times every element of `b`."""
     a, b = operands(a, b)
     return deliver(_over_axes("outer", a.reshape(-1), b.reshape(-1), (), ()), out, "outer")
@@ -109,16 +112,7 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> RealArray:
     )
 
 
-@accepts_dim
-def vecdot(
-    x1: ArrayLike,
-    x2: ArrayLike,
-    /,
-    out: Out = None,
-    *,
-    axis: SupportsIndex = -1,
-    dim: SupportsIndex | None = None,
-) -> RealArray:
+def _vecdot(x1: ArrayLike, x2: ArrayLike, out: Out = None, axis: SupportsIndex = -1) -> RealArray:
     """The dot products of vectors along `axis`, with `x1` conjugated. Other axes broadcast."""
     a, b = (vectors_last(x, axis) for x in operands(x1, x2))
     if a.shape[-1] != b.shape[-1]:
@@ -129,13 +123,16 @@ def vecdot(
     return sum_of_products(a, b, dtype=common_dtype(a, b), conjugated=True, axes=(last,), out=out)
 
 
+vecdot = VectorProduct._of("vecdot", _vecdot, _vecdot.__doc__)
+
+
 def vectors_last(x: RealArray, axis: SupportsIndex) -> RealArray:
     """A view with `axis` moved to the end."""
     axis = as_axis(axis, x.ndim)
     return x.transpose([*(a for a in range(x.ndim) if a != axis), axis])
 
 
-def kron(a: ArrayLike, b: ArrayLike, /) -> RealArray:
+def kron(a: ArrayLike, b: ArrayLike) -> RealArray:
     """The Kronecker product: a block for each element of `a`, holding it times `b`."""
     a, b = operands(a, b)
     ndim = max(a.ndim, b.ndim)
@@ -150,6 +147,8 @@ def einsum(
     out: Out = None,
     dtype: DTypeLike = None,
     optimize: bool | str | Sequence[object] = True,
+    order: Order | None = "K",
+    casting: Casting = "safe",
 ) -> RealArray:
     """Einstein summation, in both of NumPy's forms: `einsum("ij,jk->ik", a, b)`.
 
@@ -164,16 +163,24 @@ def einsum(
     inputs, result = _subscripts.parse(subscripts, tuple(x.shape for x in arrays))
     own = common_dtype(*arrays)
     dtype = dtype_on(arrays[0]._bank, dtype, own)
-    if not np.can_cast(own, dtype):
+    if not all(np.can_cast(x.dtype, dtype, casting) for x in arrays) and (
+        casting != "safe" or dtype != own  # A device without float64 has narrowed it.
+    ):
         raise TypeError(f"einsum: cannot compute {own} operands in {dtype}. Use astype() first.")
-    return deliver(contract(list(map(Labelled, arrays, inputs)), result, dtype), out, "einsum")
+    total = contract(list(map(Labelled, arrays, inputs)), result, dtype)
+    if order != "K":
+        letter = as_order(order, "einsum", "K", *(x._layout for x in arrays))
+        total = asarray(total, order=cast(Order, letter))
+    if out is not None and casting == "unsafe":
+        total = total.astype(out.dtype, copy=False)
+    return deliver(total, out, "einsum")
 
 
 def diagonal(
-    x: ArrayLike, /, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
+    a: ArrayLike, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
 ) -> RealArray:
     """A view of the diagonal `offset` places above the main one, as the last axis."""
-    x, offset = operand(x), operator.index(offset)
+    x, offset = operand(a), operator.index(offset)
     if x.ndim < 2:
         raise ValueError(f"A diagonal needs two axes or more, but the shape is {x.shape}.")
     row, column = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
@@ -191,8 +198,7 @@ def diagonal(
 
 
 def trace(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     offset: SupportsIndex = 0,
     axis1: SupportsIndex = 0,
     axis2: SupportsIndex = 1,
@@ -200,7 +206,7 @@ def trace(
     out: Out = None,
 ) -> RealArray:
     """The sum along a diagonal."""
-    return diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
 
 
 @fused
@@ -209,7 +215,7 @@ def _diag(vector: Symbol, k: Symbol, skipped: Symbol) -> Symbol:
     return fn.where(fn.position(1) - row == k, vector.at(row - skipped), vector.dtype.type(0))
 
 
-def diag(v: ArrayLike, /, k: SupportsIndex = 0) -> RealArray:
+def diag(v: ArrayLike, k: SupportsIndex = 0) -> RealArray:
     """A square matrix with the vector `v` on diagonal `k`, or that diagonal of the matrix `v`."""
     v, k = operand(v), operator.index(k)
     if v.ndim == 2:

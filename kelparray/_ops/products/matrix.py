@@ -16,6 +16,7 @@ from ..._core import (
     broadcast_shape,
     dense_layout,
     input_of,
+    is_complex,
     reshaped,
     result_of,
     symbol,
@@ -23,11 +24,12 @@ from ..._core import (
 from ..._runtime import dispatch
 from ..creation import dtype_on, operands
 from ..statistical import deliver
+from ..ufuncs import Product
 
-__all__ = ["matmul"]
+__all__ = ["matmul", "matvec", "vecmat"]
 
 
-def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
+def _matmul(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
     """The matrix product. Leading axes broadcast, and a vector counts as a row or a column.
 
     >>> ka.matmul(ka.ones((5, 2, 3)), ka.ones((3, 4))).shape
@@ -45,14 +47,41 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> RealArray:
         dtype = dtype_on(a._bank, None, np.result_type(a.dtype, b.dtype))
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     if a.dtype == BOOL:
-        return deliver(matmul(a.astype(INT32), b.astype(INT32)) != 0, out, "matmul")
+        return deliver(_matmul(a.astype(INT32), b.astype(INT32)) != 0, out, "matmul")
     if b.ndim == 1:
-        result = matmul(a, b[:, None]).squeeze(-1)
+        result = _matmul(a, b[:, None]).squeeze(-1)
     elif a.ndim == 1:
         result = product(a[None], b).squeeze(-2)
     else:
         result = product(a, b)
     return deliver(result, out, "matmul")
+
+
+def _matvec(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
+    """Each matrix in the last two axes of `x1` times each vector in the last axis of `x2`."""
+    matrix, vector = operands(x1, x2)
+    _check_fit("matvec", matrix, vector, -1)
+    return deliver(_matmul(matrix, vector[..., None]).squeeze(-1), out, "matvec")
+
+
+def _vecmat(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
+    """The conjugate of each vector in `x1` times each matrix in `x2`."""
+    vector, matrix = operands(x1, x2)
+    _check_fit("vecmat", matrix, vector, -2)
+    vector = vector.conj() if is_complex(vector.dtype) else vector
+    return deliver(_matmul(vector[..., None, :], matrix).squeeze(-2), out, "vecmat")
+
+
+def _check_fit(name: str, matrix: RealArray, vector: RealArray, axis: int) -> None:
+    if matrix.ndim < 2 or not vector.ndim or matrix.shape[axis] != vector.shape[-1]:
+        raise ValueError(
+            f"{name}: matrices of shape {matrix.shape} do not fit vectors of shape {vector.shape}."
+        )
+
+
+matmul = Product._of("matmul", _matmul, _matmul.__doc__)
+matvec = Product._of("matvec", _matvec, _matvec.__doc__)
+vecmat = Product._of("vecmat", _vecmat, _vecmat.__doc__)
 
 
 @lru_cache(maxsize=64)
