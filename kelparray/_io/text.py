@@ -10,7 +10,7 @@ import numpy as np
 
 from .._array import ArrayLike, RealArray
 from .._core import DTypeLike, PathLike, as_dtype
-from .._ops import asarray, downloaded, dtype_on
+from .._ops import asarray, device_for, downloaded, dtype_on
 from .._runtime import refuse_replay
 from ..banks import DeviceLike, find_bank
 
@@ -45,15 +45,23 @@ def frombuffer(
     offset: int = 0,
     *,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """A vector of `count` elements, or all, from byte `offset` on. On the host it shares them."""
+    device = device_for(device, like)
     return _uploaded(np.frombuffer(buffer, _checked(dtype, device), count, offset), device)
 
 
 def fromiter(
-    iter: Iterable[object], dtype: DTypeLike, count: int = -1, *, device: DeviceLike = None
+    iter: Iterable[object],
+    dtype: DTypeLike,
+    count: int = -1,
+    *,
+    device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """A vector of the first `count` numbers of an iterable, or of all."""
+    device = device_for(device, like)
     base = np.dtype(dtype).base if np.dtype(dtype).shape else dtype  # Items may be rows.
     _checked(base, device)
     return _uploaded(np.fromiter(iter, dtype, count), device)
@@ -67,8 +75,10 @@ def fromfile(
     offset: int = 0,
     *,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """A vector from a file of raw elements, or of text if there is a separator."""
+    device = device_for(device, like)
     _uses_file("fromfile")
     return _uploaded(np.fromfile(file, _checked(dtype, device), count, sep, offset), device)
 
@@ -80,30 +90,44 @@ def fromstring(
     *,
     sep: str,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """A vector from text with `sep` between the numbers."""
+    device = device_for(device, like)
     return _uploaded(np.fromstring(string, _checked(dtype, device), count, sep=sep), device)
 
 
 def loadtxt(
-    fname: Lines, dtype: DTypeLike = float, *args: Any, device: DeviceLike = None, **options: Any
+    fname: Lines,
+    dtype: DTypeLike = float,
+    *args: Any,
+    device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
+    **options: Any,
 ) -> RealArray:
     """A table of numbers from a text file or from lines. It takes `numpy.loadtxt`'s options.
 
     >>> ka.loadtxt(["1,2", "3,4"], delimiter=",").tolist()
     [[1.0, 2.0], [3.0, 4.0]]
     """
+    device = device_for(device, like)
     _uses_file("loadtxt")
     return _uploaded(np.loadtxt(fname, _checked(dtype, device), *args, **options), device)
 
 
 def genfromtxt(
-    fname: Lines, dtype: DTypeLike = float, *args: Any, device: DeviceLike = None, **options: Any
+    fname: Lines,
+    dtype: DTypeLike = float,
+    *args: Any,
+    device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
+    **options: Any,
 ) -> RealArray:
     """Like `loadtxt`, but it fills in missing values. It takes `numpy.genfromtxt`'s options.
 
     The columns must have one dtype, and no names.
     """
+    device = device_for(device, like)
     _uses_file("genfromtxt")
     values = np.genfromtxt(fname, _checked(dtype, device), *args, **options)
     if isinstance(values, list) or values.dtype.names:

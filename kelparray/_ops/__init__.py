@@ -32,7 +32,12 @@ from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
 from .structure import *
-from .structure import as_arrays as as_arrays, as_strided as as_strided, downloaded as downloaded
+from .structure import (
+    as_arrays as as_arrays,
+    as_strided as as_strided,
+    device_for as device_for,
+    downloaded as downloaded,
+)
 from .ufuncs import *
 from .ufuncs import NUMPY_NAMES as NUMPY_NAMES, Options as Options, TooManySteps as TooManySteps
 from .utility import *

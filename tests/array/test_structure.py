@@ -431,6 +431,8 @@ def test_new_arrays_go_to_the_device_named():
         ka.triu_indices(2, device=QUICK)[0],
         ka.diag_indices(2, device=QUICK)[0],
         ka.fromfunction(ka.add, (2, 2), device=QUICK),
+        ka.tri(2, like=ka.ones(1, device=QUICK)),
+        ka.loadtxt(["1 2"], like=ka.ones(1, device=QUICK)),
         np.tri(2, like=ka.ones(1, device=QUICK)),
         ka.r_[0:3, ka.ones(1, device=QUICK), [1], 2],
     ):

@@ -51,8 +51,7 @@ def test_questions_need_no_values(x, name):
     for view in VIEWS:
         ours, expected = view(x), getattr(np, name)(view(X))
         with ka.track() as counts:
-            assert getattr(ka, name)(ours) == expected
-            assert name == "isfortran" or getattr(np, name)(ours) == expected  # Not dispatched.
+            assert getattr(ka, name)(ours) == expected == getattr(np, name)(ours)
         assert counts.launches == counts.downloads == 0
 
 

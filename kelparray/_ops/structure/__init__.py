@@ -1,7 +1,7 @@
 """NumPy's structural and utility names: grids, indices, editing, windows and questions."""
 
 from .applying import *
-from .arguments import as_arrays as as_arrays
+from .arguments import as_arrays as as_arrays, device_for as device_for
 from .arranging import *
 from .bits import *
 from .choosing import *

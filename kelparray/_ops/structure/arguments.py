@@ -22,6 +22,11 @@ def check_mode(mode: str, name: str) -> None:
         raise ValueError(f'{name}: the mode is "raise", "wrap" or "clip", not {mode!r}.')
 
 
+def device_for(device: DeviceLike, like: RealArray | np.ndarray | None) -> DeviceLike:
+    """`device`, or failing that where `like` is."""
+    return operand(like).device if device is None and like is not None else device
+
+
 def as_arrays(*values: ArrayLike, device: DeviceLike = None) -> list[RealArray]:
     """Like `operands`, but lists and numbers with no array beside them make new arrays."""
     if device is None and any(isinstance(x, (RealArray, np.ndarray)) for x in tree.walk(values)):

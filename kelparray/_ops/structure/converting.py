@@ -24,6 +24,7 @@ from ..creation import ArraySource, asarray, operand
 from ..elementwise import real
 from ..indexing import size_from
 from ..manipulation import atleast_1d
+from .arguments import device_for
 
 __all__ = [
     "asanyarray", "asarray_chkfinite", "asfortranarray", "asnumpy", "ndarray", "real_if_close",
@@ -31,6 +32,7 @@ __all__ = [
 ]  # fmt: skip
 
 ndarray = RealArray
+asanyarray = asarray
 
 _NOT_FINITE = Failure(ValueError, "asarray_chkfinite: the array holds an infinity or a NaN.")
 _REQUIREMENTS = {
@@ -40,30 +42,16 @@ _REQUIREMENTS = {
 }
 
 
-def asanyarray(
+def asfortranarray(
     a: ArraySource,
     dtype: DTypeLike = None,
-    order: Order | None = None,
     *,
     device: DeviceLike = None,
-    copy: bool | None = None,
-) -> RealArray:
-    """`asarray`, in "C" or "F" order if one is given."""
-    if order not in (None, "C", "F", "A", "K"):
-        raise ValueError(f'The order is "C", "F", "A" or "K", not {order!r}.')
-    x = asarray(a, dtype, device=device, copy=copy)
-    if order not in ("C", "F") or (x if order == "C" else x.T)._layout.contiguous:
-        return x
-    if copy is False:
-        raise ValueError(f"asanyarray: copy=False, but putting this in {order} order copies it.")
-    return x.copy(order)
-
-
-def asfortranarray(
-    a: ArraySource, dtype: DTypeLike = None, *, device: DeviceLike = None
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """`a` if it lies in Fortran order without gaps, and otherwise a copy that does."""
-    return atleast_1d(asanyarray(a, dtype, "F", device=device))
+    device = device_for(device, like)
+    return atleast_1d(asarray(a, dtype, "F", device=device))
 
 
 @fused
@@ -87,7 +75,7 @@ def asarray_chkfinite(
 
     In a captured function it gives a copy, and the error comes by the next read.
     """
-    x = asanyarray(a, dtype, order, device=device)
+    x = asarray(a, dtype, order, device=device)
     if not (x.size and is_inexact(x.dtype)):
         return x
     if state.listener.recording:
@@ -103,19 +91,19 @@ def require(
     requirements: Iterable[str] | None = None,
     *,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """`a`, or a copy if it is not in "C" or "F" order, writeable ("W") or its own ("O") as asked.
 
     Every array is aligned ("A") and a RealArray ("E").
     """
+    device = device_for(device, like)
     wanted = {_REQUIREMENTS[name.upper()] for name in requirements or ()}
     if {"C", "F"} <= wanted:
         raise ValueError('require: ask for "C" order or for "F" order, not for both.')
     order: Order = "C" if "C" in wanted else "F" if "F" in wanted else "K"
-    x = asanyarray(a, dtype, order, device=device)
-    buffer = x._storage.buffer
-    borrowed = x._base is not None or x._base_edge is not None or buffer.block is None
-    if ("W" in wanted and (x._layout.repeats or buffer.readonly)) or ("O" in wanted and borrowed):
+    x = asarray(a, dtype, order, device=device)
+    if ("W" in wanted and not x.flags.writeable) or ("O" in wanted and not x.flags.owndata):
         return x.copy(order)
     return x
 

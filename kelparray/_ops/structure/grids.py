@@ -28,7 +28,7 @@ from ..indexing import beside, size_from
 from ..joining import concat, stack
 from ..manipulation import broadcast_arrays
 from ..searching import flatnonzero
-from .arguments import arrays_and_numbers, as_arrays, index_array
+from .arguments import arrays_and_numbers, as_arrays, device_for, index_array
 
 __all__ = [
     "c_", "fromfunction", "index_exp", "indices", "ix_", "mgrid", "ndindex", "ogrid", "r_", "s_",
@@ -247,7 +247,9 @@ def fromfunction(
     *,
     dtype: DTypeLike = float,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
     **kwargs: object,
 ) -> _T:
     """What `function` gives for the coordinates in `shape`. It is called once, with arrays."""
+    device = device_for(device, like)
     return function(*indices(shape, dtype, device=device), **kwargs)

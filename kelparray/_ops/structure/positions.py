@@ -30,7 +30,7 @@ from ..indexing import unravel
 from ..manipulation import tril, triu
 from ..products import diag
 from ..searching import nonzero
-from .arguments import Mode, arrays_and_numbers, as_arrays, check_mode, check_whole
+from .arguments import Mode, arrays_and_numbers, as_arrays, check_mode, check_whole, device_for
 
 __all__ = [
     "diag_indices", "diag_indices_from", "diagflat", "mask_indices", "ravel_multi_index", "tri",
@@ -152,8 +152,10 @@ def tri(
     dtype: DTypeLike = float,
     *,
     device: DeviceLike = None,
+    like: RealArray | np.ndarray | None = None,
 ) -> RealArray:
     """`N` rows of `M`, with ones on and below the diagonal `k` places above the main one."""
+    device = device_for(device, like)
     (n, m, k), bank = _extent(N, M, k), find_bank(device)
     dtype = dtype_on(bank, None if dtype is float else dtype)
     return _triangle(k, lower=True, dtype=dtype, shape=(n, m), bank=bank)

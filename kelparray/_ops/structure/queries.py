@@ -75,8 +75,8 @@ def isreal(x: ArrayLike) -> RealArray:
 
 def isfortran(a: ArrayLike) -> bool:
     """Whether the elements lie in Fortran order without gaps, and not also in C order."""
-    x = operand(a)
-    return x._layout.permuted(range(x.ndim)[::-1]).contiguous and not x._layout.contiguous
+    flags = operand(a).flags
+    return flags.f_contiguous and not flags.c_contiguous
 
 
 def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
