@@ -19,13 +19,16 @@ from ..._core import (
     is_bool,
 )
 from ..._runtime import transfer
+from ...banks import Device
 from ..creation import arange, ones, operand
+from ..cumulative import cumulative_sum
 from ..indexing import beside, take
 from ..joining import concat, stack
 from ..manipulation import along, broadcast_to, moveaxis
-from ..searching import bisect, bisection_steps, flatnonzero
+from ..searching import flatnonzero
 from ..sorting import argsort
 from .arguments import check_whole, cycled, index_array, lanes, values_for, with_length
+from .positions import true_positions
 
 __all__ = ["delete", "insert", "resize", "trim_zeros"]
 
@@ -58,9 +61,10 @@ def _skipping_range(start: Symbol, gap: Symbol, count: Symbol) -> Symbol:
     return place + fn.where(place < start, 0, fn.minimum((place - start) // gap + 1, count))
 
 
-@fused
-def _skipping(kept_before: Symbol, count: Symbol, *, steps: int) -> Symbol:
-    return fn.position() + bisect(kept_before, count, fn.position(), "right", steps)
+def _all_but(index: RealArray | np.ndarray, length: int, device: Device) -> RealArray:
+    kept = ones(length, BOOL, device=device)
+    kept[index] = False
+    return kept
 
 
 def _without_range(x: RealArray, gone: range, axis: int) -> RealArray:
@@ -95,16 +99,14 @@ def delete(arr: ArrayLike, obj: slice | ArrayLike, axis: SupportsIndex | None = 
         gone = np.unique(gone)
         if not gone.size or gone[-1] - gone[0] < gone.size:
             return _without_range(x, range(gone[0], gone[-1] + 1) if gone.size else range(0), axis)
-        ends, steps = beside(x, gone - np.arange(gone.size), "delete"), bisection_steps(gone.size)
-        return take(x, _skipping(ends, gone.size, steps=steps, shape=(length - gone.size,)), axis)
+        kept = _all_but(gone, length, x.device)
+        return take(x, true_positions(kept, length - gone.size), axis)
     index = beside(x, index, "delete")
     if masked:
         return take(x, flatnonzero(~index), axis)
     if index.size == 1 and length > 1:
         return take(x, _skipping_one(index.reshape(()), length, shape=(length - 1,)), axis)
-    kept = ones(length, BOOL, device=x.device)
-    kept[index] = False
-    return take(x, flatnonzero(kept), axis)
+    return take(x, flatnonzero(_all_but(index, length, x.device)), axis)
 
 
 @fused
@@ -119,11 +121,9 @@ def _landing(gaps: Symbol, order: Symbol) -> Symbol:
 
 
 @fused
-def _merged(places: Symbol, order: Symbol, length: Symbol, count: Symbol, *, steps: int) -> Symbol:
-    """Each result's position among the old elements followed by the new."""
-    before = bisect(places, count, fn.position(), "left", steps)
-    is_new = (before < count) & (places.at(before) == fn.position())
-    return fn.where(is_new, length + order.at(before), fn.position() - before)
+def _merged(is_old: Symbol, old: Symbol, order: Symbol, length: Symbol) -> Symbol:
+    """Each result's position among the old elements followed by the new. `old` counts the old."""
+    return fn.where(is_old, old - 1, length + order.at(fn.position() - old))
 
 
 def _gaps_named(obj: slice | ArrayLike, x: RealArray, length: int) -> RealArray | np.ndarray:
@@ -163,9 +163,9 @@ def insert(
         gap = index.item()
         return concat([along(x, axis, 0, gap), new, along(x, axis, gap, None)], axis)
     gaps = _gap(beside(x, index, "insert"), length, shape=(count,))
-    order, steps = argsort(gaps), bisection_steps(count)
-    places = _landing(gaps, order)
-    sources = _merged(places, order, length, count, steps=steps, shape=(length + count,))
+    order = argsort(gaps)
+    is_old = _all_but(_landing(gaps, order), length + count, x.device)
+    sources = _merged(is_old, cumulative_sum(is_old), order, length)
     return take(concat([x, new], axis), sources, axis)
 
 

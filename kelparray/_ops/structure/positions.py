@@ -161,6 +161,13 @@ def tri(
     return _triangle(k, lower=True, dtype=dtype, shape=(n, m), bank=bank)
 
 
+def true_positions(mask: RealArray, count: int) -> RealArray:
+    """`flatnonzero` of a mask whose count is known, and so with no wait."""
+    flat = empty(count, INT64, device=mask.device)
+    dispatch(Compact(positions=True), [mask.reshape(-1)], (flat,), (), "mask selection")
+    return flat
+
+
 def _triangle_indices(
     n: int, m: int, k: int, lower: bool, device: DeviceLike
 ) -> tuple[RealArray, ...]:
@@ -168,9 +175,7 @@ def _triangle_indices(
     mask = _triangle(k, lower=lower, dtype=BOOL, shape=(n, m), bank=bank)
     # The count follows from the shape, so nothing waits for the device.
     below = int(np.clip(np.arange(n) + k + lower, 0, m).sum())
-    flat = empty(below if lower else n * m - below, INT64, device=bank.device)
-    dispatch(Compact(positions=True), [mask.reshape(-1)], (flat,), (), "triangle indices")
-    return unravel(flat, (n, m))
+    return unravel(true_positions(mask, below if lower else n * m - below), (n, m))
 
 
 def tril_indices(
