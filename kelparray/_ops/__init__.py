@@ -2,7 +2,15 @@
 
 from .constants import *
 from .creation import *
-from .creation import ArraySource as ArraySource, dtype_on as dtype_on, operand as operand
+from .creation import (
+    ArraySource as ArraySource,
+    as_order as as_order,
+    axes_in as axes_in,
+    dtype_on as dtype_on,
+    is_fortran as is_fortran,
+    operand as operand,
+    placed as placed,
+)
 from .cumulative import *
 from .data_types import *
 from .data_types import Casting as Casting
@@ -15,6 +23,7 @@ from .manipulation import *
 from .nan_functions import *
 from .products import *
 from .products import operands as operands, product as product, vectors_last as vectors_last
+from .reducing import plain as plain
 from .repeating import *
 from .searching import *
 from .sets import *
@@ -22,4 +31,13 @@ from .sorting import *
 from .sorting import SortKind as SortKind
 from .statistical import *
 from .statistical import deliver as deliver
+from .structure import *
+from .structure import (
+    as_arrays as as_arrays,
+    as_strided as as_strided,
+    device_for as device_for,
+    downloaded as downloaded,
+)
+from .ufuncs import *
+from .ufuncs import NUMPY_NAMES as NUMPY_NAMES, Options as Options, TooManySteps as TooManySteps
 from .utility import *
