@@ -16,6 +16,13 @@ from ._core import (
 from ._interop.exchange import *
 from ._interop.user_kernels import *
 from ._io.files import *
+from ._numerics.calculus import *
+from ._numerics.convolution import *
+from ._numerics.covariance import *
+from ._numerics.histograms import *
+from ._numerics.polynomials import *
+from ._numerics.vectors import *
+from ._numerics.windows import *
 from ._ops.constants import *
 from ._ops.creation import *
 from ._ops.cumulative import *
@@ -26,9 +33,11 @@ from ._ops.indexing.access import *
 from ._ops.inspection import *
 from ._ops.joining import *
 from ._ops.manipulation import *
+from ._ops.membership import *
 from ._ops.nan_functions import *
 from ._ops.products.general import *
 from ._ops.products.matrix import *
+from ._ops.quantiles import *
 from ._ops.repeating import *
 from ._ops.searching import *
 from ._ops.sets import *

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import SupportsIndex
+
 import numpy as np
 
 from .._array import (
+    NUMBER_TYPES,
     ArrayLike,
     FusedReduce,
     Out,
@@ -21,6 +24,7 @@ from .._core import (
     AxisLike,
     DType,
     DTypeLike,
+    Failure,
     Number,
     RealNumber,
     Shape,
@@ -28,14 +32,23 @@ from .._core import (
     as_axes,
     computed_as,
     functions as fn,
+    is_bool,
     is_complex,
     is_inexact,
 )
-from . import statistical
-from .creation import dtype_on, operand
+from . import searching, statistical
+from .creation import dtype_on, full, operand
+from .cumulative import cumprod, cumsum
+from .elementwise import fmax, fmin
+from .manipulation import broadcast_to
 from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, sum_of_squares
 
-__all__ = ["nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
+__all__ = [
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
+    "nanstd", "nansum", "nanvar",
+]  # fmt: skip
+
+_ALL_NAN = Failure(ValueError, "nanargmax or nanargmin: a lane holds nothing but NaN.")
 
 
 def _without_nan(x: Symbol, stand_in: Number) -> Symbol:
@@ -47,48 +60,117 @@ def _count_numbers(x: Symbol, dtype: DType) -> Symbol:
     return fn.over("sum", (~fn.isnan(x)).astype(INT64)).astype(np.finfo(dtype).dtype)
 
 
+def _mask(name: str, x: RealArray, where: ArrayLike) -> RealArray | None:
+    if where is True:
+        return None
+    mask = operand(where, x)
+    if not is_bool(mask.dtype):
+        raise TypeError(f"{name}: where must be bool, not {mask.dtype}.")
+    return broadcast_to(mask, x.shape)
+
+
+def _initial(name: str, initial: ArrayLike, x: RealArray, dtype: DType) -> RealArray:
+    if type(initial) in NUMBER_TYPES:
+        return full((), initial, dtype, device=x.device)
+    value = operand(initial, x)
+    if value.ndim:
+        raise ValueError(f"{name}: initial must be one number, but its shape is {value.shape}.")
+    return value.astype(dtype, copy=False)
+
+
+@fused
+def _filled(x: Symbol, mask: Symbol | None, *, stand_in: int) -> Symbol:
+    """`x` with a stand-in for NaN, and for whatever the mask leaves out."""
+    filler = x.dtype.type(stand_in)
+    return _without_nan(x if mask is None else fn.where(mask, x, filler), stand_in)
+
+
+@fused
+def _nan_outside(x: Symbol, mask: Symbol) -> Symbol:
+    return fn.where(mask, x, np.nan)
+
+
+def _chosen(name: str, a: ArrayLike, where: ArrayLike) -> RealArray:
+    """The array, with NaN for the elements that `where` leaves out."""
+    x = operand(a)
+    mask = _mask(name, x, where)
+    return x if mask is None else _nan_outside(x, mask)
+
+
 @fused_reduce
-def _nansum(x: Symbol, *, dtype: DType) -> Symbol:
-    return fn.over("sum", _without_nan(x, 0).astype(dtype))
+def _nansum(x: Symbol, mask: Symbol | None, *, dtype: DType) -> Symbol:
+    return fn.over("sum", _filled(x, mask, stand_in=0).astype(dtype))
 
 
 @accepts_dim
 def nansum(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The sum over the given axes, with NaN counted as zero."""
-    x = operand(x)
+    x = operand(a)
     axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
-    return _nansum(x, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
-
-
-@fused
-def _nan_as_one(x: Symbol) -> Symbol:
-    return _without_nan(x, 1)
+    mask = _mask("nansum", x, where)
+    if initial is None:
+        return _nansum(x, mask, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
+    total = _nansum(x, mask, dtype=dtype, axes=axes, keepdims=keepdims)
+    return deliver(total + _initial("nansum", initial, x, dtype), out, "nansum")
 
 
 @accepts_dim
 def nanprod(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The product over the given axes, with NaN counted as one."""
-    return statistical.prod(_nan_as_one(x), axis, dtype, out, keepdims)
+    x = operand(a)
+    factors = _filled(x, _mask("nanprod", x, where), stand_in=1)
+    if initial is None:
+        return statistical.prod(factors, axis, dtype, out, keepdims)
+    product = statistical.prod(factors, axis, dtype, keepdims=keepdims)
+    return deliver(product * _initial("nanprod", initial, x, product.dtype), out, "nanprod")
+
+
+@accepts_dim
+def nancumsum(
+    a: ArrayLike,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
+    """`cumsum`, with NaN counted as zero."""
+    return cumsum(_filled(operand(a), None, stand_in=0), axis, dtype, out)
+
+
+@accepts_dim
+def nancumprod(
+    a: ArrayLike,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    *,
+    dim: SupportsIndex | None = None,
+) -> RealArray:
+    """`cumprod`, with NaN counted as one."""
+    return cumprod(_filled(operand(a), None, stand_in=1), axis, dtype, out)
 
 
 @fused_reduce
@@ -105,18 +187,18 @@ def _nanmean_backward(grad: Symbol, x: Symbol, count: Symbol) -> Symbol:
 
 @accepts_dim
 def nanmean(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The mean of the elements that are not NaN, or NaN if there are none."""
-    x = operand(x)
+    x = _chosen("nanmean", a, where)
     axes = as_axes(axis, x.ndim)
     dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
     if not is_inexact(dtype):
@@ -128,9 +210,13 @@ def nanmean(
 
 
 @fused_reduce
-def _nanspread(x: Symbol, centre: Symbol, removed: Symbol, *, dtype: DType, root: bool) -> Symbol:
+def _nanspread(
+    x: Symbol, centre: Symbol, removed: Symbol, *, dtype: DType, root: bool, own: bool
+) -> Symbol:
+    """Only deviations from their `own` mean should sum to zero, and can be corrected by that."""
     count = _count_numbers(x, centre.dtype)
-    squares = sum_of_squares(fn.where(fn.isnan(x), 0, x.astype(centre.dtype) - centre), count)
+    deviation = fn.where(fn.isnan(x), 0, x.astype(centre.dtype) - centre)
+    squares = sum_of_squares(deviation, count) if own else fn.over("sum", abs(deviation) ** 2)
     variance = fn.where(count > removed, squares / (count - removed), np.nan)
     return (fn.sqrt(variance) if root else variance).astype(dtype)
 
@@ -145,53 +231,69 @@ def _nanspread_backward(
 
 
 def _nanvariance(
-    name: str, x: RealArray, axes: Shape, dtype: DTypeLike, out: Out, removed: float, keepdims: bool
+    name: str,
+    x: RealArray,
+    axes: Shape,
+    dtype: DTypeLike,
+    out: Out,
+    removed: float,
+    keepdims: bool,
+    mean: ArrayLike | None,
 ) -> RealArray:
     (working, dtype), root = spread_dtypes(name, x, dtype), name == "nanstd"
     centre, count = _mean_and_count.raw(x, dtype=working, axes=axes, keepdims=True)
-    result = _nanspread.raw(x, centre, removed, dtype=dtype, root=root, axes=axes, keepdims=True)
-    if needs_grad(x):
-        saved = (x, centre, count, result if root else None)
-        record(name, result, (x,), lambda *given: (_nanspread_backward(*given, removed),), saved)
+    if mean is not None:
+        centre = broadcast_to(operand(mean, x).astype(working, copy=False), x.shape)
+    options = {"dtype": dtype, "root": root, "own": mean is None}
+    result = _nanspread.raw(x, centre, removed, **options, axes=axes, keepdims=True)
+    if needs := needs_grad(x, centre):
+
+        def backward(*given: RealArray | None) -> tuple[RealArray, RealArray | None]:
+            slope = _nanspread_backward(*given, removed)
+            return slope, -slope if needs[1] else None
+
+        record(name, result, (x, centre), backward, (x, centre, count, result if root else None))
     return deliver(result if keepdims else result.squeeze(axes), out, name)
 
 
 @accepts_dim
 def nanvar(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     ddof: RealNumber = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: RealNumber | None = None,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The variance of the elements that are not NaN, or NaN if there are too few."""
-    x, removed = operand(x), degrees_removed("nanvar", ddof, correction)
-    return _nanvariance("nanvar", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+    x, removed = _chosen("nanvar", a, where), degrees_removed("nanvar", ddof, correction)
+    return _nanvariance("nanvar", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims, mean)
 
 
 @accepts_dim
 def nanstd(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     dtype: DTypeLike = None,
     out: Out = None,
     ddof: RealNumber = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: RealNumber | None = None,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The square root of `nanvar`."""
-    x, removed = operand(x), degrees_removed("nanstd", ddof, correction)
-    return _nanvariance("nanstd", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims)
+    x, removed = _chosen("nanstd", a, where), degrees_removed("nanstd", ddof, correction)
+    return _nanvariance("nanstd", x, as_axes(axis, x.ndim), dtype, out, removed, keepdims, mean)
 
 
 def _extreme_of_numbers(x: Symbol, kind: str) -> Symbol:
@@ -208,31 +310,101 @@ _LARGEST = FusedReduce(lambda x: _extreme_of_numbers(x, "max"), "nanmax")
 _SMALLEST = FusedReduce(lambda x: _extreme_of_numbers(x, "min"), "nanmin")
 
 
+def _extreme(
+    kernel: FusedReduce,
+    a: ArrayLike,
+    axis: AxisLike,
+    out: Out,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+) -> RealArray:
+    name, x = kernel.name, operand(a)
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{name}: where needs initial too, for lanes that it leaves empty.")
+        return statistical.extreme_by(kernel, x, axis, out, keepdims, skips_nan=True)
+    start, mask = _initial(name, initial, x, x.dtype), _mask(name, x, where)
+    if not x.size:
+        shape = statistical.sum(x, axis, keepdims=keepdims).shape
+        return deliver(broadcast_to(start, shape).copy(), out, name)
+    x = x if mask is None else searching.where(mask, x, start)
+    found = statistical.extreme_by(kernel, x, axis, None, keepdims, skips_nan=True)
+    return deliver((fmax if kernel is _LARGEST else fmin)(found, start), out, name)
+
+
 @accepts_dim
 def nanmax(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The largest element that is not NaN, or NaN if there is none."""
-    return statistical.extreme_by(_LARGEST, x, axis, out, keepdims, skips_nan=True)
+    return _extreme(_LARGEST, a, axis, out, keepdims, initial, where)
 
 
 @accepts_dim
 def nanmin(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: AxisLike = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     *,
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
     """The smallest element that is not NaN, or NaN if there is none."""
-    return statistical.extreme_by(_SMALLEST, x, axis, out, keepdims, skips_nan=True)
+    return _extreme(_SMALLEST, a, axis, out, keepdims, initial, where)
+
+
+@fused_reduce
+def _place_of_extreme(x: Symbol, *, kind: str) -> tuple[Symbol, Symbol]:
+    loser = -np.inf if kind == "argmax" else np.inf
+    return fn.over(kind, _without_nan(x, loser)), fn.over("min", fn.isnan(x))
+
+
+@fused
+def _unless_all_nan(place: Symbol, all_nan: Symbol) -> Symbol:
+    return fn.checked(place, ~all_nan, _ALL_NAN)
+
+
+def _place(kind: str, a: ArrayLike, axis: AxisLike, out: Out, keepdims: bool) -> RealArray:
+    x = operand(a)
+    found = _place_of_extreme(x, kind=kind, axes=as_axes(axis, x.ndim), keepdims=keepdims)
+    return deliver(_unless_all_nan(*found), out, f"nan{kind}")
+
+
+@accepts_dim
+def nanargmax(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
+    """The position of the first largest number. If there is none, the next read raises ValueError."""
+    return _place("argmax", a, axis, out, keepdims)
+
+
+@accepts_dim
+def nanargmin(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+    dim: AxisLike = None,
+    keepdim: bool = False,
+) -> RealArray:
+    """The position of the first smallest number. If there is none, the next read raises ValueError."""
+    return _place("argmin", a, axis, out, keepdims)

@@ -1,4 +1,4 @@
-"""Distinct elements, membership and counting. A result's length is waited for."""
+"""Distinct elements and counting. A result's length is waited for."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ from .._core import INT64, Sort, Symbol, as_axis, functions as fn, is_complex, i
 from .creation import arange, dtype_on, empty, full, operand, zeros
 from .cumulative import cumsum
 from .indexing import Picking, compact, gather, scatter, size_from
-from .searching import bisect, bisection_steps, typed
-from .sorting import argsort, run_sort, sort
+from .sorting import argsort, run_sort
 
 __all__ = [
-    "bincount", "isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "bincount", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
 ]  # fmt: skip
 
 
@@ -100,8 +99,7 @@ def _unique(
 
 @overload
 def unique(
-    x: ArrayLike,
-    /,
+    ar: ArrayLike,
     return_index: Literal[False] = False,
     return_inverse: Literal[False] = False,
     return_counts: Literal[False] = False,
@@ -113,8 +111,7 @@ def unique(
 ) -> RealArray: ...
 @overload
 def unique(
-    x: ArrayLike,
-    /,
+    ar: ArrayLike,
     return_index: Literal[True],
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -126,8 +123,7 @@ def unique(
 ) -> tuple[RealArray, ...]: ...
 @overload
 def unique(
-    x: ArrayLike,
-    /,
+    ar: ArrayLike,
     return_index: bool = False,
     *,
     return_inverse: Literal[True],
@@ -139,8 +135,7 @@ def unique(
 ) -> tuple[RealArray, ...]: ...
 @overload
 def unique(
-    x: ArrayLike,
-    /,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     *,
@@ -152,8 +147,7 @@ def unique(
 ) -> tuple[RealArray, ...]: ...
 @overload
 def unique(
-    x: ArrayLike,
-    /,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -165,8 +159,7 @@ def unique(
 ) -> RealArray | tuple[RealArray, ...]: ...
 @accepts_dim
 def unique(
-    x: ArrayLike,
-    /,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -182,10 +175,10 @@ def unique(
     >>> values.tolist(), counts.tolist()
     ([1, 3], [1, 2])
 
-    The options add, in a tuple: where each first occurs, the indices that rebuild `x` from them,
+    The options add, in a tuple: where each first occurs, the indices that rebuild `ar` from them,
     and how often each occurs.
     """
-    x = operand(x)
+    x = operand(ar)
     if axis is None:
         entries = x.reshape(-1)
     else:
@@ -221,30 +214,6 @@ def unique_values(x: ArrayLike, /) -> RealArray:
     return unique(x, equal_nan=False)
 
 
-@fused
-def _isin(x: Symbol, ordered: Symbol, length: Symbol, *, invert: bool, steps: int) -> Symbol:
-    place = bisect(ordered, length, x, "left", steps)
-    found = (place < length) & (ordered.at(place) == x)
-    return ~found if invert else found
-
-
-@fused
-def _is_number(x: Symbol, number: Symbol, *, invert: bool) -> Symbol:
-    return x != number if invert else x == number
-
-
-def isin(
-    x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False
-) -> RealArray:
-    """Whether each element of `x1` equals some element of `x2`; with `invert`, none."""
-    x1, x2, invert = typed(x1), typed(x2), bool(invert)
-    if not isinstance(x2, RealArray):
-        return _is_number(x1, x2, invert=invert)
-    return _isin(
-        x1, sort(x2.detach(), None), x2.size, invert=invert, steps=bisection_steps(x2.size)
-    )
-
-
 @fused_reduce
 def _last_bin(x: Symbol) -> Symbol:
     """The largest element, or -1 if any is negative."""
@@ -256,7 +225,8 @@ def bincount(
     x: ArrayLike, /, weights: ArrayLike | None = None, minlength: SupportsIndex = 0
 ) -> RealArray:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
-    untyped, x, bins = isinstance(x, (list, tuple)), operand(x), operator.index(minlength)
+    untyped, bins = isinstance(x, (list, tuple)), operator.index(minlength)
+    x = operand(x, weights if isinstance(weights, RealArray) else None)
     if not is_whole(x.dtype) and (x.size or not untyped):
         raise TypeError(f"bincount counts integers, not {x.dtype}. Convert with astype() first.")
     if x.ndim != 1:
@@ -266,7 +236,7 @@ def bincount(
     if weights is None:
         weights = full((), 1, INT64, device=x.device)
     else:
-        weights = operand(weights)
+        weights = operand(weights, x)
         if weights.shape != x.shape:
             raise ValueError(f"bincount: the weights have shape {weights.shape}, not {x.shape}.")
         if is_complex(weights.dtype):

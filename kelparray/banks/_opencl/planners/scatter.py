@@ -8,26 +8,56 @@ from ...._core import (
     UINT32,
     CheckedScatter,
     Map,
+    Reduce,
     Scatter,
     Sort,
+    Term,
     computed_as,
     input_of,
+    is_integer,
+    result_of,
     scalar,
     symbol,
     where,
 )
 from ..._plan import Operand
 from ..codegen import ctext
-from ..driver import Builder, ceil_div
-from .map import grid_groups, task_count
+from ..driver import Builder, ceil_div, round_up
+from .map import grid_groups, task_count, zeroed
 from .scatter_atomic import add_by_atomics, last_entries
 from .scatter_table import Table, as_table, options_for
 
 _CPU_SHORTEST_OWNED_ROW = 16  # Passing over another task's entry costs as much as this many values.
+_CPU_FEWEST_APART = 2**18  # With fewer entries, three more launches cost what sharing them saves.
+_CPU_ENTRIES_PER_TOTAL = 8
 _GPU_CHUNK = 32
 
 
+def _count_apart(plan: Builder, table: Table) -> bool:
+    """Add kernels that give each task its own totals, if that suits, and say whether it does.
+
+    It is for integers, whose sum is the same in any order.
+    """
+    (entries, cols), (rows, _) = table.values.layout.shape, table.out.layout.shape
+    dtype, spacing = table.out.layout.dtype, round_up(rows, 64)  # No two share a cache line.
+    tasks = min(task_count(plan, entries), entries // (_CPU_ENTRIES_PER_TOTAL * spacing))
+    if cols != 1 or tasks < 2 or entries < _CPU_FEWEST_APART or not is_integer(dtype):
+        return False
+    own, each = zeroed(plan, dtype, tasks * spacing), ceil_div(entries, tasks)
+    part = table._replace(out=own.view((rows, 1), (1, 0)))
+    fixed = [*table.checks(plan), *part.sizes, 1, each, 1, spacing]
+    options = options_for(plan, part._replace(out=own), True)
+    plan.kernel("cpu/scatter.cl", "scatter", part.operands[:2], [own], fixed, [1, tasks], **options)
+    sums, (a, b) = plan.temporary(dtype, (rows, 1)), (symbol(input_of(i, dtype)) for i in (0, 1))
+    total = Reduce((tasks, rows, 1), (0,), (Term("sum", a.expr),), (result_of(0, dtype),))
+    plan.run(total, [own.view((tasks, rows, 1), (spacing, 1, 0))], [sums])
+    plan.run(Map(((a + b).expr,)), [table.out, sums], [table.out])
+    return True
+
+
 def _plan_cpu(plan: Builder, table: Table, adds: bool, unique: bool) -> None:
+    if adds and not unique and _count_apart(plan, table):
+        return
     entries, cols = table.values.layout.shape
     tasks = task_count(plan, entries * cols)
     task_cols, task_entries, owners = cols, entries, 1
@@ -44,7 +74,7 @@ def _plan_cpu(plan: Builder, table: Table, adds: bool, unique: bool) -> None:
         "scatter",
         table.operands[:2],
         [table.out],
-        [*table.checks(plan), *table.sizes, task_cols, task_entries, int(table.by_column)],
+        [*table.checks(plan), *table.sizes, task_cols, task_entries, int(table.by_column), 0],
         [ceil_div(cols, task_cols), ceil_div(entries, task_entries), owners],
         **options_for(plan, table, adds),
     )
