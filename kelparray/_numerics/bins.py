@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,10 +25,14 @@ from .._core import (
     is_complex,
     is_float,
     is_whole,
+    is_widened,
 )
 from .._ops import Picking, bisect, bisection_steps, dtype_on, operands, scatter
 
 Range: TypeAlias = Sequence[ArrayLike] | RealArray | np.ndarray | None
+# Among even edges the nearest is "computed" again, or "read" if that would take a wider dtype.
+# Any others are searched, in so many halvings.
+Way: TypeAlias = Literal["computed", "read"] | int
 
 _MOST_EVEN_BINS = 2**19  # Beyond, float32's rounding nears half a bin.
 NOT_FINITE = Failure(
@@ -42,10 +46,10 @@ _UNORDERED = Failure(ValueError, "histogram: the edges in bins must not decrease
 
 
 class Bins(NamedTuple):
-    """The edges along one axis, and whether they are known to be evenly spaced."""
+    """The edges along one axis, and how to find a value's bin among them."""
 
     edges: RealArray
-    even: bool
+    way: Way
 
 
 @fused_reduce
@@ -64,9 +68,9 @@ def outer_edges(name: str, x: RealArray, limits: Range) -> list[Any]:
     ends: list[Any] = [
         end if type(end) in NUMBER_TYPES else operands(x, end)[1].reshape(()) for end in limits
     ]
-    if not any(isinstance(end, RealArray) for end in ends):
-        if not (ends[0] <= ends[1] and all(map(math.isfinite, ends))):
-            raise ValueError(f"{name}: the range must be finite and ascending, not {tuple(ends)}.")
+    known = not any(isinstance(end, RealArray) for end in ends)
+    if known and not (ends[0] <= ends[1] and all(map(math.isfinite, ends))):
+        raise ValueError(f"{name}: the range must be finite and ascending, not {tuple(ends)}.")
     return ends
 
 
@@ -79,22 +83,25 @@ def _rounded(value: Symbol) -> Symbol:
     return value.astype(computed_as(value.dtype)).astype(value.dtype)
 
 
+def _inner_edge(i: Symbol, first: Symbol, last: Symbol, count: Symbol) -> Symbol:
+    """It rounds exactly as NumPy's `linspace` does, which decides the bins of values on edges."""
+    step = _rounded(_rounded(last - first) / count.astype(first.dtype))
+    return _rounded(_rounded(i.astype(first.dtype) * step) + first)
+
+
 @fused
 def _even_edges(
     first: Symbol, last: Symbol, count: Symbol, *, data: DType | None, strict: bool
 ) -> Symbol:
-    """Exactly the roundings of NumPy's `linspace`, since they decide the bins of values on edges."""
     working = _inexact(common_dtype(first, last))
     kinds = (end.weak(0) if end.weak else end.dtype for end in (first, last))
     dtype = working if data is None else _inexact(np.result_type(*kinds, data))
     first, last = first.astype(working), last.astype(working)
     margin = fn.where(first == last, 0.5, 0.0)
     first, last = _rounded(first - margin), _rounded(last + margin)
-    step = _rounded(_rounded(last - first) / count.astype(working))
 
     def edge(i: Symbol) -> Symbol:
-        inner = _rounded(_rounded(i.astype(working) * step) + first)
-        return fn.where(i >= count, last, inner).astype(dtype)
+        return fn.where(i >= count, last, _inner_edge(i, first, last, count)).astype(dtype)
 
     i, finite = fn.position(0), fn.isfinite(first) & fn.isfinite(last)
     value = fn.checked(fn.checked(edge(i), finite, NOT_FINITE), ~(first > last), _BACKWARDS)
@@ -125,30 +132,40 @@ def bins_for(name: str, x: RealArray, bins: Any, limits: Range, alone: bool) -> 
                 f"{name}: edges must be a vector of one or more real numbers, not {edges.dtype} "
                 f"of shape {edges.shape}."
             )
-        return Bins(_given_edges(edges), False)
+        return Bins(_given_edges(edges), bisection_steps(edges.size))
     try:
         count = operator.index(bins)
     except TypeError:
         raise TypeError(f"{name}: a number of bins must be an integer, not {bins!r}.") from None
     if count < 1:
         raise ValueError(f"{name}: there must be at least one bin, not {count}.")
+    ends = outer_edges(name, x, limits)
     edges = _even_edges(
-        *outer_edges(name, x, limits),
+        *ends,
         count,
         data=x.dtype if alone else None,
         strict=alone,
         shape=(count + 1,),
         bank=x._bank,
     )
-    return Bins(edges, alone)
+    if not alone or is_widened(edges.dtype) or count > _MOST_EVEN_BINS:
+        return Bins(edges, bisection_steps(edges.size))
+    working = _inexact(np.result_type(*(getattr(end, "dtype", end) for end in ends)))
+    return Bins(edges, "computed" if dtype_on(x._bank, None, working) == edges.dtype else "read")
 
 
-def _even_bin(x: Symbol, edges: Symbol, count: Symbol) -> Symbol:
+def _even_bin(x: Symbol, edges: Symbol, count: Symbol, way: str) -> Symbol:
     """Arithmetic finds the nearest edge, and a comparison with it settles the side."""
     first, last, x = edges.at(0), edges.at(count), x.astype(edges.dtype)
-    inside = (x >= first) & (x <= last)
-    nearest = fn.where(inside, (x - first) / (last - first) * count + 0.5, 0).astype(INT32)
-    found = nearest - ((x < edges.at(nearest)) | (nearest >= count)).astype(INT32)
+    span, inside = last - first, (x >= first) & (x <= last)
+    boost = fn.where(span < 2.0**-64, 2.0**64, 1.0)  # Or a tiny span's reciprocal would overflow.
+    scaled = (x - first) * boost * (count / (span * boost))
+    nearest = fn.where(inside, scaled + 0.5, 0).astype(INT32)
+    if way == "computed":
+        edge = _inner_edge(nearest, first, last, count)
+    else:
+        edge = edges.at(nearest)
+    found = nearest - ((x < edge) | (nearest >= count)).astype(INT32)
     return fn.where(inside, found, -1).astype(INT64)
 
 
@@ -157,24 +174,17 @@ def _searched_bin(x: Symbol, edges: Symbol, count: Symbol, steps: int) -> Symbol
 
 
 @fused
-def _places(total: Symbol, *axes: Symbol, steps: tuple[int, ...]) -> Symbol:
+def _places(total: Symbol, *axes: Symbol, ways: tuple[Way, ...]) -> Symbol:
     """Each point's flat bin, or `total` if it has none. An axis is (values, edges, count)."""
-    each = [axes[i : i + 3] for i in range(0, len(axes), 3)]
+    each = list(zip(axes[::3], axes[1::3], axes[2::3], strict=True))
     found = [
-        _searched_bin(x, edges, count, n) if n else _even_bin(x, edges, count)
-        for (x, edges, count), n in zip(each, steps, strict=True)
+        _searched_bin(*axis, way) if isinstance(way, int) else _even_bin(*axis, way)
+        for axis, way in zip(each, ways, strict=True)
     ]
     flat, outside = found[0], found[0] < 0
     for place, (_, _, count) in zip(found[1:], each[1:], strict=True):
         flat, outside = flat * count + place, outside | (place < 0)
     return fn.where(outside, total, flat)
-
-
-def _steps(bins: Bins) -> int:
-    """How many halvings find a value's bin; none if arithmetic comes within half a bin of it."""
-    edges = bins.edges
-    direct = bins.even and edges.dtype.itemsize >= 4 and edges.size <= _MOST_EVEN_BINS
-    return 0 if direct else bisection_steps(edges.size)
 
 
 def tally(
@@ -192,6 +202,6 @@ def tally(
     sums = xp.zeros(total + 1, weights.dtype, device=x.device)
     axes = zip(columns, (bins.edges for bins in grid), shape, strict=True)
     args = (arg for axis in axes for arg in axis)
-    places = _places.raw(total, *args, steps=tuple(map(_steps, grid)))
+    places = _places.raw(total, *args, ways=tuple(bins.way for bins in grid))
     scatter(sums, [places], weights, Picking(x.shape), "add", "histogram")
     return sums[:total].reshape(shape)
