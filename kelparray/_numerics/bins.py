@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .._core import (
     INT64,
     DType,
     Failure,
+    RealNumber,
     Symbol,
     common_dtype,
     computed_as,
@@ -30,10 +31,6 @@ from .._core import (
 from .._ops import Picking, bisect, bisection_steps, dtype_on, operands, scatter
 
 Range: TypeAlias = Sequence[ArrayLike] | RealArray | np.ndarray | None
-# Among even edges the nearest is "computed" again, or "read" if that would take a wider dtype.
-# Any others are searched, in so many halvings.
-Way: TypeAlias = Literal["computed", "read"] | int
-
 _MOST_EVEN_BINS = 2**19  # Beyond, float32's rounding nears half a bin.
 NOT_FINITE = Failure(
     ValueError, "histogram: the range is not finite. Leave NaN and infinity out, or give range=."
@@ -46,10 +43,10 @@ _UNORDERED = Failure(ValueError, "histogram: the edges in bins must not decrease
 
 
 class Bins(NamedTuple):
-    """The edges along one axis, and how to find a value's bin among them."""
+    """The edges along one axis; and what they were spaced between, if arithmetic finds a bin."""
 
     edges: RealArray
-    way: Way
+    ends: Sequence[RealArray | RealNumber | None] = (None, None)
 
 
 @fused_reduce
@@ -83,6 +80,14 @@ def _rounded(value: Symbol) -> Symbol:
     return value.astype(computed_as(value.dtype)).astype(value.dtype)
 
 
+def _apart(first: Symbol, last: Symbol) -> tuple[Symbol, Symbol]:
+    """A range's ends as floats, moved apart if they are equal."""
+    dtype = _inexact(common_dtype(first, last))
+    first, last = first.astype(dtype), last.astype(dtype)
+    margin = fn.where(first == last, 0.5, 0.0)
+    return _rounded(first - margin), _rounded(last + margin)
+
+
 def _inner_edge(i: Symbol, first: Symbol, last: Symbol, count: Symbol) -> Symbol:
     """It rounds exactly as NumPy's `linspace` does, which decides the bins of values on edges."""
     step = _rounded(_rounded(last - first) / count.astype(first.dtype))
@@ -90,22 +95,18 @@ def _inner_edge(i: Symbol, first: Symbol, last: Symbol, count: Symbol) -> Symbol
 
 
 @fused
-def _even_edges(
-    first: Symbol, last: Symbol, count: Symbol, *, data: DType | None, strict: bool
-) -> Symbol:
-    working = _inexact(common_dtype(first, last))
-    kinds = (end.weak(0) if end.weak else end.dtype for end in (first, last))
-    dtype = working if data is None else _inexact(np.result_type(*kinds, data))
-    first, last = first.astype(working), last.astype(working)
-    margin = fn.where(first == last, 0.5, 0.0)
-    first, last = _rounded(first - margin), _rounded(last + margin)
+def _even_edges(first: Symbol, last: Symbol, count: Symbol, *, data: DType | None) -> Symbol:
+    """Given the dtype of the `data`, they have that too, and must all differ."""
+    kinds = [end.weak(0) if end.weak else end.dtype for end in (first, last)]
+    first, last = _apart(first, last)
+    dtype = first.dtype if data is None else _inexact(np.result_type(*kinds, data))
 
     def edge(i: Symbol) -> Symbol:
         return fn.where(i >= count, last, _inner_edge(i, first, last, count)).astype(dtype)
 
     i, finite = fn.position(0), fn.isfinite(first) & fn.isfinite(last)
     value = fn.checked(fn.checked(edge(i), finite, NOT_FINITE), ~(first > last), _BACKWARDS)
-    if not strict:
+    if data is None:
         return value
     return fn.checked(value, (i == count) | (edge(i) < edge(i + 1)) | ~finite, _TOO_NARROW)
 
@@ -132,7 +133,7 @@ def bins_for(name: str, x: RealArray, bins: Any, limits: Range, alone: bool) -> 
                 f"{name}: edges must be a vector of one or more real numbers, not {edges.dtype} "
                 f"of shape {edges.shape}."
             )
-        return Bins(_given_edges(edges), bisection_steps(edges.size))
+        return Bins(_given_edges(edges))
     try:
         count = operator.index(bins)
     except TypeError:
@@ -140,31 +141,21 @@ def bins_for(name: str, x: RealArray, bins: Any, limits: Range, alone: bool) -> 
     if count < 1:
         raise ValueError(f"{name}: there must be at least one bin, not {count}.")
     ends = outer_edges(name, x, limits)
-    edges = _even_edges(
-        *ends,
-        count,
-        data=x.dtype if alone else None,
-        strict=alone,
-        shape=(count + 1,),
-        bank=x._bank,
-    )
-    if not alone or is_widened(edges.dtype) or count > _MOST_EVEN_BINS:
-        return Bins(edges, bisection_steps(edges.size))
-    working = _inexact(np.result_type(*(getattr(end, "dtype", end) for end in ends)))
-    return Bins(edges, "computed" if dtype_on(x._bank, None, working) == edges.dtype else "read")
+    data = x.dtype if alone else None
+    edges = _even_edges(*ends, count, data=data, shape=(count + 1,), bank=x._bank)
+    coarse = any(is_widened(getattr(v, "dtype", FLOAT64)) for v in (edges, *ends))
+    return Bins(edges, ends) if alone and not coarse and count <= _MOST_EVEN_BINS else Bins(edges)
 
 
-def _even_bin(x: Symbol, edges: Symbol, count: Symbol, way: str) -> Symbol:
+def _even_bin(x: Symbol, edges: Symbol, count: Symbol, *ends: Symbol) -> Symbol:
     """Arithmetic finds the nearest edge, and a comparison with it settles the side."""
     first, last, x = edges.at(0), edges.at(count), x.astype(edges.dtype)
     span, inside = last - first, (x >= first) & (x <= last)
     boost = fn.where(span < 2.0**-64, 2.0**64, 1.0)  # Or a tiny span's reciprocal would overflow.
     scaled = (x - first) * boost * (count / (span * boost))
     nearest = fn.where(inside, scaled + 0.5, 0).astype(INT32)
-    if way == "computed":
-        edge = _inner_edge(nearest, first, last, count)
-    else:
-        edge = edges.at(nearest)
+    # Reading the edge instead would cost the cpu family its vectors, and six times the time.
+    edge = _inner_edge(nearest, *_apart(*ends), count).astype(x.dtype)
     found = nearest - ((x < edge) | (nearest >= count)).astype(INT32)
     return fn.where(inside, found, -1).astype(INT64)
 
@@ -174,15 +165,15 @@ def _searched_bin(x: Symbol, edges: Symbol, count: Symbol, steps: int) -> Symbol
 
 
 @fused
-def _places(total: Symbol, *axes: Symbol, ways: tuple[Way, ...]) -> Symbol:
-    """Each point's flat bin, or `total` if it has none. An axis is (values, edges, count)."""
-    each = list(zip(axes[::3], axes[1::3], axes[2::3], strict=True))
+def _places(total: Symbol, *axes: Symbol, steps: tuple[int, ...]) -> Symbol:
+    """Each point's flat bin, or else `total`. An axis is (values, edges, count, *ends)."""
+    each = [axes[i : i + 5] for i in range(0, len(axes), 5)]
     found = [
-        _searched_bin(*axis, way) if isinstance(way, int) else _even_bin(*axis, way)
-        for axis, way in zip(each, ways, strict=True)
+        _searched_bin(x, edges, count, n) if ends[0] is None else _even_bin(x, edges, count, *ends)
+        for (x, edges, count, *ends), n in zip(each, steps, strict=True)
     ]
     flat, outside = found[0], found[0] < 0
-    for place, (_, _, count) in zip(found[1:], each[1:], strict=True):
+    for place, (_, _, count, *_) in zip(found[1:], each[1:], strict=True):
         flat, outside = flat * count + place, outside | (place < 0)
     return fn.where(outside, total, flat)
 
@@ -200,8 +191,8 @@ def tally(
         weights = weights.astype(dtype_on(x._bank, None, wide), copy=False)
     total = math.prod(shape)
     sums = xp.zeros(total + 1, weights.dtype, device=x.device)
-    axes = zip(columns, (bins.edges for bins in grid), shape, strict=True)
-    args = (arg for axis in axes for arg in axis)
-    places = _places.raw(total, *args, ways=tuple(bins.way for bins in grid))
+    axes = zip(columns, grid, shape, strict=True)
+    args = (arg for column, bins, n in axes for arg in (column, bins.edges, n, *bins.ends))
+    places = _places.raw(total, *args, steps=tuple(map(bisection_steps, shape)))
     scatter(sums, [places], weights, Picking(x.shape), "add", "histogram")
     return sums[:total].reshape(shape)

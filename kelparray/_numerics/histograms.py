@@ -33,9 +33,7 @@ def _prepared(
     x = (x.astype(UINT8) if is_bool(x.dtype) else x).reshape(-1)
     if isinstance(bins, str):
         if bins not in ESTIMATORS:
-            raise ValueError(
-                f"{name}: an estimator is one of {', '.join(ESTIMATORS)}, not {bins!r}."
-            )
+            raise ValueError(f"{name}: bins is one of {', '.join(ESTIMATORS)}, not {bins!r}.")
         if weights is not None or is_complex(x.dtype):
             raise TypeError(f"{name}: an estimator needs real numbers without weights.")
         bins = estimated_count(name, x, bins, limits)

@@ -214,7 +214,5 @@ def polyfit(
     if cov == "unscaled":
         return result, spread
     if x.size <= terms:
-        raise ValueError(
-            f"polyfit: scaling the covariance needs over {terms} points, not {x.size}."
-        )
+        raise ValueError(f"polyfit: a scaled covariance needs over {terms} points, not {x.size}.")
     return result, spread * (residuals / (x.size - terms))

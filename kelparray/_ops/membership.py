@@ -160,7 +160,7 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> RealArray:
 
 
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> RealArray:
-    """The distinct elements that are only in the first: ascending, or as given if assumed unique."""
+    """The distinct elements only in the first: ascending, or as given if assumed unique."""
     a, b = operands(ar1, ar2)
     a = a.reshape(-1) if assume_unique else unique(a)
     return a[isin(a, b, invert=True)]

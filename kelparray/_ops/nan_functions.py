@@ -392,7 +392,7 @@ def nanargmax(
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
-    """The position of the first largest number. If there is none, the next read raises ValueError."""
+    """Where the first largest number is. If there is none, the next read raises ValueError."""
     return _place("argmax", a, axis, out, keepdims)
 
 
@@ -406,5 +406,5 @@ def nanargmin(
     dim: AxisLike = None,
     keepdim: bool = False,
 ) -> RealArray:
-    """The position of the first smallest number. If there is none, the next read raises ValueError."""
+    """Where the first smallest number is. If there is none, the next read raises ValueError."""
     return _place("argmin", a, axis, out, keepdims)
