@@ -102,6 +102,9 @@ MOVED = {
     "data._text": "data._formats.text",
 }
 
+# Functions that have left a module that is still there.
+LEFT = {"_ops.sets": ("isin",), "_ops.sorting": ("median", "percentile", "quantile")}
+
 
 class _OldNames:
     """An import finder and loader that gives a module under its old name."""
@@ -123,3 +126,10 @@ class _OldNames:
 def install() -> None:
     """Make the old names importable."""
     sys.meta_path.append(_OldNames())
+    for module, names in LEFT.items():
+        for name in names:
+            setattr(
+                sys.modules[f"{__package__}.{module}"],
+                name,
+                getattr(sys.modules["kelparray"], name),
+            )

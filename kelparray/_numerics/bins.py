@@ -28,7 +28,7 @@ from .._core import (
     is_whole,
     is_widened,
 )
-from .._ops import Picking, bisect, bisection_steps, dtype_on, operands, scatter
+from .._ops import Picking, dtype_on, halvings, last_not_above, operands, scatter
 
 Range: TypeAlias = Sequence[ArrayLike] | RealArray | np.ndarray | None
 _MOST_EVEN_BINS = 2**19  # Beyond, float32's rounding nears half a bin.
@@ -161,7 +161,8 @@ def _even_bin(x: Symbol, edges: Symbol, count: Symbol, *ends: Symbol) -> Symbol:
 
 
 def _searched_bin(x: Symbol, edges: Symbol, count: Symbol, steps: int) -> Symbol:
-    return fn.where(x <= edges.at(count), bisect(edges, count, x, "right", steps) - 1, -1)
+    inside = (x >= edges.at(0)) & (x <= edges.at(count)) & (count > 0)
+    return fn.where(inside, last_not_above(edges, count, x, steps), -1)
 
 
 @fused
@@ -193,6 +194,6 @@ def tally(
     sums = xp.zeros(total + 1, weights.dtype, device=x.device)
     axes = zip(columns, grid, shape, strict=True)
     args = (arg for column, bins, n in axes for arg in (column, bins.edges, n, *bins.ends))
-    places = _places.raw(total, *args, steps=tuple(map(bisection_steps, shape)))
+    places = _places.raw(total, *args, steps=tuple(map(halvings, shape)))
     scatter(sums, [places], weights, Picking(x.shape), "add", "histogram")
     return sums[:total].reshape(shape)

@@ -37,7 +37,7 @@ from .._core import (
     is_inexact,
     is_whole,
 )
-from .._ops import along, bisect, bisection_steps, dtype_on, operand, operands
+from .._ops import along, dtype_on, halvings, last_not_above, operand, operands
 
 __all__ = ["ediff1d", "gradient", "interp", "piecewise", "trapezoid", "unwrap"]
 
@@ -230,8 +230,8 @@ def _on_line(x: Symbol, x0: Symbol, x1: Symbol, f0: Symbol, f1: Symbol) -> Symbo
 
 @fused
 def _neighbours(x: Symbol, knots: Symbol, length: Symbol, *, steps: int) -> tuple[Symbol, Symbol]:
-    above = bisect(knots, length, x, "right", steps)
-    return fn.maximum(above - 1, 0), fn.minimum(above, length - 1)
+    below = last_not_above(knots, length, x, steps)
+    return below, fn.where(x < knots.at(0), 0, fn.minimum(below + 1, length - 1))
 
 
 @fused
@@ -302,7 +302,7 @@ def _one_period(
 
 
 def _between_knots(x: RealArray, knots: RealArray, values: RealArray, *ends: Any) -> RealArray:
-    n, steps = knots.size, bisection_steps(knots.size)
+    n, steps = knots.size, halvings(knots.size)
     if not needs_grad(knots, values):
         return _interp(x, knots, values, n, *ends, steps=steps, lone=n == 1)
     places = _neighbours(x, knots, n, steps=steps)

@@ -25,6 +25,7 @@ from .joining import *
 from .manipulation import *
 from .manipulation import along as along
 from .membership import *
+from .membership import halvings as halvings, last_not_above as last_not_above
 from .nan_functions import *
 from .products import *
 from .products import operands as operands, product as product, vectors_last as vectors_last

@@ -38,23 +38,30 @@ def _among_few(x: Symbol, tests: Symbol, last: Symbol, *, count: int, invert: bo
     return ~found if invert else found
 
 
-@fused
-def _among_sorted(x: Symbol, ordered: Symbol, *strides: Symbol, invert: bool) -> Symbol:
-    """Each stride keeps the search within the vector, so no step needs a test of its own."""
+def last_not_above(ordered: Symbol, length: Symbol, x: Symbol, steps: int) -> Symbol:
+    """The Symbol for the last place in `ordered` with at most `x`, or else zero.
+
+    It knows no order for NaN and never leaves the vector, so it is much quicker than `bisect`.
+    """
     place = fn.symbol(np.int64(0))
-    for stride in strides:
+    for _ in range(steps):
+        stride = length >> 1
         place = place + (ordered.at(place + stride) <= x).astype(INT64) * stride
-    found = ordered.at(place) == x
+        length = length - stride
+    return place
+
+
+def halvings(length: int) -> int:
+    """Enough steps for `last_not_above`, rounded up so that many lengths share a kernel."""
+    return -(-(length - 1).bit_length() // 2) * 2
+
+
+@fused
+def _among_sorted(
+    x: Symbol, ordered: Symbol, length: Symbol, *, steps: int, invert: bool
+) -> Symbol:
+    found = ordered.at(last_not_above(ordered, length, x, steps)) == x
     return ~found if invert else found
-
-
-def _halvings(length: int) -> list[int]:
-    """The strides that narrow `length` places to one. Zeros let many lengths share a kernel."""
-    strides = []
-    while length > 1 or len(strides) % 2:
-        strides.append(length // 2)
-        length -= length // 2
-    return strides
 
 
 @fused_reduce
@@ -116,7 +123,7 @@ def isin(
         table, true = zeros(len(span), BOOL, device=x.device), full((), True, device=x.device)
         scatter(table, [_offsets(tests, span.start)], true, Picking(tests.shape), "set", "isin")
         return _in_table(x, table, span.start, invert=invert)
-    return _among_sorted(x, sort(tests), *_halvings(tests.size), invert=invert)
+    return _among_sorted(x, sort(tests), tests.size, steps=halvings(tests.size), invert=invert)
 
 
 def _pair(ar1: ArrayLike, ar2: ArrayLike) -> list[RealArray]:

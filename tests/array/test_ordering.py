@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as hnp
 
 import kelparray as ka
 from kelparray._core.dtypes import SUPPORTED
-from kelparray._ops.sorting import _METHODS
+from kelparray._ops.ranks import _METHODS
 
 NAN = float("nan")
 
