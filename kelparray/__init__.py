@@ -16,13 +16,6 @@ from ._core import (
 from ._interop.exchange import *
 from ._interop.user_kernels import *
 from ._io.files import *
-from ._numerics.calculus import *
-from ._numerics.convolution import *
-from ._numerics.covariance import *
-from ._numerics.histograms import *
-from ._numerics.polynomials import *
-from ._numerics.vectors import *
-from ._numerics.windows import *
 from ._ops.constants import *
 from ._ops.creation import *
 from ._ops.cumulative import *
@@ -75,6 +68,12 @@ _LOADED_ON_USE = (
     "random",
     "special",
 )
+_NUMERICS = (
+    "bartlett", "blackman", "convolve", "corrcoef", "correlate", "cov", "cross", "digitize",
+    "ediff1d", "gradient", "hamming", "hanning", "histogram", "histogram2d", "histogram_bin_edges",
+    "histogramdd", "i0", "interp", "kaiser", "piecewise", "poly", "polyadd", "polyder", "polyfit",
+    "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
+)  # fmt: skip
 
 
 if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
@@ -89,18 +88,23 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         random as random,
         special as special,
     )
+    from ._numerics import *
 else:
 
     def __getattr__(name: str) -> object:
         if name in _LOADED_ON_USE:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name in _NUMERICS:
+            return getattr(_importlib.import_module(f"{__name__}._numerics"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE})
+    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS})
 
 
 __all__ = [
     name for name in globals() if not name.startswith("_") and name not in ("banks", "random")
 ]
+if not _typing.TYPE_CHECKING:
+    __all__ += _NUMERICS

@@ -1,1 +1,9 @@
-"""NumPy's numerical routines. Those that need `linalg` or `special` import it when called."""
+"""NumPy's numerical routines. They build on `linalg` and `special`, and load on first use."""
+
+from .calculus import *
+from .convolution import *
+from .covariance import *
+from .histograms import *
+from .polynomials import *
+from .vectors import *
+from .windows import *

@@ -283,7 +283,7 @@ def interp(
     dtype = dtype_on(x._bank, None, COMPLEX128 if is_complex(fp.dtype) else FLOAT64)
     knots, values = xp.astype(dtype_on(x._bank, None), copy=False), fp.astype(dtype, copy=False)
     if period is not None:
-        return _between_knots(*_one_period(x, knots, values, abs(period)), None, None)
+        return _between_knots(*_one_period(x, knots, values, abs(float(period))), None, None)
     return _between_knots(x, knots, values, _beside(x, left), _beside(x, right))
 
 
@@ -312,7 +312,7 @@ def _between_knots(x: RealArray, knots: RealArray, values: RealArray, *ends: Any
 
 def piecewise(
     x: ArrayLike,
-    condlist: ArrayLike | Sequence[ArrayLike],
+    condlist: ArrayLike,
     funclist: Sequence[ArrayLike | Callable[..., ArrayLike]],
     *args: object,
     **kw: object,

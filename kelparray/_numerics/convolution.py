@@ -9,8 +9,7 @@ import numpy as np
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record
 from .._core import Symbol, computed_as, functions as fn, is_bool, is_complex, state
-from .._interop import through_host
-from .._ops import dtype_on, operands
+from .._ops import dtype_on, operands, together
 
 __all__ = ["convolve", "correlate"]
 
@@ -21,7 +20,7 @@ _MOST_UNROLLED = 16
 def _term(value: Symbol, tap: Symbol, inside: Symbol | None) -> Symbol:
     """Beyond the signal's ends there is no term: zero times an infinite tap would be NaN."""
     product = value.astype(computed_as(value.dtype)) * tap
-    return product if inside is None else fn.where(inside, product, np.zeros((), product.dtype)[()])
+    return product if inside is None else fn.where(inside, product, product.dtype.type(0))
 
 
 @fused
@@ -55,8 +54,8 @@ def _sums(x: RealArray, taps: RealArray, start: int, count: int) -> RealArray:
     if m <= _MOST_UNROLLED:
         return _short_sums(x, taps, start, x.size, count=m, shape=(count,))
     # The host's reductions would hold every product at once.
-    if not (x.is_gpu or taps.is_gpu or state.listener.recording):
-        return through_host("convolve", lambda a, v: _sums_on_host(a, v, start, count), x, taps)
+    if x._bank.is_host and not state.listener.recording:
+        return xp.asarray(_sums_on_host(x.data, taps.data, start, count), device=x.device)
     stretch, inside = (
         RealArray(a._storage, a._layout.with_axes((count, m), (1, 1)))
         for a in _stretch(x, start, x.size, shape=(count + m - 1,))
@@ -83,7 +82,7 @@ def _slide(name: str, x: RealArray, taps: RealArray, start: int, count: int) -> 
 def _vectors(name: str, a: ArrayLike, v: ArrayLike, mode: Mode) -> list[RealArray]:
     if mode not in ("full", "same", "valid"):
         raise ValueError(f'{name}: the mode is "full", "same" or "valid", not {mode!r}.')
-    a, v = operands(a, v)
+    a, v = together(name, operands(a, v))
     if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
         raise ValueError(
             f"{name} takes two vectors that are not empty, not shapes {a.shape} and {v.shape}."

@@ -24,7 +24,7 @@ def _prepared(
     name: str, a: ArrayLike, bins: BinsLike | str, limits: Range, weights: ArrayLike | None
 ) -> tuple[RealArray, Bins, RealArray | None]:
     if weights is None:
-        x = operand(a) if is_count(bins) or isinstance(bins, str) else operands(a, bins)[0]
+        x = operand(a, bins if isinstance(bins, RealArray) else None)
     else:
         x, weights = operands(a, weights)
         if weights.shape != x.shape:

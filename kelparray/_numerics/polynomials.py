@@ -8,7 +8,7 @@ from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
-from .. import _ops as xp
+from .. import _ops as xp, linalg
 from .._array import ArrayLike, RealArray, fused
 from .._core import INT64, DType, RealNumber, Symbol, functions as fn, is_complex, is_inexact
 from .._ops import dtype_on, operand, operands, size_from
@@ -96,7 +96,8 @@ def polymul(a1: ArrayLike, a2: ArrayLike) -> RealArray:
     """The product of two polynomials. It waits, to drop leading zeros; `convolve` does not."""
     pair = [_vector("polymul", p) for p in operands(a1, a2)]
     trimmed = [p[_leading_zeros(p) :] for p in pair]
-    return convolve(*(p if p.size else xp.zeros(1, p.dtype, device=p.device) for p in trimmed))
+    a, b = (p if p.size else xp.zeros(1, p.dtype, device=p.device) for p in trimmed)
+    return convolve(a, b)
 
 
 def _order(name: str, m: SupportsIndex) -> int:
@@ -148,8 +149,6 @@ def poly(seq_of_zeros: ArrayLike) -> RealArray:
 
 def _eigenvalues(matrix: RealArray) -> RealArray:
     """As NumPy gives them: real, if the matrix and all of them are."""
-    from .. import linalg
-
     values = linalg.eigvals(matrix)
     keep = is_complex(matrix.dtype) or size_from(xp.any(values.imag != 0))
     return values if keep else values.real.copy()
@@ -182,8 +181,6 @@ def polyfit(
     `w` multiplies the residuals. `full` adds what `linalg.lstsq` found, and `rcond`; otherwise a
     fit of too low a rank gives NumPy's RankWarning. `cov` adds the coefficients' covariance.
     """
-    from .. import linalg
-
     x, y, *weights = map(_inexact, operands(x, y) if w is None else operands(x, y, w))
     terms = _order("polyfit", int(deg)) + 1
     if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import SupportsIndex
 
-from .. import _ops as xp
+from .. import _ops as xp, linalg
 from .._array import ArrayLike, RealArray
 from .._ops import operands
 
@@ -24,8 +24,6 @@ def cross(
     `axis` sets all three. A vector of length 2 has a third component of zero, and two such
     vectors give only the third component of their product.
     """
-    from .. import linalg
-
     a, b = operands(a, b)
     if not (a.ndim and b.ndim):
         raise ValueError(f"cross takes vectors, but the shapes are {a.shape} and {b.shape}.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .. import _ops as xp
+from .. import _ops as xp, special
 from .._array import ArrayLike, RealArray, fused
 from .._core import RealNumber, Symbol, functions as fn, is_complex, is_float
 from .._ops import dtype_on, operand
@@ -15,8 +15,6 @@ __all__ = ["bartlett", "blackman", "hamming", "hanning", "i0", "kaiser"]
 
 def i0(x: ArrayLike) -> RealArray:
     """The modified Bessel function of the first kind, of order 0."""
-    from .. import special
-
     x = operand(x)
     if is_complex(x.dtype):
         raise TypeError(f"i0 needs real numbers, not {x.dtype}.")

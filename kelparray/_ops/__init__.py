@@ -22,6 +22,7 @@ from .indexing import (
 )
 from .inspection import *
 from .joining import *
+from .joining import together as together
 from .manipulation import *
 from .manipulation import along as along
 from .membership import *

@@ -167,8 +167,10 @@ def _weighted(
     ordered = take_along_axis(rows, order, 1)
     weights = take_along_axis(weights.detach().reshape(count, n), order, 1)
     running = cumsum(_counted_weights.raw(weights, ordered, skips_nan=skips_nan), 1)
-    options = {"whole": whole, "steps": bisection_steps(n), "skips_nan": skips_nan}
-    places = _weighted_place(levels, running, ordered, n, **options, shape=(count, levels.size))
+    steps, shape = bisection_steps(n), (count, levels.size)
+    places = _weighted_place(
+        levels, running, ordered, n, whole=whole, steps=steps, skips_nan=skips_nan, shape=shape
+    )
     return take_along_axis(ordered, places, 1).reshape(*lanes.shape[:-1], levels.size)
 
 

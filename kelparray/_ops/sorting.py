@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal, SupportsIndex
 
 import numpy as np
@@ -154,7 +153,7 @@ def argpartition(
 
 @accepts_dim
 def lexsort(
-    keys: ArrayLike | Sequence[ArrayLike],
+    keys: ArrayLike,
     axis: SupportsIndex = -1,
     *,
     dim: SupportsIndex | None = None,

@@ -1,6 +1,8 @@
 """NumPy's numerical routines against NumPy: wide sweeps, on a device that compiles nothing."""
 
 import itertools
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -296,6 +298,19 @@ def test_numpys_own_functions_stay_on_the_device(name):
     with ka.no_transfers():
         ours = DIFFERENTIABLE[name](np, *arrays)
     assert_matches(ours, DIFFERENTIABLE[name](np, x, y), 2048)
+
+
+def test_the_routines_load_on_first_use_even_under_capture():
+    program = """
+import sys, kelparray as ka
+assert not {"kelparray._numerics", "kelparray.linalg"} & set(sys.modules)
+counts = ka.capture(lambda x: ka.histogram(x, 2)[0])
+assert [counts(ka.asarray([0, k, 3])).tolist() for k in (1, 2, 1)] == [[2, 1], [1, 2], [2, 1]]
+modules = [m for m in vars(ka._numerics).values() if type(m) is type(sys)]
+assert sorted(name for m in modules for name in getattr(m, "__all__", ())) == [*ka._NUMERICS]
+assert {*ka._NUMERICS} <= {*ka.__all__}
+"""
+    subprocess.run([sys.executable, "-W", "error", "-c", program], check=True)
 
 
 def test_lists_go_to_the_device():

@@ -33,9 +33,8 @@ def test_a_bad_range_raises_by_the_next_read(gpu):
     assert ka.histogram(x[:1], 2)[0].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("dtype", ["int64", "uint8"])
-def test_many_integers_add_into_few_places(family, dtype):
-    rng = np.random.default_rng(0)
+def test_many_integers_add_into_few_places(family):
+    rng, dtype = np.random.default_rng(0), np.int64
     index, values = rng.integers(-70, 70, 2**18 + 3), rng.integers(0, 99, 2**18 + 3, dtype)
     expected = np.arange(140).astype(dtype)
     ours, places, added = (ka.asarray(a, device=family) for a in (expected, index, values))

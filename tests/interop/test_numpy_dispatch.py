@@ -88,7 +88,7 @@ HOST_ONLY = [
     changed(lambda x: np.copyto(x, 3, where=x > 0)),
 ]
 UNSUPPORTED = [
-    lambda x: np.polyfit(x[0], x[1], 1),
+    lambda x: np.emath.sqrt(x[0]),
     lambda x: np.spacing(x),
     lambda x: np.subtract.reduce(x),
     lambda x: np.add.reduceat(x, [0, 2]),
