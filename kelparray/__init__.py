@@ -34,9 +34,11 @@ from ._ops.indexing.access import *
 from ._ops.inspection import *
 from ._ops.joining import *
 from ._ops.manipulation import *
+from ._ops.membership import *
 from ._ops.nan_functions import *
 from ._ops.products.general import *
 from ._ops.products.matrix import *
+from ._ops.quantiles import *
 from ._ops.repeating import *
 from ._ops.searching import *
 from ._ops.sets import *
@@ -92,6 +94,12 @@ _LOADED_ON_USE = (
     "special",
     "testing",
 )
+_NUMERICS = (
+    "bartlett", "blackman", "convolve", "corrcoef", "correlate", "cov", "cross", "digitize",
+    "ediff1d", "gradient", "hamming", "hanning", "histogram", "histogram2d", "histogram_bin_edges",
+    "histogramdd", "i0", "interp", "kaiser", "piecewise", "poly", "polyadd", "polyder", "polyfit",
+    "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
+)  # fmt: skip
 
 
 if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
@@ -109,18 +117,23 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         special as special,
         testing as testing,
     )
+    from ._numerics import *
 else:
 
     def __getattr__(name: str) -> object:
         if name in _LOADED_ON_USE:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name in _NUMERICS:
+            return getattr(_importlib.import_module(f"{__name__}._numerics"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE})
+    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS})
 
 
 __all__ = [
     name for name in globals() if not name.startswith("_") and name not in ("banks", "random")
 ]
+if not _typing.TYPE_CHECKING:
+    __all__ += _NUMERICS
