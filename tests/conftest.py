@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import kelparray as ka
-from kelparray.banks import register_bank
+from kelparray.banks import Bank, Map, NumpyBank, Reduce, Scan, Scatter, Sort, register_bank
 from kelparray.banks._registry import find_bank
 
 settings.register_profile(
@@ -33,6 +33,17 @@ def _family(name):
 FAMILIES = {"cl_cpu": "cpu", "cl_gpu": "gpu"}
 for _kind, _name in FAMILIES.items():
     register_bank(_kind, _family(_name))
+
+
+class PlainBank(NumpyBank):
+    """It has only the required operations, and so runs every default decomposition."""
+
+    def prepare(self, op, inputs, outputs):
+        base = NumpyBank if type(op) in (Map, Reduce, Scatter, Scan, Sort) else Bank
+        return base.prepare(self, op, inputs, outputs)
+
+
+register_bank("plain", lambda: [PlainBank()])
 
 # KELPARRAY_TEST_DEVICES=cl_gpu, say, narrows a run to those devices.
 CHOSEN = os.environ.get("KELPARRAY_TEST_DEVICES", "cpu,cl_cpu,cl_gpu").split(",")
@@ -69,6 +80,12 @@ def families():
 @pytest.fixture(params=OPENCL[:1], scope="session")
 def gpu(request):
     """One OpenCL device, for behaviour that does not depend on the kernel family."""
+    return _available(request.param)
+
+
+@pytest.fixture(params=["cpu", "plain", *OPENCL[:1]], scope="session")
+def solver(request):
+    """NumPy's routines, the default decompositions, and one family's kernels."""
     return _available(request.param)
 
 

@@ -340,7 +340,10 @@ class BackwardPass:
         if not isinstance(total, _Owned) or total.array._layout.strides != base.strides:
             total = _Owned(region.filled(self.finish(total), bank))
         part = region.of(total.array)
-        ops.add(part, grad, out=part)
+        if part._layout.repeats:  # Windows, whose elements may coincide.
+            ops.add_overlapping(part, grad)
+        else:
+            ops.add(part, grad, out=part)
         return total
 
 

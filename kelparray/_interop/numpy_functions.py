@@ -1,8 +1,7 @@
 """`__array_function__`: NumPy's functions, as calls to ours of the same name.
 
 Arguments are matched through the two signatures, so a function that is added to the namespace
-is found without an entry here. Those whose meaning differs are in `_ADAPTED`, or in their
-module's `_NUMPY_FORMS`.
+is found without an entry here. Those whose meaning differs are in their module's `_NUMPY_FORMS`.
 """
 
 import functools
@@ -18,10 +17,17 @@ from .._array import RealArray
 from .._ops import deliver
 from .numpy_protocol import Unsupported, leave_to_numpy
 
-_MODULES = {"numpy": "kelparray", "numpy.linalg": "kelparray.linalg", "numpy.fft": "kelparray.fft"}
+_MODULES = {
+    "numpy": "kelparray",
+    "numpy.linalg": "kelparray.linalg",
+    "numpy.fft": "kelparray.fft",
+    "numpy.lib.stride_tricks": "kelparray.lib.stride_tricks",
+}
 # Our names for NumPy's parameters, where we lack NumPy's.
 _SYNONYMS = {"newshape": "shape"}
 _NOT_THE_SAME = {"save", "load"}
+# Their keywords are the caller's own names, such as `out` for an array to save.
+_FREE_KEYWORDS = {np.savez, np.savez_compressed, np.apply_along_axis}
 _KIND = inspect.Parameter
 
 
@@ -49,9 +55,7 @@ def array_function(
 
 @functools.cache
 def _counterpart(function: Callable[..., object]) -> Callable[..., Any] | None:
-    if function in _ADAPTED:
-        return _ADAPTED[function]
-    home = "numpy.linalg" if function is np.cross else function.__module__
+    home = function.__module__
     if home not in _MODULES or function.__name__ in _NOT_THE_SAME:
         return None
     module = importlib.import_module(_MODULES[home])
@@ -75,6 +79,8 @@ def _call(
     kwargs: Mapping[str, object],
     like: RealArray,
 ) -> object:
+    if function in _FREE_KEYWORDS:
+        return ours(*args, **kwargs)
     positional, keywords = _as_given(function, args, kwargs)
     own = _signature(ours)
     assert own is not None
@@ -125,6 +131,3 @@ def _as_given(
 
 def _is_default(value: object, default: object) -> bool:
     return value is default or (isinstance(value, str) and value == default)
-
-
-_ADAPTED: dict[Any, Callable[..., Any]] = {}

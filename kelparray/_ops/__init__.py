@@ -45,6 +45,7 @@ from .statistical import *
 from .statistical import deliver as deliver
 from .structure import *
 from .structure import (
+    add_overlapping as add_overlapping,
     as_arrays as as_arrays,
     as_strided as as_strided,
     device_for as device_for,

@@ -198,7 +198,7 @@ def check_writable(outputs: Sequence[View], name: str) -> None:
         if buffer.stray:
             _warn_of_lost_write(buffer)
         if view._layout.repeats or buffer.readonly:
-            why = "a broadcast view" if view._layout.repeats else "a read-only NumPy array's memory"
+            why = "a broadcast view or windows" if view._layout.repeats else "read-only memory"
             raise ValueError(f"{name}: the output is read-only, being {why}. Write to a .copy().")
 
 

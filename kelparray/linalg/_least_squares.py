@@ -17,13 +17,23 @@ from ._norms import NormOrder, matrix_norm, vector_norm
 from ._solvers import inv, slogdet
 from ._stacks import adjoint, check_matrices, floating, identities, matrices, real_dtype, unfit
 
-# A singular value that should be zero comes out below this many epsilons of the largest.
-_NOISE = 8
+# A singular value that should be zero is within so many roundings, and one more for each column.
+_NOISE = 64
 
 
-def least_cutoff(a: RealArray) -> float:
-    """The rounding in a device's singular values. NumPy finds them in float64, whatever `a` is."""
-    return _NOISE * float(np.finfo(a.dtype).eps) if a.is_gpu else 0.0
+def _above_noise(a: RealArray, u: RealArray, values: RealArray, vh: RealArray) -> RealArray | bool:
+    """Which singular values are more than rounding. NumPy finds them in float64, and has little.
+
+    A device's rounding is in proportion to each column of a tall matrix, so a column that is
+    merely small still counts.
+    """
+    if not a.is_gpu or real_dtype(a) == FLOAT64 or not a.size:
+        return True
+    if a.shape[-2] < a.shape[-1]:
+        a, vh = a.mT, u.mT
+    top = xp.maximum(values[..., None, :1], float(np.finfo(a.dtype).tiny))
+    sizes = vector_norm(vh * vector_norm(a / top, axis=-2, keepdims=True), axis=-1)
+    return values / top[..., 0] > (_NOISE + a.shape[-1]) * float(np.finfo(a.dtype).eps) * sizes
 
 
 def _above(values: RealArray, cutoff: ArrayLike, relative: bool = True) -> RealArray:
@@ -59,13 +69,20 @@ def lstsq(
     dtype, real, (rows, columns) = a.dtype, real_dtype(a), a.shape
     if not a.is_gpu:  # NumPy's own answers.
         a, b = (x.astype(np.result_type(dtype, FLOAT64), copy=False) for x in (a, b))
-    if rcond is None or rcond < 0:
-        epsilons = max(rows, columns) if rcond is None else 0.5
-        rcond = max(epsilons * float(np.finfo(FLOAT64).eps), least_cutoff(a))
     right = b[:, None] if b.ndim == 1 else b
     values, u, vh = singular("lstsq", a, True)
-    counts = _above(values, rcond)
-    x = adjoint(vh) @ _divided(adjoint(u) @ right, values[:, None], counts[:, None])
+    if rcond is None or rcond < 0:
+        cutoff = (max(rows, columns) if rcond is None else 0.5) * float(np.finfo(FLOAT64).eps)
+        counts = _above(values, cutoff) & _above_noise(a, u, values, vh)
+    else:
+        counts = _above(values, rcond)
+
+    def solved(right: RealArray) -> RealArray:
+        return adjoint(vh) @ _divided(adjoint(u) @ right, values[:, None], counts[:, None])
+
+    x = solved(right)
+    if a.is_gpu:  # Where columns differ in scale, a large unknown's rounding swamps a small one.
+        x += solved(right - a @ x)
     rank, residuals = counts.sum(dtype=INT32), xp.empty(0, real, device=a.device)
     deferred = a.is_gpu and state.listener.recording
     if rows > columns and (deferred or transfer.read(rank, size_word=True) == columns):
@@ -115,9 +132,18 @@ def pinv(
     """
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: give rtol or rcond, not both.")
-    a, cutoff = matrices("pinv", a), rtol if rcond is None else rcond
+    return pseudo_inverse(a, rtol if rcond is None else rcond, hermitian)
+
+
+def pseudo_inverse(
+    a: ArrayLike, cutoff: ArrayLike | None, hermitian: bool, for_float64: bool = False
+) -> RealArray:
+    """`pinv`. A cutoff that was meant `for_float64` is raised above a device's rounding."""
+    a = matrices("pinv", a)
     u, values, vh = svd(a, False, hermitian=hermitian)
     counts = _above(values, _standard_cutoff(a) if cutoff is None else cutoff)
+    if for_float64:
+        counts &= _above_noise(a, u, values, vh)
     return _divided(adjoint(vh), values[..., None, :], counts[..., None, :]) @ adjoint(u)
 
 

@@ -8,9 +8,7 @@ from .._array import ArrayLike, RealArray
 from .._core import is_complex
 from .._ops import operand
 from ._factors import EigResult, eig, eigvals
-from ._least_squares import least_cutoff, pinv
-from ._products import cross
-from ._stacks import matrices
+from ._least_squares import pinv, pseudo_inverse
 
 
 def _real_if_possible(x: ArrayLike, parts: tuple[RealArray, ...]) -> tuple[RealArray, ...]:
@@ -35,18 +33,12 @@ def _pinv(
     hermitian: bool = False,
     rtol: ArrayLike | EllipsisType | None = ...,
 ) -> RealArray:
-    if rtol is ...:  # NumPy's default cutoff is not the standard's.
-        a, rtol = matrices("pinv", a), None
-        rcond = max(1e-15, least_cutoff(a)) if rcond is None else rcond
-    return pinv(a, rcond, hermitian, rtol=rtol)
-
-
-def _cross(a: ArrayLike, b: ArrayLike, axis: int | None = None) -> RealArray:
-    return cross(a, b, axis=-1 if axis is None else axis)
+    if rtol is ... and rcond is None:  # NumPy's default cutoff is not the standard's.
+        return pseudo_inverse(a, 1e-15, hermitian, True)
+    return pinv(a, rcond, hermitian, rtol=None if rtol is ... else rtol)
 
 
 NUMPY_FORMS = {
-    np.cross: _cross,
     np.linalg.eig: _eig,
     np.linalg.eigvals: _eigvals,
     np.linalg.pinv: _pinv,

@@ -3,7 +3,7 @@
 
 #include "sparse.cl"
 
-#define RUN 8  // Runs of products are summed first, so that a long row takes few additions.
+#define RUN 16  // Runs of products are summed first, so that a long row takes few additions.
 
 KERNEL stage_rows(SPARSE_PARAMETERS) {
     local Value products[GROUP * RUN], runs[GROUP];
@@ -26,7 +26,7 @@ KERNEL stage_rows(SPARSE_PARAMETERS) {
     barrier(CLK_LOCAL_MEM_FENCE);
     Value run = FROM_REAL(0);
     // Each starts at another place, so that they keep to different banks.
-    UNROLLED for (int i = 0; i < RUN; i++) run = plus(run, products[item * RUN + ((i + (item >> 2)) & (RUN - 1))]);
+    UNROLLED for (int i = 0; i < RUN; i++) run = plus(run, products[item * RUN + ((i + (item >> 1)) & (RUN - 1))]);
     runs[item] = run;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (idx row = first_row + item; row <= last_row; row += GROUP) {

@@ -13,7 +13,7 @@ INLINE int2 players(int count, int round, int table) {
 
 // Rotate columns p and q, whose vectors V are `others` further on. Says whether it mattered.
 INLINE bool rotate_pair(SPACE REAL *cells, idx pitch, local REAL *shared, int p, int q, int others,
-                        int rows, bool hermitian, REAL tolerance) {
+                        int rows, bool hermitian, REAL tolerance, REAL negligible) {
     Part own_p = 0, own_q = 0, noise = 0;
     Value cross = FROM_REAL(0);
     if (hermitian) {
@@ -39,8 +39,7 @@ INLINE bool rotate_pair(SPACE REAL *cells, idx pitch, local REAL *shared, int p,
     pool(shared, sums, 3 + PARTS, CREW, false);
     const REAL size = COMPLEX ? hypot(sums[3], sums[4]) : fabs(sums[3]);
     const REAL beside = fmax(sqrt(fabs(sums[0])) * sqrt(fabs(sums[1])), sums[2] / 2);
-    // Squares that underflow say nothing about the angle.
-    const bool known = (hermitian ? size : fmin(sums[0], sums[1])) > LEAST_NORMAL / EPSILON;
+    const bool known = (hermitian ? size : fmin(sums[0], sums[1])) > negligible;
     if (!(known && size > EPSILON * beside)) return false;
 
     const REAL gap = (sums[1] - sums[0]) / 2, ratio = fmin(size, fabs(gap)) / fmax(size, fabs(gap));
@@ -62,9 +61,9 @@ INLINE bool rotate_pair(SPACE REAL *cells, idx pitch, local REAL *shared, int p,
 
 // `unsettled` says for each matrix and sweep whether a rotation mattered.
 KERNEL jacobi(OPERAND(a), global int *unsettled, long unsettled_offset, OPERAND(sheets),
-              SHEET_SIZES, CHECK, STRIDES(a), REAL tolerance, idx a_set, idx sets, idx rows,
-              idx columns, idx hermitian, idx block, idx blocks, idx meeting, idx first_sweep,
-              idx stop_sweep) {
+              SHEET_SIZES, CHECK, STRIDES(a), REAL tolerance, REAL negligible, idx a_set, idx sets,
+              idx rows, idx columns, idx hermitian, idx block, idx blocks, idx meeting,
+              idx first_sweep, idx stop_sweep) {
     TAKE_SHEET;
     const int seats = 2 * block, others = (sets - 1) * seats;
     EACH_JOB(job) {
@@ -92,7 +91,7 @@ KERNEL jacobi(OPERAND(a), global int *unsettled, long unsettled_offset, OPERAND(
                     const int2 pair = meeting ? (int2)(table, across < block ? across + block : across)
                                               : players(seats, round, table);
                     mattered |= rotate_pair(cells, pitch, shared, pair.x, pair.y, others,
-                                            table < block ? rows : 0, hermitian, tolerance);
+                                            table < block ? rows : 0, hermitian, tolerance, negligible);
                 }
                 TOGETHER();
             }

@@ -91,8 +91,8 @@ def test_windows_of_an_array_that_later_needs_a_gradient_lose_none():
     x, leaf = ka.zeros(4, device=QUICK), ka.ones(4, device=QUICK, requires_grad=True)
     windows = sliding_window_view(x, 2)
     x += leaf
-    with pytest.raises(ValueError, match="read-only"):
-        windows.sum().backward()
+    windows.sum().backward()
+    assert leaf.grad.tolist() == [1, 2, 2, 1]
 
 
 def test_windows_as_arguments_and_results_of_a_replay():

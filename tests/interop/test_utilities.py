@@ -239,3 +239,13 @@ def test_assertions_take_containers_and_keywords(x):
 def test_testing_is_loaded_on_use():
     code = "import sys, kelparray; assert 'numpy.testing' not in sys.modules; kelparray.testing"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_numpy_passes_on_the_callers_own_keywords(x, tmp_path):
+    np.savez(tmp_path / "a.npz", out=x, subok=x, newshape=x)
+    assert sorted(ka.load(tmp_path / "a.npz")) == ["newshape", "out", "subok"]
+    assert np.apply_along_axis(lambda lane, out: lane.sum() + out, 0, x, out=1).shape == (6,)
+
+
+def test_numpys_windows_are_ours(x):
+    assert ka.shares_memory(np.lib.stride_tricks.sliding_window_view(x, 2, 0), x)

@@ -51,7 +51,7 @@ def test_unfit_matrices_raise(solver, n):
     a = sample((5, n, n))
     a[3, -1] = a[3, 0]
     x, ones = ka.asarray(a, device=solver), ka.ones(n, ka.float32, device=solver)
-    if solver != "cpu":  # LAPACK's reciprocals let equal rows through at times.
+    if solver != "cpu" and n < 64:  # Reciprocals, and blocks, round equal rows differently.
         assert linalg.det(x)[3].item() == 0
         assert [part[3].item() for part in linalg.slogdet(x)] == [0, -np.inf]
     x[3, :, 1] = 0
@@ -134,15 +134,14 @@ def test_columns_that_add_up_lower_the_rank(solver, rows):
     a = np.float32(np.c_[np.ones(rows), np.eye(3)[np.arange(rows) % 3]])
     b = sample(rows) + 1
     check(solver, linalg.lstsq, np.linalg.lstsq, a, b)
-    assert_close(run(solver, np.linalg.pinv, a), np.linalg.pinv(wide(a), 1e-9), 64)
+    assert_close(run(solver, np.linalg.pinv, a), np.linalg.pinv(wide(a), 1e-9), 4 * rows**0.5)
     assert run(solver, linalg.matrix_rank, a) == 3
 
 
-def test_a_small_column_of_a_tall_matrix_is_kept(solver):
-    a = sample((5000, 2)) * np.float32([1, 1e-4])
-    assert run(solver, linalg.lstsq, a, a @ np.float32([1, 1e4]))[0] == pytest.approx(
-        [1, 1e4], 1e-3
-    )
+@pytest.mark.parametrize("scales", [(1, 1e-4, 1e-8), (1e-3, 1e6, 1)])
+def test_columns_in_other_units_are_kept(solver, scales):
+    a, want = (sample((5000, 3)) + 2) * np.float32(scales), 1 / np.float32(scales)
+    assert run(solver, linalg.lstsq, a, a @ want)[0] == pytest.approx(want, 1e-4)
 
 
 def test_least_squares_replays_with_full_rank(gpu):

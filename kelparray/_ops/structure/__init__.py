@@ -15,5 +15,5 @@ from .printing import *
 from .queries import *
 from .scalar_types import *
 from .strided import *
-from .strided import as_strided as as_strided
+from .strided import add_overlapping as add_overlapping, as_strided as as_strided
 from .writing import *

@@ -1,16 +1,11 @@
-"""Views whose elements may overlap.
-
-They are read-only, because a kernel's writes to them would race. A view's gradient is written
-through the same geometry, so for an array that needs one the result is a copy with a rule of its
-own.
-"""
+"""Views whose elements may overlap. They are read-only, because a kernel's writes would race."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
 
-from ..._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record
+from ..._array import ArrayLike, RealArray, fused
 from ..._core import (
     AxisLike,
     DType,
@@ -25,7 +20,7 @@ from ..._core import (
     functions as fn,
 )
 from ..creation import operand
-from ..indexing import take
+from ..indexing import add_at
 from .arguments import with_length
 
 __all__ = ["sliding_window_view"]
@@ -64,25 +59,18 @@ def _is_apart(layout: Layout) -> bool:
     return True
 
 
-def _frozen(x: RealArray) -> RealArray:
-    """A copy that stands for a view refuses writes too, which would be lost."""
-    x._storage.buffer.readonly = True
-    return x
+@fused
+def _address(first: Symbol, *strides: Symbol) -> Symbol:
+    for axis, stride in enumerate(strides):
+        first = first + fn.position(axis) * stride
+    return first
 
 
-@fused_reduce
-def _overlap_sum(grad: Symbol, *, axis: int, ndim: int) -> Symbol:
-    """Each element's total over the windows that hold it. Those run along the last axis."""
-    places = [fn.position(a) for a in range(ndim)]
-    places[axis] = places[axis] - places[-1]
-    return fn.over("sum", grad.at(*places))
-
-
-def _without_windows(grad: RealArray, axes: Shape) -> RealArray:
-    for axis in reversed(axes):
-        shape = with_length(grad.shape, axis, grad.shape[axis] + grad.shape[-1] - 1)
-        grad = _overlap_sum(grad, axis=axis, ndim=grad.ndim, axes=(grad.ndim - 1,), shape=shape)
-    return grad
+def add_overlapping(x: RealArray, values: RealArray) -> None:
+    """`x += values`, where an element that `x` holds several times gets each of its values."""
+    own, start = x._layout, x._offset + x._layout.low
+    memory = RealArray(x._storage, dense_layout(x.dtype, (own.high - own.low,)).at(start), start)
+    add_at(memory, _address(-own.low, *own.strides, shape=x.shape, bank=x._bank), values)
 
 
 def sliding_window_view(
@@ -99,7 +87,7 @@ def sliding_window_view(
     [[0, 1, 2], [1, 2, 3]]
 
     There is a length for each of `axis`, by default all. Windows that overlap cannot be
-    `writeable`. If `x` needs a gradient, the windows are a copy.
+    `writeable`.
     """
     x, window = operand(x), as_shape(window_shape)
     axes = tuple(range(x.ndim) if axis is None else (as_axis(a, x.ndim) for a in as_ints(axis)))
@@ -118,18 +106,7 @@ def sliding_window_view(
                 "Write to slices of the array, or use add_at()."
             )
         return x._view(layout)
-    if not needs_grad(x):
-        return x._view(_read_only(layout))
-    result = x.detach()._view(layout).copy("C")
-    record("sliding_window_view", result, (x,), lambda grad: (_without_windows(grad, axes),))
-    return _frozen(result)
-
-
-@fused
-def _address(first: Symbol, *strides: Symbol) -> Symbol:
-    for axis, stride in enumerate(strides):
-        first = first + fn.position(axis) * stride
-    return first
+    return x._view(_read_only(layout))
 
 
 def as_strided(
@@ -142,7 +119,7 @@ def as_strided(
     """A view that starts where `x` does, with any shape and any strides in bytes.
 
     It must stay between the lowest and highest addresses of `x`. It is read-only if its elements
-    may overlap, and a read-only result is a copy if `x` needs a gradient.
+    may overlap.
     """
     x = operand(x)
     own, shape = x._layout, x.shape if shape is None else as_shape(shape)
@@ -164,7 +141,4 @@ def as_strided(
         )
     if writeable and _is_apart(layout):
         return x._view(layout)
-    if not needs_grad(x):
-        return x._view(_read_only(layout))
-    memory = x._view(own.with_axes([own.high - own.low], [1]), x._offset + own.low)
-    return _frozen(take(memory, _address(-own.low, *steps, shape=shape, bank=x._bank)))
+    return x._view(_read_only(layout))

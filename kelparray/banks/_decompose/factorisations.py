@@ -127,8 +127,9 @@ def _qr(plan: Composite, op: QR) -> None:
     given, r = plan.inputs[0], plan.outputs[0]
     (matrices, rows, columns), dtype = given.layout.shape, given.layout.dtype
     steps, real = min(rows, columns), np.finfo(dtype).dtype
-    a = plan.copy(given, plan.temporary(dtype, given.layout.shape))
-    vectors, taus = (plan.temporary(dtype, (matrices, n, steps)) for n in (rows, 1))
+    by_columns = 0, 2, 1  # Sums down a column are then along memory, where they are most exact.
+    a = plan.copy(given, plan.temporary(dtype, given.layout.shape, by_columns))
+    vectors, taus = (plan.temporary(dtype, (matrices, n, steps), by_columns) for n in (rows, 1))
     largest, tail = (plan.temporary(real, (matrices, 1, 1)) for _ in range(2))
     sums = plan.temporary(dtype, (matrices, 1, max(rows, columns)))
 

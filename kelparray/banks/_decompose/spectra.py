@@ -9,6 +9,7 @@ from ..._core import (
     INT64,
     QR,
     SVD,
+    DType,
     Eigh,
     Matmul,
     Rotations,
@@ -23,6 +24,7 @@ from .._plan import Composite, Operand
 from .factorisations import identity, real_part
 
 _MATRIX, _I, _J = map(position, range(3))
+_RESOLVED_BITS = 70  # A singular value further below the largest is only known to be so small.
 
 
 def _columns(plan: Composite, like: Operand, sets: int) -> tuple[Operand, list[Operand]]:
@@ -35,13 +37,17 @@ def _columns(plan: Composite, like: Operand, sets: int) -> tuple[Operand, list[O
     return columns, each
 
 
+def _usual_exponent(dtype: DType) -> int:
+    return np.finfo(dtype).maxexp // 3
+
+
 def _scales(plan: Composite, x: Operand, element: Callable[[Symbol], Symbol]) -> Operand:
     """For each matrix, a power of two that leaves its squares far from underflow and overflow."""
     limits = np.finfo(x.layout.dtype)
 
     def scale(x: Symbol) -> Symbol:
         largest = fn.over("max", abs(element(x)))
-        exponent = limits.maxexp // 3 - fn.floor(fn.log2(largest))
+        exponent = _usual_exponent(x.dtype) - fn.floor(fn.log2(largest))
         return where(
             fn.isfinite(largest), fn.exp2(fn.minimum(exponent, -limits.minexp - 1)), math.nan
         )
@@ -86,7 +92,8 @@ def _eigh(plan: Composite, op: Eigh) -> None:
         return where(_I == _J, real_part(x), where(_I < _J, mirror, fn.conjugate(x))) * scale
 
     plan.compute(column, [a, a.swapped(), scales], [g])
-    plan.run(Rotations(True, op.message), [], [columns])
+    limits = np.finfo(a.layout.dtype)
+    plan.run(Rotations(True, float(limits.tiny / limits.eps), op.message), [], [columns])
     found, squares = _dots(plan, v, g), _dots(plan, v, v)
     flat = scales.reshaped((a.layout.shape[0], 1))
     plan.compute(lambda x, square, scale: x / square / scale, [found, squares, flat], [found])
@@ -108,13 +115,15 @@ def _svd(plan: Composite, op: SVD) -> None:
     columns, (g, *turns) = _columns(plan, a, 1 + op.vectors)
     scales = _scales(plan, r, lambda x: x)
     plan.compute(lambda x, scale: fn.conjugate(x) * scale, [r, scales], [g])
-    plan.run(Rotations(False, op.message), [], [columns])
+    # Columns of pure rounding may be parallel, and would shrink in sweep after sweep.
+    negligible = 4.0 ** (_usual_exponent(dtype) - _RESOLVED_BITS)
+    plan.run(Rotations(False, negligible, op.message), [], [columns])
 
     def length(square: Symbol, scale: Symbol) -> Symbol:
         return fn.sqrt(square) / fn.checked(scale, ~fn.isnan(scale), op.message)
 
-    found = _dots(plan, g, g)
-    plan.compute(length, [found, scales.reshaped((matrices, 1))], [found])
+    squares, found = _dots(plan, g, g), plan.temporary(values.layout.dtype, (matrices, n))
+    plan.compute(length, [squares, scales.reshaped((matrices, 1))], [found])
     order = _sorted(plan, found, values, True)
     if not op.vectors:
         return
@@ -124,13 +133,15 @@ def _svd(plan: Composite, op: SVD) -> None:
     first = u.sliced(slice(n))
     left = q[0] if width == n else plan.copy(first, plan.temporary(dtype, (matrices, rows, n)))
     plan.run(Matmul((result_of(0, dtype),)), [left, square], [first])
-    # G is V times the singular values. Its Q is V, even where they are zero.
+    # G is V times the singular values. Where those are zero, its Q completes V.
     plan.compute(_in_order, [g, order], [square])
     plan.run(QR(True), [square], [r, v])
-    diagonal = r.view((matrices, n, 1), (r.layout.strides[0], n + 1, 0))
-    plan.compute(
-        lambda v, d: fn.conjugate(where(real_part(d) < 0, -v, v)), [v.swapped(), diagonal], [vh]
-    )
+
+    def right(g: Symbol, v: Symbol, squares: Symbol, order: Symbol) -> Symbol:
+        square = squares.at(_MATRIX, order)
+        return fn.conjugate(where(square > negligible, g / fn.sqrt(square), v))
+
+    plan.compute(right, [square.swapped(), v.swapped(), squares, order.swapped()], [vh])
 
 
 def _rotations(plan: Composite, op: Rotations) -> None:
@@ -169,7 +180,8 @@ def _rotations(plan: Composite, op: Rotations) -> None:
         change = sine * tangent / (1 + secant) * x + sine * (fn.conjugate(cross) / size) * x.at(
             _MATRIX, far, _J, at
         )
-        return where(size > float(limits.tiny / limits.eps), x - change, x)
+        known = size if op.hermitian else fn.minimum(own, own.at(_MATRIX, far, 0, 0))
+        return where((known > op.negligible) & (size > float(limits.tiny)), x - change, x)
 
     source = out
     for _ in range(2 * (n.bit_length() + 3)):  # An even number of rounds ends in the output.

@@ -30,7 +30,8 @@ def plan_rotations(plan: Builder, op: Rotations) -> None:
         launches = [(0, 0, _SWEEPS)]
     limits = np.finfo(a.layout.dtype)
     tolerance = limits.dtype.type((4 + math.sqrt(rows)) * limits.eps)
-    fixed = [*check(plan, op.message), apart, column_step, step, tolerance, set_step, sets, rows]
+    fixed = [*check(plan, op.message), apart, column_step, step, tolerance]
+    fixed += [limits.dtype.type(op.negligible), set_step, sets, rows]
     fixed += [columns, int(op.hermitian), block, blocks]
     work = 20 * block * block * rows * (1 if blocks > 2 else 10)
     for launch in launches:

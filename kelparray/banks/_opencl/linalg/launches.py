@@ -59,7 +59,7 @@ def add_kernel(
     """One launch, with `sizes` before the kernel's own."""
     prelude, defines = number_types(_dtype(kernel), width)
     limits = np.finfo(_dtype(kernel))
-    numbers = {"LOG_OF_TWO": math.log(2), "EPSILON": limits.eps, "LEAST_NORMAL": limits.tiny}
+    numbers = {"LOG_OF_TWO": math.log(2), "EPSILON": limits.eps}
     defines |= {
         name: ctext.literal(limits.dtype.type(x), limits.dtype) for name, x in numbers.items()
     }

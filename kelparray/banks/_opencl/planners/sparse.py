@@ -7,7 +7,7 @@ from ..codegen import contiguous, ctext, number_types
 from ..driver import Builder, ceil_div
 from .map import task_count
 
-_RUN = 8  # As kernels/gpu/sparse.cl has it.
+_RUN = 16  # As kernels/gpu/sparse.cl has it.
 _MOST_STAGED = 4  # Columns. More fill a work-group, or a vector, by themselves.
 
 
