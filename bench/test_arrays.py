@@ -74,6 +74,22 @@ def test_bandwidth_bound(compare, gpu, label):
     both(compare, gpu, label, function, arrays, target)
 
 
+COMPLEX = {
+    "`abs`": (lambda xp, a, b: xp.abs(a), 1),
+    "`exp`": (lambda xp, a, b: xp.exp(a), 3),
+    "`conj`": (lambda xp, a, b: xp.conj(a), 0.8),
+    "`a * b`": (lambda xp, a, b: a * b, 0.8),
+    "`a / b`": (lambda xp, a, b: a / b, 3),
+}
+
+
+@pytest.mark.parametrize("label", COMPLEX)
+def test_complex(compare, gpu, label):
+    function, target = COMPLEX[label]
+    arrays = [random(2**23, seed=seed).view(np.complex64) for seed in (0, 1)]
+    both(compare, gpu, f"{label}, 2^22 complex64", function, arrays, target)
+
+
 def test_call_overhead(compare, gpu):
     a, b = (ka.asarray(random(256), device=gpu) for _ in "ab")
     queue = a.gpu_data.queue

@@ -78,7 +78,7 @@ class flatiter:
             x[self._element(operator.index(cast(int, key)))] = values
             return
         line = x.reshape(-1)
-        if not np.isscalar(values):
+        if not isinstance(values, (int, float, complex, np.generic)):
             values = ops.operand(values, x).reshape(-1)
             if values.size > 1:  # As in NumPy, they are repeated or cut short to fit.
                 places = line.detach()[key]

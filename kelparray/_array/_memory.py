@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import IO, TYPE_CHECKING, Any, cast
 
-from .._core import UINT8, Order, PathLike, ShapeLike, is_complex, state
+from .._core import UINT8, Layout, Order, PathLike, ShapeLike, is_complex, state
 from ._flat import flatiter
 from ._late import ops
 
@@ -93,6 +93,7 @@ class Memory:
     """RealArray's flags, flat iterator and bytes."""
 
     __slots__ = ()
+    _layout: Layout
 
     @property
     def base(self: RealArray) -> RealArray | None:
@@ -102,7 +103,8 @@ class Memory:
             base = self._viewed()
         if base is None or base._storage is not self._storage:
             return None
-        return base if base.base is None else base.base
+        first = base.base
+        return base if first is None else first
 
     @property
     def flags(self: RealArray) -> Flags:

@@ -181,7 +181,7 @@ class RealArray(Operators, Methods, Memory, Interop, View):
             if len(place) not in (0, 1, self.ndim):
                 raise ValueError(f"item() got {len(place)} indices for shape {self.shape}.")
             place = self.flat._element(place[0]) if len(place) == 1 else place
-            return self[(*place, ...)].item()
+            return self[cast("Key", (*place, ...))].item()
         if self.size != 1:
             raise ValueError(f"item() needs exactly one element, but the shape is {self.shape}.")
         return self.numpy().item()
@@ -341,7 +341,8 @@ class RealArray(Operators, Methods, Memory, Interop, View):
         if base._base_edge is None and (state.grad_enabled or base._edge is None):
             view._base = base
         else:
-            view._base_edge, view._viewed = base._base_edge or base._edge, weakref.ref(base)
+            view._base_edge = base._base_edge or base._edge
+            view._viewed = getattr(base, "_viewed", None) or weakref.ref(base)
         return view
 
 

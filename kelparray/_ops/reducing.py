@@ -105,11 +105,10 @@ def masked(x: RealArray, where: ArrayLike, fill: ArrayLike, name: str) -> RealAr
 
 def as_initial(initial: ArrayLike, dtype: DType, name: str) -> RealArray | Number:
     """A reduction's starting value in its dtype. A number stays one, to go to any device."""
-    if np.ndim(initial):
-        raise ValueError(f"{name}: initial is one number, but its shape is {np.shape(initial)}.")
-    if isinstance(initial, RealArray):
-        return initial.astype(dtype, copy=False)
-    return np.asarray(initial, dtype)[()]
+    value = initial.astype(dtype) if isinstance(initial, RealArray) else np.asarray(initial, dtype)
+    if value.ndim:
+        raise ValueError(f"{name}: initial is one number, but its shape is {value.shape}.")
+    return value if isinstance(value, RealArray) else dtype.type(value)
 
 
 def _is_extreme(x: Symbol, extreme: Symbol, skips_nan: bool) -> Symbol:

@@ -174,7 +174,7 @@ def test_pad_by_axis():
         (lambda x: ka.pad(x, -1), ValueError, "negative"),
         (lambda x: ka.pad(x, 1.5), TypeError, "integer"),
         (lambda x: ka.pad(x, (1, 2, 3)), ValueError, r"shape \(2, 3\)"),
-        (lambda x: ka.pad(x, 1, "mean"), ValueError, "reflect"),
+        (lambda x: ka.pad(x, 1, "mirror"), ValueError, "reflect"),
         (lambda x: ka.repeat(x, -1), ValueError, "negative"),
         (lambda x: ka.repeat(x, [1, 2], axis=1), ValueError, r"\(2,\) do not fit axis 1"),
         (lambda x: ka.repeat(x, ka.ones(6)), TypeError, "integers"),

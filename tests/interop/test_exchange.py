@@ -108,7 +108,5 @@ def test_view_refuses_what_has_no_such_bytes():
     for part, dtype in ((x, "c8"), (x.T, "u1"), (x[0, 0], "u1"), (x[0, 1:], "c8")):
         with pytest.raises(ValueError, match="last axis"):
             part.view(dtype)
-    with pytest.raises(TypeError, match="!= 0"):
-        x.view(bool)
     with pytest.raises(TypeError, match="detach"):
         x.requires_grad_().view("i4")

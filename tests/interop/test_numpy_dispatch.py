@@ -86,14 +86,15 @@ HOST_ONLY = [
     lambda x: np.linalg.svd(x, False),
     changed(lambda x: np.subtract.at(x, ([0, 0], [1, 1]), 2)),
     changed(lambda x: np.copyto(x, 3, where=x > 0)),
+    lambda x: np.subtract.reduce(x),
+    lambda x: np.add.reduceat(x, [0, 2]),
+    lambda x: np.exp(x, order="F"),
 ]
 UNSUPPORTED = [
     lambda x: np.polyfit(x[0], x[1], 1),
-    lambda x: np.spacing(x),
-    lambda x: np.subtract.reduce(x),
-    lambda x: np.add.reduceat(x, [0, 2]),
+    lambda x: np.divide.reduceat(x, [0, 2]),
+    lambda x: np.frompyfunc(abs, 1, 1)(x),
     lambda x: np.linalg.tensorinv(x[:3], ind=1),
-    lambda x: np.exp(x, order="F"),
 ]
 
 

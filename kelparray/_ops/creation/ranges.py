@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal, SupportsIndex, TypeAlias, overload
+from typing import Any, Literal, SupportsIndex, TypeAlias, cast, overload
 
 import numpy as np
 
@@ -191,8 +191,9 @@ def logspace(
 ) -> RealArray:
     """`base` to the power of each value of `linspace(start, stop, num, endpoint)`."""
     device = _device_among((start, stop, base), device)
-    if np.ndim(base):  # It broadcasts against the ends, and not against the new axis.
-        rank = max(map(np.ndim, (start, stop, base)))
+    ranks = [np.ndim(cast(Any, value)) for value in (start, stop, base)]
+    if ranks[2]:  # It broadcasts against the ends, and not against the new axis.
+        rank = max(ranks)
         start, stop = (array(end, device=device, copy=None, ndmin=rank) for end in (start, stop))
     result = ops.pow(base, linspace(start, stop, num, endpoint, device=device))
     result = result if axis == 0 else ops.moveaxis(result, 0, axis)

@@ -17,7 +17,6 @@ from ..._core import (
     Symbol,
     common_dtype,
     functions as fn,
-    is_whole,
 )
 from ..ufuncs import UnaryPair
 from .numpy import as_real_float
@@ -52,11 +51,11 @@ def _frexp(x: Symbol) -> tuple[Symbol, Symbol]:
 
 @fused
 def _ldexp(x: Symbol, exponent: Symbol) -> Symbol:
-    if not is_whole(exponent.dtype):
-        raise TypeError(f"ldexp: the exponent must be an integer, not {exponent.dtype}.")
-    wide = exponent.astype(
-        INT64 if exponent.dtype.itemsize > 4 else np.result_type(exponent.dtype, INT32)
-    )
+    if not np.can_cast(exponent.dtype, INT64):
+        raise TypeError(
+            f"ldexp: the exponent must be an integer within int64, not {exponent.dtype}."
+        )
+    wide = exponent.astype(np.result_type(exponent.dtype, INT32))
     return fn.ldexp(as_real_float("ldexp", x)[0], fn.minimum(fn.maximum(wide, -_FAR), _FAR))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..._array import NUMBER_TYPES, ArrayLike, Key, RealArray, fused, needs_grad, ops
 from ..._core import (
@@ -111,7 +112,7 @@ def _in_rounds(
     """Apply each place's first value, then its second, and so on. The last row has them all."""
     first = ops.searchsorted(flat, flat)
     earlier = (arange(len(flat), device=flat.device) - first).reshape(-1, *(1,) * (result.ndim - 1))
-    options = {"loop": None, "finals": (result.dtype,)}
+    options: dict[str, Any] = {"loop": None, "finals": (result.dtype,)}
     if rule.name in _INVOLUTIONS:
         return rule.general(result, earlier & 1 == 0, result, **options)
     rounds = most or size_from(earlier.max()) + 1

@@ -144,9 +144,9 @@ def call(
     targets = targets_of(rule, out)
     given = tuple(target for target in targets if target is not None)
     chosen = dtype is not None or signature is not None
-    if not chosen and where is True and (casting, order) == ("same_kind", "K"):
-        if len(given) in (0, len(targets)):
-            return rule.function(*inputs, out=given or None)
+    usual = not chosen and where is True and (casting, order) == ("same_kind", "K")
+    if usual and len(given) in (0, len(targets)):
+        return rule.function(*inputs, out=given or None)
     home = next((x for x in (*inputs, where, *given) if isinstance(x, RealArray)), None)
     inputs = [
         operand(x) if isinstance(x, np.ndarray) else x

@@ -83,12 +83,12 @@ def reduce(
     if rule.name in ("add", "multiply"):
         native = ops.sum if rule.name == "add" else ops.prod
         return native(x, axes, dtype, out, keepdims, initial, where)
-    if where is not True and initial is None and rule.model.identity is None:
-        raise ValueError(f"{name} has no identity, so where= needs initial= too.")
     given = {} if initial is None else {"initial": 1}
     dtype = _dtype_of(rule.model.reduce, x, dtype, axis=axes, **given)
+    if where is not True and initial is None and rule.model.identity is None:
+        raise ValueError(f"{name} has no identity, so where= needs initial= too.")
     start = None if initial is None else as_initial(initial, dtype, name)
-    neutral = start if rule.model.identity is None else rule.model.reduce(np.empty(0, dtype))
+    neutral: Any = start if rule.model.identity is None else rule.model.reduce(np.empty(0, dtype))
     shape = reduced_shape(x.shape, axes, keepdims)
     if not x.size:
         value = next((value for value in (start, neutral) if value is not None), 0)

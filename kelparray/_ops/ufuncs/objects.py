@@ -41,6 +41,7 @@ class ufunc:
 
     __module__ = "kelparray"
     __name__: str
+    __qualname__: str
     __signature__ = _OfInstances()
     _rule: Rule
     _function: Callable[..., Any]  # The rule's, for the calls that have no options.

@@ -2,6 +2,7 @@
 
 from . import ctext as ctext
 from .accumulator import Accumulator as Accumulator, Running as Running
+from .complex_parts import in_parts as in_parts
 from .elements import (
     arithmetic as arithmetic,
     bits_type as bits_type,

@@ -86,6 +86,8 @@ def spread(text: str, dtype: DType, width: int) -> str:
     """A scalar in every lane."""
     if width == 1:
         return text
+    if is_complex(dtype):
+        return f"spread_{register_type(dtype)[1:]}({text})"
     return f"({register_type(dtype, width)})({'-' * (dtype == BOOL)}{text})"
 
 
@@ -147,6 +149,8 @@ def apply(node: Expr, args: Sequence[str], width: int) -> str:
         return f"{mask} ? {args[1]} : {args[2]}"
     dtype = node.args[0].dtype
     element, vector = register_type(dtype), register_type(dtype, width)
+    if width > 1 and node.op == "make_complex":
+        return f"pair_{element}({', '.join(args)})"
     if width > 1 and _mixes_lanes(node):
         return f"{node.op}_lanes_{element}({', '.join(args)})"
     unsigned = f"u{_INTEGERS[min(register_bytes(dtype), 8)]}"
@@ -214,8 +218,13 @@ def _instance(file: str, element: str, size: int) -> str:
     )
 
 
-def prelude(nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: int) -> str:
-    """The helpers that these nodes need, and those for moving vectors of the `stored` dtypes."""
+def prelude(
+    nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: int, parted: bool = False
+) -> str:
+    """The helpers that these nodes need, and those for moving vectors of the `stored` dtypes.
+
+    With `parted`, complex numbers are among those vectors.
+    """
     nodes, stored = list(nodes), list(stored)
     dtypes = {*stored, *(node.dtype for node in nodes)}
     parts = ['#include "half.cl"'] if FLOAT16 in dtypes else []
@@ -225,12 +234,15 @@ def prelude(nodes: Iterable[Expr], stored: Iterable[DType], family: str, width: 
         parts.append(_instance(file, register_type(dtype), register_bytes(dtype)))
     if width > 1:
         vectors = [d for d in stored if not is_complex(d)]
+        vectors += [np.finfo(d).dtype for d in dtypes if parted and is_complex(d)]
         parts += [_instance(f"{family}/vector.cl", stored_type(d), d.itemsize) for d in vectors]
         parts += ['#include "lanes.cl"'] * any(map(_mixes_lanes, nodes))
     parts = sorted(set(parts))
     for size, part in ((8, "float"), (16, "double")):
         if any(is_complex(dtype) and dtype.itemsize == size for dtype in dtypes):
             parts.append(f"typedef {part}2 c{part};")
+            if parted and width > 1:
+                parts.append(_instance("cpu/complex_vector.cl", part, size // 2))
             if any(np.dtype(f"c{size}") in (n.dtype, n.args[0].dtype) for n in calls):
                 parts.append(_instance("complex.cl", part, size // 2))
     return "\n".join(parts + _user_code(nodes))

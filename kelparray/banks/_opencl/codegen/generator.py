@@ -23,6 +23,7 @@ from .space import Axis, Space
 
 START, PLANE, ROW, COLUMN = range(4)
 _SHORTEST_VECTOR_ROW = 6
+_PARTING = ("input", "real", "imag", "make_complex")
 # All that OpenCL promises a kernel. Past these, sizes and strides go into a table in memory.
 MOST_ARGUMENTS, MOST_ARGUMENT_BYTES = 128, 1024
 # Where `planners/repeat.py` adds to a kernel, so that one launch serves several sets of arrays.
@@ -33,6 +34,7 @@ class Generator:
     """Writes one kernel's pieces, and then adds the kernel to a plan.
 
     `exprs` are all that the kernel evaluates. `results` gives the C and level of `result` nodes.
+    `parted` says that they come from `in_parts`.
     """
 
     def __init__(
@@ -43,7 +45,9 @@ class Generator:
         inputs: Sequence[Operand],
         outputs: Sequence[Operand],
         results: Mapping[Expr, tuple[str, int]] | None = None,
+        parted: bool = False,
     ) -> None:
+        self._parted = parted
         self.plan, self.space, self.inputs, self.outputs = plan, space, inputs, outputs
         self.nodes = walk(exprs)
         self._results = dict(results or {})
@@ -82,12 +86,12 @@ class Generator:
         """Whether every value that varies along a row has vector code."""
         for node in self.nodes:
             if self._levels[node] == COLUMN:
-                if not ctext.takes_vectors(node):
+                if not (ctext.takes_vectors(node) or (self._parted and node.op in _PARTING)):
                     return False
                 varying = [arg for arg in node.args if self._levels[arg] == COLUMN]
                 if node.op == "load" and (len(varying) > 1 or not self._counts_up(varying[0])):
                     return False
-        return all(not is_complex(x.layout.dtype) for x in self.arrays.values())
+        return self._parted or not any(is_complex(x.layout.dtype) for x in self.arrays.values())
 
     def _choose_width(self) -> int:
         planes, rows, cols = self.space.counts
@@ -389,7 +393,9 @@ class Generator:
             group=group,
             index=index,
             defines={"WIDTH": self.width, **(defines or {})},
-            prelude=ctext.prelude([*self.nodes, *walk(also)], dtypes, plan.family, self.width),
+            prelude=ctext.prelude(
+                [*self.nodes, *walk(also)], dtypes, plan.family, self.width, self._parted
+            ),
             snippets=pieces,
             unwritten=[len(arrays) + i for i, (_, written) in enumerate(more) if not written],
             scalars=[(node.attr, node.dtype) for node in self._scalars],

@@ -10,6 +10,7 @@ from ..codegen import (
     Generator,
     Space,
     ctext,
+    in_parts,
     make_space,
     merged,
     slowest_first,
@@ -46,6 +47,10 @@ def plan_map(plan: Builder, op: Map) -> None:
     split = -1 if plan.family == "cpu" else 0
     space = make_space(outer[:split], outer[split:], cols, strides)
     generator = Generator(plan, space, op.outputs, plan.inputs, plan.outputs)
+    if plan.family == "cpu" and (parts := in_parts(op.outputs)):
+        parted = Generator(plan, space, parts, plan.inputs, plan.outputs, parted=True)
+        if parted.width > 1:
+            generator, op = parted, Map(parts)
     snippets = generator.loops(op.outputs) | {"element": generator.stores(op.outputs)}
     if plan.family == "cpu":
         box, groups = task_box(plan, space, cost_of(op.outputs))
