@@ -58,6 +58,7 @@ from .random import manual_seed as manual_seed
 
 _array.bind(_ops, _interop)
 _moved.install()
+_interop.join_clients()
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -24,6 +24,7 @@ class Interop:
     """RealArray's side of NumPy's and the standard's protocols."""
 
     __slots__ = ()
+    __array_priority__ = 1.0  # Above NumPy's array, and below those that wrap ours.
 
     def __array_namespace__(self: RealArray, /, *, api_version: str | None = None) -> ModuleType:
         """The `kelparray` module, which follows the array API standard."""
@@ -47,6 +48,9 @@ class Interop:
         kwargs: dict[str, object],
     ) -> Any:
         return interop.array_function(self, function, types, args, kwargs)
+
+    def __dask_tokenize__(self: RealArray) -> object:
+        return interop.dask_token(self)
 
     def __dlpack__(
         self: RealArray,

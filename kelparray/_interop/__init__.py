@@ -1,5 +1,6 @@
 """Other libraries and languages: NumPy's protocols, DLPack, and users' OpenCL C."""
 
+from .clients import dask_token as dask_token, join_clients as join_clients
 from .exchange import (
     dlpack_device as dlpack_device,
     reinterpreted as reinterpreted,

@@ -95,12 +95,23 @@ def where(
     >>> x = ka.asarray([-1, 2, -3])
     >>> ka.where(x > 0, x, 0).tolist()
     [0, 2, 0]
+
+    A 0-d array on the host counts as a number, and so goes with a condition on any device.
     """
     if x1 is None and x2 is None:
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("where: give both of the values to choose between, or neither.")
+    if isinstance(condition, RealArray) and condition.is_gpu:
+        x1, x2 = _as_number(x1), _as_number(x2)
     return _where(condition, x1, x2)
+
+
+def _as_number(value: ArrayLike) -> ArrayLike:
+    """A 0-d array on the host as a kernel's argument. Clients make one of each fill value."""
+    if type(value) is not RealArray or value.ndim or value.is_gpu or value.requires_grad:
+        return value
+    return value.dtype.type(value.numpy())
 
 
 @accepts_dim

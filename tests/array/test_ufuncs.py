@@ -161,10 +161,12 @@ def test_reduce_and_accumulate(name):
             like_numpy(lambda xp, x: getattr(xp, name).accumulate(x), part)
         like_numpy(lambda xp, x: getattr(xp, name).reduce(x, None, keepdims=True), x)
         like_numpy(lambda xp, x: getattr(xp, name).reduce(x[0, 0, ...]), x)
+        # Along the last axis, NumPy's vector loops for power and arctan2 skip elements.
         like_numpy(lambda xp, x: getattr(xp, name).reduce(x, 0, "f8"), x.real)
         like_numpy(lambda xp, x, m: getattr(xp, name).reduce(x, where=m), x, MASK)
-        like_numpy(lambda xp, x, m: getattr(xp, name).reduce(x, 1, initial=1, where=m), x, MASK)
+        like_numpy(lambda xp, x, m: getattr(xp, name).reduce(x, 0, initial=1, where=m), x, MASK)
         like_numpy(lambda xp, x: getattr(xp, name).accumulate(x, -1), x)
+        like_numpy(lambda xp, x: getattr(xp, name).reduce(x.T, -1), x)
         like_numpy(lambda xp, x: getattr(xp, name).accumulate(x[0, 0, ...]), x)
 
 
