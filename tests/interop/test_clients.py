@@ -1,5 +1,7 @@
 """dask, xarray and einops on device arrays, which must stay where they are."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from capture_helpers import QUICK
@@ -65,11 +67,11 @@ def test_einops():
 
 
 def test_a_client_may_be_imported_first_and_is_never_imported_unasked():
-    pytest.importorskip("einops")
+    folder = Path(pytest.importorskip("einops").__file__).parents[1]
     code = """
         import subprocess, sys
         assert not {"einops", "dask"} & set(sys.modules)
         line = "import einops, kelparray as ka; print(einops.repeat(ka.ones(1), 'a -> a 2').shape)"
         subprocess.run([sys.executable, "-c", line], check=True)
     """
-    assert run_script(code).stdout == "(1, 2)\n"
+    assert run_script(code, PYTHONPATH=str(folder)).stdout == "(1, 2)\n"

@@ -59,15 +59,16 @@ def at(rule: Rule, x: RealArray, key: Key, operands: Sequence[ArrayLike]) -> Non
     ]
     if not flat.size or 0 in rest:
         return None
-    indices, how = [broadcast_to(i, how.shape).reshape(-1) for i in indices], Picking((flat.size,))
+    indices = [broadcast_to(i, how.shape).reshape(-1) for i in indices]
+    how = Picking((flat.size,), check=how.check)
     once = rule.name in _IDEMPOTENT or repeats == 1
     extreme = rule.name in ("maximum", "minimum") and closed and not rest and not is_complex(dtype)
     extreme = extreme and not needs_grad(x, *rows)
     if not once:
         # A scatter keeps the last value that it is given for a place.
         order = ops.argsort(_rank(rows[0], least=rule.name == "minimum") if extreme else flat)
-        flat, *indices = (gather(i, [order], how, name) for i in (flat, *indices))
-        rows = [gather(row, [order], how, name) for row in rows]
+        indices, rows = [i[order] for i in indices], [row[order] for row in rows]
+        flat = flat if extreme else flat[order]
     result = gather(view, indices, how, name)
     if once or extreme:
         result = rule.function(result, *rows, out=None)
