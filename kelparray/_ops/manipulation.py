@@ -123,7 +123,10 @@ def permute_dims(a: ArrayLike, axes: AxisLike = None) -> RealArray:
 
 def transpose(a: ArrayLike, axes: AxisLike = None) -> RealArray:
     """A view with the axes reversed, or in the given order."""
-    return permute_dims(a, axes)
+    x = operand(a)
+    return (
+        x._view(x._layout.permuted(range(x.ndim)[::-1])) if axes is None else permute_dims(x, axes)
+    )
 
 
 def swapaxes(a: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> RealArray:

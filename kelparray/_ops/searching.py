@@ -20,6 +20,7 @@ from .._core import (
     BOOL,
     INT64,
     AxisLike,
+    ResidencyError,
     Symbol,
     as_dtype,
     common_dtype,
@@ -102,9 +103,13 @@ def where(
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("where: give both of the values to choose between, or neither.")
-    if isinstance(condition, RealArray) and condition.is_gpu:
-        x1, x2 = _as_number(x1), _as_number(x2)
-    return _where(condition, x1, x2)
+    try:
+        return _where(condition, x1, x2)
+    except ResidencyError:
+        first, second = _as_number(x1), _as_number(x2)
+        if first is x1 and second is x2:
+            raise
+    return _where(condition, first, second)
 
 
 def _as_number(value: ArrayLike) -> ArrayLike:

@@ -60,6 +60,9 @@ def placed(values: Iterable[Any], bank: Bank | None = None) -> list[Any]:
 
 def operands(*values: ArrayLike) -> list[RealArray]:
     """Arguments as arrays. Numbers, and lists of them, are put where the first array is."""
+    arrays = [value for value in values if isinstance(value, RealArray)]
+    if len(arrays) == len(values):
+        return arrays
     found = {i: operand(v) for i, v in enumerate(placed(values)) if type(v) not in NUMBER_TYPES}
     bank = next(iter(found.values()))._bank if found else find_bank(None)
 

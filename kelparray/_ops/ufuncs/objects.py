@@ -201,6 +201,8 @@ class Unary(ufunc):
     def __call__(self, x: ArrayLike, /, out: Outs = None, **options: Unpack[Options]) -> RealArray:
         if out is None and not options:
             return self._function(x)
+        if type(out) is RealArray and not options:
+            return self._function(x, out=out)
         return call(self._rule, (x,), out, **options)
 
 
@@ -241,6 +243,8 @@ class BinaryPair(ufunc):
         out2: Out = None,
         **options: Unpack[Options],
     ) -> tuple[RealArray, RealArray]:
+        if out is None and out2 is None and not options:
+            return self._function(x1, x2)
         return call(self._rule, (x1, x2), _both(out, out2), **options)
 
 
