@@ -35,12 +35,15 @@ from ._protocols import Interop
 if TYPE_CHECKING:
     from ._hints import ArrayLike, Key
 
+_NUMPYS_OPTIONS = {"shape", "dtype", "order", "device"}
+
 
 class RealArray(Operators, Methods, Memory, Interop, View):
     """An n-dimensional array that lives in one place, and moves only when asked.
 
     It follows NumPy, and with `requires_grad` it records gradients as a PyTorch tensor does.
-    Make one with `asarray`, `zeros` and the like.
+    Make one with `asarray`, `zeros` and the like. As with NumPy's class, `RealArray(shape, dtype)`
+    is `empty`.
 
     >>> x = ka.asarray([[1.0, 2.0], [3.0, 4.0]])
     >>> (x @ x.T + 1).tolist()
@@ -55,10 +58,16 @@ class RealArray(Operators, Methods, Memory, Interop, View):
     __slots__ = ("_edge", "_base", "_base_edge", "_grad", "_partial", "_viewed", "__weakref__")
     _viewed: weakref.ref[RealArray]
 
-    def __init__(self, storage: Storage, layout: Layout, offset: int = 0) -> None:
+    def __init__(
+        self,
+        storage: Storage | ShapeLike | None = None,
+        layout: Layout | DTypeLike = None,
+        offset: int = 0,
+        **options: Any,
+    ) -> None:
         if type(storage) is not Storage:
-            raise TypeError("Make arrays with kelparray.asarray(), zeros() and the like.")
-        self._storage, self._layout, self._offset = storage, layout, offset
+            storage, layout = _as_numpys(storage, layout, offset, options)
+        self._storage, self._layout, self._offset = storage, layout, offset  # type: ignore[assignment]
         self._edge: Edge | None = None
         self._base: RealArray | None = None
         self._base_edge: Edge | None = None
@@ -344,6 +353,27 @@ class RealArray(Operators, Methods, Memory, Interop, View):
             view._base_edge = base._base_edge or base._edge
             view._viewed = getattr(base, "_viewed", None) or weakref.ref(base)
         return view
+
+
+def _as_numpys(
+    shape: object, dtype: object, buffer: object, options: dict[str, Any]
+) -> tuple[Storage, Layout]:
+    """The memory for `ndarray(shape, dtype)`."""
+    options |= {k: v for k, v in (("shape", shape), ("dtype", dtype)) if v is not None}
+    # A list alone is more likely meant as the values.
+    unclear = isinstance(shape, (list, np.ndarray, RealArray)) and "dtype" not in options
+    if (
+        not isinstance(buffer, int)
+        or buffer
+        or unclear
+        or not {"shape"} <= options.keys() <= _NUMPYS_OPTIONS
+    ):
+        raise TypeError(
+            "Make arrays with kelparray.asarray(), zeros() and the like. The class itself takes "
+            "only a shape, dtype, order and device, as empty() does."
+        )
+    made = ops.empty(**options)
+    return made._storage, made._layout
 
 
 def new_array(bank: Bank, layout: Layout) -> RealArray:

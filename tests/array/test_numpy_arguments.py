@@ -245,6 +245,19 @@ def test_assigning_to_shape():
         assert array.ndim == 2
 
 
+def test_the_class_makes_an_empty_array_as_numpys_does():
+    with ka.default_device(QUICK):
+        made = (
+            ka.RealArray((2, 3), dtype="f4", order="F"),
+            ka.RealArray(shape=2),
+            ka.RealArray(1, "i1"),
+        )
+    assert [(x.strides, x.is_gpu) for x in made] == [((4, 8), True), ((8,), True), ((1,), True)]
+    for call in (lambda: ka.RealArray([1, 2]), lambda: ka.RealArray(2, "u1", b"ab"), ka.RealArray):
+        with pytest.raises(TypeError, match="asarray"):
+            call()
+
+
 def test_tofile(tmp_path):
     ka.arange(4, device=QUICK)[::-1].tofile(tmp_path / "raw")
     assert np.fromfile(tmp_path / "raw", "i8").tolist() == [3, 2, 1, 0]

@@ -314,7 +314,7 @@ def test_methods_on_kernels(device):
     x[20] = np.nan
     like_numpy(lambda xp, x: xp.maximum.accumulate(x), x, device=device)
     like_numpy(lambda xp, x: xp.logical_or.accumulate(x > 1), x, device=device)
-    like_numpy(lambda xp, x, i: xp.add.reduceat(x, i * 6), x, index, device=device)
+    like_numpy(lambda xp, x, i: xp.add.reduceat(x, i), x[:6].copy(), index, device=device)
     like_numpy(lambda xp, x, i: updated(xp, "minimum", x, i, x), x, index, device=device)
 
 
