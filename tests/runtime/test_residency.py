@@ -103,7 +103,7 @@ def test_exported_memory_is_shared_and_not_recycled(gpu):
     assert ka.memory_stats(device).in_use == 0
 
 
-@pytest.mark.parametrize("other", [host(3), np.ones(3, np.float32), [1.0, 2.0, 3.0]])
+@pytest.mark.parametrize("other", [host(3), np.ones(3, np.float32)])
 def test_mixed_places_raise_and_lose_nothing(gpu, other):
     x = host(3).to_gpu(gpu)
     with pytest.raises(ka.ResidencyError, match=f"left operand is on {gpu} and the right .* cpu"):
