@@ -41,6 +41,7 @@ class ufunc:
 
     __module__ = "kelparray"
     __name__: str
+    __qualname__: str
     __signature__ = _OfInstances()
     _rule: Rule
     _function: Callable[..., Any]  # The rule's, for the calls that have no options.
@@ -200,6 +201,8 @@ class Unary(ufunc):
     def __call__(self, x: ArrayLike, /, out: Outs = None, **options: Unpack[Options]) -> RealArray:
         if out is None and not options:
             return self._function(x)
+        if type(out) is RealArray and not options:
+            return self._function(x, out=out)
         return call(self._rule, (x,), out, **options)
 
 
@@ -240,6 +243,8 @@ class BinaryPair(ufunc):
         out2: Out = None,
         **options: Unpack[Options],
     ) -> tuple[RealArray, RealArray]:
+        if out is None and out2 is None and not options:
+            return self._function(x1, x2)
         return call(self._rule, (x1, x2), _both(out, out2), **options)
 
 
