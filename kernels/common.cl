@@ -83,4 +83,9 @@ INLINE idx quotient(idx n, idx divisor, idx magic) {
 
 #if defined(NATIVE_VECTORS) && defined(__AVX512BW__) && defined(__AVX512VL__)
 #define MASKED_ACCESS
+// A choice of constants becomes a masked read. If no lane is chosen, their page is never brought
+// in, and an AMD processor takes 20 times as long over each vector.
+#define PAGE_IN_CONSTANTS (void)*(volatile constant char *)"";
+#else
+#define PAGE_IN_CONSTANTS
 #endif

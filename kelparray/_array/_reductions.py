@@ -5,9 +5,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, SupportsIndex
 
-from .._core import AxisLike, DTypeLike, RealNumber
+from .._core import AxisLike, DTypeLike, RealNumber, ShapeLike
 from ._aliases import accepts_dim
 from ._late import ops
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from .._ops import SortKind
     from ._hints import ArrayLike, Out
     from ._realarray import RealArray
+
+_Mode = Literal["raise", "wrap", "clip"]
 
 
 def _no_fields(order: object) -> None:
@@ -254,6 +257,26 @@ class Reductions:
         _no_fields(order)
         return ops.argsort(self, axis, kind, descending=descending, stable=stable)
 
+    def partition(
+        self: RealArray,
+        kth: ShapeLike | RealArray,
+        axis: SupportsIndex = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: None = None,
+    ) -> None:
+        """`kelparray.partition`, in place."""
+        self[...] = ops.partition(self, kth, axis, kind, order)
+
+    def argpartition(
+        self: RealArray,
+        kth: ShapeLike | RealArray,
+        axis: SupportsIndex | None = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: None = None,
+    ) -> RealArray:
+        """The positions that `kelparray.argpartition` gives."""
+        return ops.argpartition(self, kth, axis, kind, order)
+
     def searchsorted(
         self: RealArray,
         v: ArrayLike,
@@ -274,9 +297,28 @@ class Reductions:
         indices: ArrayLike,
         axis: SupportsIndex | None = None,
         out: Out = None,
-        mode: Literal["raise", "wrap", "clip"] = "raise",
+        mode: _Mode = "raise",
         *,
         dim: SupportsIndex | None = None,
     ) -> RealArray:
         """The elements at some positions. It takes the arguments of `kelparray.take`."""
         return ops.take(self, indices, axis, out, mode)
+
+    def put(self: RealArray, indices: ArrayLike, values: ArrayLike, mode: _Mode = "raise") -> None:
+        """Set the elements at some flat positions, as `kelparray.put` does."""
+        ops.put(self, indices, values, mode)
+
+    def choose(
+        self: RealArray,
+        choices: Sequence[ArrayLike] | RealArray,
+        out: Out = None,
+        mode: _Mode = "raise",
+    ) -> RealArray:
+        """From the choices that these integers number, as `kelparray.choose` takes them."""
+        return ops.choose(self, choices, out, mode)
+
+    def compress(
+        self: RealArray, condition: ArrayLike, axis: SupportsIndex | None = None, out: Out = None
+    ) -> RealArray:
+        """The slices for which a vector is true, as `kelparray.compress` keeps them."""
+        return ops.compress(condition, self, axis, out)

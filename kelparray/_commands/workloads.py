@@ -165,7 +165,7 @@ def _copied(*axes: int) -> Callable[[RealArray], RealArray]:
 
 
 def _system(function: Callable[..., object], *shape: int, right: int = 0) -> Workload:
-    """A function of positive definite matrices, and of so many columns if there is a `right` side."""
+    """A function of positive definite matrices, and perhaps of a `right` side that wide."""
 
     def make(new: Arrays) -> Call:
         a = new(*shape, shape[-1])

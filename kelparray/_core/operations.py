@@ -251,8 +251,8 @@ class Rotations(NamedTuple):
     """Jacobi's method, in place, on an output of shape (matrices, columns, 1 or 2, length).
 
     Each column has a vector G, and may have another, V, which is rotated with it. Pairs of columns
-    are rotated until G^H G is diagonal, or with `hermitian` V^H G. A `negligible` element of that is
-    left alone if `hermitian`, and otherwise so is a column whose own square is.
+    are rotated until G^H G is diagonal, leaving out any whose own square is `negligible`. With
+    `hermitian` it is V^H G, and its negligible elements are left.
     """
 
     hermitian: bool

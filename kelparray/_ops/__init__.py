@@ -33,8 +33,8 @@ from .membership import halvings as halvings, last_not_above as last_not_above
 from .nan_functions import *
 from .products import *
 from .products import operands as operands, product as product, vectors_last as vectors_last
-from .reducing import plain as plain
 from .quantiles import *
+from .reducing import plain as plain
 from .repeating import *
 from .searching import *
 from .searching import bisect as bisect, bisection_steps as bisection_steps

@@ -194,22 +194,22 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike) -> UniqueAllResult:
     """`unique_values`, where each first occurs, the indices that rebuild `x`, and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
-def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike) -> UniqueCountsResult:
     """`unique_values`, and how often each occurs."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike) -> UniqueInverseResult:
     """`unique_values`, and the indices that rebuild `x` from them."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_values(x: ArrayLike, /) -> RealArray:
+def unique_values(x: ArrayLike) -> RealArray:
     """The distinct elements in ascending order. Every NaN is distinct."""
     return unique(x, equal_nan=False)
 

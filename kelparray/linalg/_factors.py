@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray
-from .._core import QR, SVD, Cholesky, Eigh
+from .._core import QR, SVD, Cholesky, DType, Eigh, Shape
 from .._interop import through_host
 from ._stacks import adjoint, identities, matrices, raise_if_unfit, real_dtype, run, unfit
 
@@ -111,7 +111,7 @@ def singular(name: str, a: RealArray, vectors: bool, full: bool = False) -> list
     if rows < columns:
         values, *others = singular(name, a.mT, vectors, full)
         return [values, *(x.mT for x in reversed(others))]
-    results = [(real_dtype(a), (columns,))]
+    results: list[tuple[DType, Shape]] = [(real_dtype(a), (columns,))]
     if vectors:
         results += [(a.dtype, (rows, rows if full else columns)), (a.dtype, (columns, columns))]
     op = SVD(vectors, unfit(name, a, "SVD did not converge. Look for NaN and infinities"))

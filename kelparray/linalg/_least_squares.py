@@ -38,7 +38,8 @@ def _above_noise(a: RealArray, u: RealArray, values: RealArray, vh: RealArray) -
 
 def _above(values: RealArray, cutoff: ArrayLike, relative: bool = True) -> RealArray:
     """Which singular values count. There may be a cutoff for each matrix."""
-    cutoff = cutoff if np.isscalar(cutoff) else operands(values, cutoff)[1][..., None]
+    if not isinstance(cutoff, float):
+        cutoff = operands(values, cutoff)[1][..., None]
     return values > (values[..., :1] * cutoff if relative else cutoff)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from ..banks import DeviceLike
 from ._structure import Structure, check_vectors, compressed, extent, from_coordinates, in_order
 
 
-@runtime_checkable
 class SciPyMatrix(Protocol):
     """One of SciPy's sparse arrays or matrices."""
 
@@ -85,7 +84,8 @@ def parsed(
                 "(data, indices, indptr). Give a dense matrix as a list or an array."
             )
         case _ if hasattr(source, "tocsr"):
-            own, theirs = _two_lengths(source.shape), source.tocsr()
+            theirs = source.tocsr()
+            own = _two_lengths(theirs.shape)
             used = slice(theirs.indptr[-1])
             # A copy, so that a host matrix does not change with SciPy's.
             parts = theirs.data[used].copy(), theirs.indices[used], theirs.indptr

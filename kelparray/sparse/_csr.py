@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import NUMBER_TYPES, ArrayLike, RealArray, _residency, gpu_for
-from .._core import BOOL, INT32, DType, DTypeLike, Number, ShapeLike, as_axis, require, state
+from .._core import BOOL, INT32, DType, DTypeLike, ShapeLike, as_axis, require, state
 from .._ops import operands
 from ..banks import HOST, Bank, Device, DeviceLike, find_bank
 from ._arguments import SciPyMatrix, Source, parsed
@@ -53,7 +53,8 @@ class csr_array:
         device: DeviceLike = None,
     ) -> None:
         if isinstance(arg1, csr_array):
-            arg1, shape = (arg1.data, arg1.indices, arg1.indptr), shape or arg1.shape
+            shape = shape or arg1.shape
+            arg1 = arg1.data, arg1.indices, arg1.indptr
         data, self._structure = parsed(arg1, shape, dtype, device)
         self._data, self._transposed = data.copy() if copy else data, None
 
@@ -117,7 +118,8 @@ class csr_array:
         return self._data.is_gpu
 
     def __repr__(self) -> str:
-        return f"csr_array(shape={self.shape}, nnz={self.nnz}, dtype={self.dtype}, device='{self.device}')"
+        form = f"shape={self.shape}, nnz={self.nnz}, dtype={self.dtype}"
+        return f"csr_array({form}, device='{self.device}')"
 
     # Moving and converting
 
@@ -146,7 +148,7 @@ class csr_array:
         bank = find_bank(device)
         if bank is self._data._bank:
             return self
-        return self._with(self._data.to_device(device), self._placed(bank))
+        return self._with(self._data.to_device(bank.device), self._placed(bank))
 
     def to_scipy(self) -> SciPyMatrix:
         """A copy as a `scipy.sparse.csr_array`, from anywhere."""
@@ -236,11 +238,11 @@ class csr_array:
     def __truediv__(self, other: ArrayLike) -> csr_array:
         return self._scaled(xp.divide, other)
 
-    def __imul__(self, other: Number) -> Self:
+    def __imul__(self, other: ArrayLike) -> Self:
         self._data[...] = self._same_kind(self * other)
         return self
 
-    def __itruediv__(self, other: Number) -> Self:
+    def __itruediv__(self, other: ArrayLike) -> Self:
         self._data[...] = self._same_kind(self / other)
         return self
 

@@ -175,3 +175,13 @@ def test_an_array_is_a_sequence(bank):
     x = ka.arange(6, device=bank).reshape(3, 2)
     assert len(x) == 3 and 5 in x and 6 not in x
     assert [row.tolist() for row in reversed(x)] == [[4, 5], [2, 3], [0, 1]]
+
+
+def test_methods_that_choose_and_partition():
+    x = ka.asarray([2, 0, 1, 0])
+    assert x.choose([10, 20, 30]).tolist() == [30, 10, 20, 10]
+    assert x.compress([1, 0, 1]).tolist() == [2, 1]
+    assert x.argpartition(2)[2] == 2
+    x.put([-1], [5])
+    x.partition(2)
+    assert x[2:].tolist() == [2, 5]

@@ -14,6 +14,11 @@ UNLIKE = {"load", "save"}
 ALSO_BY_KEYWORD = {"clip": {"a_min", "a_max"}, "flatten": {"order"}}
 # Flags that mean nothing for an array that cannot be misaligned.
 LEFT_OUT = {"setflags": {"align", "uic"}}
+# They give NumPy's own function their other arguments as they come.
+HANDED_TO_NUMPY = {
+    "array2string", "format_float_positional", "format_float_scientific", "genfromtxt", "loadtxt",
+    "savetxt",
+}  # fmt: skip
 
 
 def signature(function):
@@ -42,6 +47,8 @@ def gaps(name, ours, theirs):
     }
     stars = {p.kind for p in own.values()}
     found = []
+    if {KIND.VAR_POSITIONAL, KIND.VAR_KEYWORD} <= stars and name in HANDED_TO_NUMPY:
+        return found
     for place, p in enumerate(theirs.parameters.values()):
         if p.name == "self" or p.name in LEFT_OUT.get(name, ()):
             continue

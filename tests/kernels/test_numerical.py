@@ -1,4 +1,4 @@
-"""The kernels for transforms, factorisations and sparse products, at sizes that can be simulated."""
+"""The kernels for transforms, factorisations and sparse products, small enough to simulate."""
 
 import pytest
 from interop_helpers import sample

@@ -51,6 +51,17 @@ def test_methods_and_capture_itself_are_where_pickles_look():
     assert importlib.import_module("kelparray._array._methods").Methods.mean is ka.RealArray.mean
 
 
+def test_every_released_function_and_class_is_where_a_pickle_looks():
+    """names.txt has the module and the name that each one gave to `pickle`."""
+    for line in Path(__file__).with_name("names.txt").read_text().splitlines():
+        module, name = line.split()
+        found = pickle.loads(
+            pickle.PROTO + b"\x04" + pickle.GLOBAL + f"kelparray.{module}".rstrip(".").encode()
+            + f"\n{name}\n.".encode()
+        )  # fmt: skip
+        assert callable(found), line
+
+
 @pytest.mark.parametrize("name", MOVED)
 def test_modules_import_under_their_released_names(name):
     module = importlib.import_module(f"kelparray.{name}")

@@ -37,9 +37,7 @@ def _square(x: Symbol) -> Symbol:
 
 
 def _conj(x: Symbol) -> Symbol:
-    if is_complex(x.dtype):
-        return fn.make_complex(fn.real(x), -fn.imag(x))
-    return x.astype(np.int8) if x.dtype == BOOL else x
+    return x.astype(np.int8) if x.dtype == BOOL else fn.conjugate(x)
 
 
 def _nextafter(a: Symbol, b: Symbol) -> Symbol:

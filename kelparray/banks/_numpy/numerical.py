@@ -85,7 +85,7 @@ def _cholesky(op: Cholesky) -> Runner:
 def _qr(op: QR) -> Runner:
     def factor(a: np.ndarray, r: np.ndarray, *q: np.ndarray) -> Arrays:
         if not op.with_q:
-            return [np.linalg.qr(a, "r")]
+            return [np.asarray(np.linalg.qr(a, "r"))]
         return np.linalg.qr(a, "complete" if r.shape == a.shape else "reduced")[::-1]
 
     return _writing(factor)

@@ -381,7 +381,7 @@ class Generator:
         pieces = {
             **snippets,
             "parameters": "\n".join(parameters),
-            "start": rebase + snippets["start"],
+            "start": "PAGE_IN_CONSTANTS\n" + rebase + snippets["start"],
         }
         plan.kernel(
             f"{plan.family}/{file}",

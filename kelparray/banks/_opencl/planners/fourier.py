@@ -44,7 +44,8 @@ def plan_fourier(plan: Builder, op: Fourier) -> Any:
     # The line as a matrix: transform its columns, turn each point, and transform its rows.
     rows = _first_length(op.length, capacity)
     between = plan.temporary(out.layout.dtype, out.layout.shape)
-    _add_lines(plan, *(_matrix(y, rows).swapped() for y in (x, between)), mode, rows, 1, op.length)
+    columns, turned = (_matrix(y, rows).swapped() for y in (x, between))
+    _add_lines(plan, columns, turned, mode, rows, 1, op.length)
     rest = op._replace(length=op.length // rows)
     return plan.run(rest, [_matrix(between, rows)], [_matrix(out, rest.length).swapped()])
 
