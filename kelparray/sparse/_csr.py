@@ -233,7 +233,10 @@ class csr_array:
         """The stored values times a number, or times the dense array's at their places, as `*`."""
         return self._scaled(xp.multiply, other)
 
-    __mul__ = __rmul__ = multiply
+    def __mul__(self, other: ArrayLike) -> csr_array:
+        return self.multiply(other)
+
+    __rmul__ = __mul__
 
     def __truediv__(self, other: ArrayLike) -> csr_array:
         return self._scaled(xp.divide, other)

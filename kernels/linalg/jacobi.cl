@@ -76,6 +76,8 @@ KERNEL jacobi(OPERAND(a), global int *unsettled, long unsettled_offset, OPERAND(
 #define EACH_ELEMENT(i, j, set, rows)              \
     ROLLED for (int set = 0; set < sets; set++) \
         CREW_COLUMNS(j, 0, own_seats) for (int i = MEMBER % CREW; i < (rows); i += CREW)
+#define ROTATE(p, q, rows) \
+    rotate_pair(cells, pitch, shared, p, q, others, rows, hermitian, tolerance, negligible)
 #define ELEMENT_OF(i, j, set) (PLACE(a, COLUMN(j), i) + PARTS * set * a_set)
         EACH_ELEMENT(i, j, set, PADDED(rows))
             SET(i, set * seats + j, i < rows && COLUMN(j) < columns ? element(ELEMENT_OF(i, j, set)) : FROM_REAL(0));
@@ -85,16 +87,22 @@ KERNEL jacobi(OPERAND(a), global int *unsettled, long unsettled_offset, OPERAND(
         ROLLED for (; moved && sweep < stop_sweep; sweep++) {
             bool mattered = false;
             // Two columns of one block need to meet only once in a sweep.
+#if TEAM == 1 && WIDTH > 1
+            // One column stays in the cache while it meets the others.
+            ROLLED for (int p = 0; p < (meeting ? block : seats); p++)
+                ROLLED for (int q = meeting ? block : p + 1; q < seats; q++)
+                    mattered |= ROTATE(p, q, rows);
+#else
             ROLLED for (int round = 0; round < (meeting ? block : seats - 1); round++) {
                 ROLLED for (int first = 0; first < block; first += CREWS) {
                     const int table = first + MEMBER / CREW, across = table + round;
                     const int2 pair = meeting ? (int2)(table, across < block ? across + block : across)
                                               : players(seats, round, table);
-                    mattered |= rotate_pair(cells, pitch, shared, pair.x, pair.y, others,
-                                            table < block ? rows : 0, hermitian, tolerance, negligible);
+                    mattered |= ROTATE(pair.x, pair.y, table < block ? rows : 0);
                 }
                 TOGETHER();
             }
+#endif
             moved = team_largest(shared, mattered) > 0;
         }
         EACH_ELEMENT(i, j, set, COLUMN(j) < columns ? rows : 0)

@@ -15,6 +15,7 @@ _IN_GLOBAL, _IN_LOCAL, _IN_PRIVATE = range(3)
 _MOST_PRIVATE_CELLS = 160
 _MOST_LOCAL_BYTES = 2**15
 _SMALL_SHEET = 33 * 66  # Cells: two matrices of 32 by 32.
+_FEW_ROWS = 4  # They would leave most lanes empty.
 _SHARED_EACH = 5  # As sheet.cl has it.
 _TEAMS_PER_UNIT = 8
 _TASK_PRODUCTS = 2**16  # The least work that pays for waking another thread.
@@ -92,7 +93,7 @@ def add_lanes(plan: Builder, kernel: Kernel, unit: int = 1) -> None:
 
 def add_teams(plan: Builder, kernel: Kernel, rows: int, columns: int, crews: int) -> None:
     """A kernel whose jobs each need a sheet of this size, and have work for so many `crews`."""
-    dtype, width = _dtype(kernel), lanes_of(plan)
+    dtype, width = _dtype(kernel), lanes_of(plan) if rows > _FEW_ROWS else 1
     real = np.finfo(dtype).dtype
     # An odd number of vectors keeps the cells of one row apart in the cache, or among the banks.
     pitch = (ceil_div(rows, width) | 1) * width
