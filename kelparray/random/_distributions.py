@@ -1,4 +1,4 @@
-"""Each distribution as one kernel. The last arguments are always a key from a stream."""
+"""Uniforms, normals, integers and orders as kernels. The last arguments are a stream's key."""
 
 import math
 from typing import Any
@@ -6,35 +6,21 @@ from typing import Any
 import numpy as np
 
 from .._array import fused
-from .._core import (
-    FLOAT16,
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    UINT64,
-    DType,
-    Symbol,
-    computed_as,
-    functions as fn,
-)
+from .._core import FLOAT16, FLOAT32, INT64, UINT64, DType, Symbol, computed_as, functions as fn
+from ._bits import exactly, quarter_sine
 from ._stream import fraction, words
 
 _LOW_WORD = 2**32 - 1
-
-
-def _exactly(bits: Symbol, dtype: DType) -> Symbol:
-    """Fewer than 32 bits as a float. More processors convert signed integers in one step."""
-    return bits.astype(np.int32).astype(dtype)
 
 
 def _unit(key: tuple[Symbol, ...], dtype: DType) -> Symbol:
     """A value in [0, 1) with as many bits as `dtype` holds. Narrower dtypes keep the top ones."""
     high, low = words(*key)
     if dtype == FLOAT16:
-        return (_exactly(high >> 21, FLOAT32) * 2.0**-11).astype(dtype)
+        return (exactly(high >> 21, FLOAT32) * 2.0**-11).astype(dtype)
     if dtype == FLOAT32:
         return fraction(high)
-    return _exactly(high >> 5, dtype) * 2.0**-27 + _exactly(low >> 6, dtype) * 2.0**-53
+    return exactly(high >> 5, dtype) * 2.0**-27 + exactly(low >> 6, dtype) * 2.0**-53
 
 
 @fused
@@ -53,24 +39,13 @@ def uniform(low: Symbol, high: Symbol, *key: Symbol, dtype: DType) -> Symbol:
     return fn.where(value == high.astype(dtype), low.astype(dtype), value)
 
 
-def _quarter_sine(t: Symbol) -> Symbol:
-    """sin(t * pi / 2) for t in [-1, 1]: a series, as a library's sine pays for any range."""
-    terms = 11 if t.dtype == FLOAT64 else 6
-    square = t * t
-    total: Any = None
-    for power in range(2 * terms - 1, 0, -2):
-        coefficient = (-1) ** (power // 2) * (math.pi / 2) ** power / math.factorial(power)
-        total = coefficient if total is None else total * square + coefficient
-    return total * t
-
-
 def _gaussian(key: tuple[Symbol, ...], dtype: DType) -> Symbol:
     """The Box-Muller transform. The radius has 40 bits, so the tails reach 7.5 deviations."""
     first, second = words(*key)
-    rest = _exactly(((first & 0xFF) << 8) | (second & 0xFF), dtype)
-    level = _exactly(first >> 8, dtype) * 2.0**-24 + (rest + 0.5) * 2.0**-40
-    turn = (_exactly(second >> 8, dtype) - (2**23 - 0.5)) * 2.0**-23
-    return fn.sqrt(-2 * fn.log(level)) * _quarter_sine(turn)
+    rest = exactly(((first & 0xFF) << 8) | (second & 0xFF), dtype)
+    level = exactly(first >> 8, dtype) * 2.0**-24 + (rest + 0.5) * 2.0**-40
+    turn = (exactly(second >> 8, dtype) - (2**23 - 0.5)) * 2.0**-23
+    return fn.sqrt(-2 * fn.log(level)) * quarter_sine(turn)
 
 
 @fused

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -10,18 +11,15 @@ from typing import Any, SupportsIndex, cast
 import numpy as np
 
 from .. import _ops as xp
-from .._array import NUMBER_TYPES, ArrayLike, Fused, RealArray
+from .._array import ArrayLike, Fused, RealArray
 from .._core import (
     INT64,
-    DType,
     DTypeLike,
-    ResidencyError,
     Shape,
     ShapeLike,
     as_axes,
     as_dtype,
     as_shape,
-    broadcast_shape,
     computed_as,
     is_bool,
     is_float,
@@ -31,16 +29,20 @@ from .._core import (
     state,
 )
 from .._ops import dtype_on, searchsorted
-from .._runtime import transfer
+from .._runtime import refuse_replay, transfer
 from ..banks import Bank, DeviceLike, find_bank
 from . import _distributions as kernels
+from ._counts import Counts
+from ._draw import float_dtype, got, placed, shape_of
+from ._floats import Floats
 from ._stream import SeedLike, Stream
+from ._vectors import Vectors
 
 # Generators count from here, so that one seed gives them other numbers than `manual_seed` does.
-_FIRST_COUNT = 2**63
+FIRST_COUNT = 2**63
 
 
-class Generator:
+class Generator(Floats, Counts, Vectors):
     """A source of random arrays. Make one with `default_rng`.
 
     The methods are NumPy's, but the numbers are not. One seed gives the same integers and
@@ -57,7 +59,7 @@ class Generator:
         self._device = None if device is None else find_bank(device).name
 
     def __repr__(self) -> str:
-        return f"Generator(device={self._device!r})"
+        return f"{type(self).__name__}(device={self._device!r})"
 
     @property
     def state(self) -> dict[str, int]:
@@ -73,18 +75,6 @@ class Generator:
             raise ValueError(f"A Generator's state is what .state gave, not {state!r}.")
         self._stream.restart(state["seed"], state["counter"])
 
-    def _bank(self, name: str, *values: object) -> Bank:
-        """Where to draw: the generator's device, else its arguments', else the default one."""
-        banks = [value._bank for value in values if isinstance(value, RealArray)]
-        bank = banks[0] if banks and self._device is None else find_bank(self._device)
-        for other in banks:
-            if other is not bank:
-                raise ResidencyError(
-                    f"{name}: this draws on {bank.name}, but an argument is on {other.name}. "
-                    "Move it with .to_gpu() or .to_cpu()."
-                )
-        return bank
-
     def _draw(
         self,
         kernel: Fused,
@@ -93,15 +83,9 @@ class Generator:
         *values: ArrayLike,
         **options: object,
     ) -> RealArray:
-        values = tuple(_placed(value, bank) for value in values)
+        values = tuple(placed(value, bank) for value in values)
         shapes = [value.shape for value in values if isinstance(value, RealArray)]
-        shape = broadcast_shape(shapes, kernel.name) if shapes else ()
-        if size is not None:
-            own, shape = shape, as_shape(size)
-            if broadcast_shape([own, shape], kernel.name) != shape:
-                raise ValueError(
-                    f"{kernel.name}: parameters of shape {own} do not broadcast to size {shape}."
-                )
+        shape = shape_of(kernel.name, shapes, size)
         key, order = self._stream.next_key(), tuple(range(len(shape)))
         launch: Callable[..., RealArray] = kernel
         return launch(*values, *key, shape=shape, order=order, bank=bank, **options)
@@ -109,17 +93,7 @@ class Generator:
     def _fill(
         self, kernel: Fused, size: ShapeLike | None, dtype: DTypeLike, out: RealArray | None
     ) -> RealArray:
-        if out is not None and not isinstance(out, RealArray):
-            raise TypeError(f"{kernel.name}: out must be a RealArray, not {type(out).__name__}.")
-        bank = self._bank(kernel.name, out)
-        if out is None:
-            return self._draw(kernel, bank, size, dtype=_float_dtype(kernel.name, bank, dtype))
-        dtype = _float_dtype(kernel.name, bank, out.dtype if dtype is None else dtype)
-        if dtype != out.dtype:
-            raise TypeError(f"{kernel.name}: dtype is {dtype}, but out is {out.dtype}.")
-        if size is not None and as_shape(size) != out.shape:
-            raise ValueError(f"{kernel.name}: size is {size}, but out has shape {out.shape}.")
-        return kernel(*self._stream.next_key(), dtype=dtype, out=out)
+        return self._begin(kernel.name, size, dtype=dtype, out=out).finish(kernel)
 
     def random(
         self, size: ShapeLike | None = None, dtype: DTypeLike = None, out: RealArray | None = None
@@ -143,15 +117,15 @@ class Generator:
     ) -> RealArray:
         """Floats spread evenly over [low, high). The bounds may be arrays."""
         bank = self._bank("uniform", low, high)
-        dtype = _float_dtype("uniform", bank, dtype)
+        dtype = float_dtype("uniform", bank, dtype)
         low, high = _together([_real("uniform", bound, bank) for bound in (low, high)], bank)
         with np.errstate(all="ignore"):
             span = high - low
             finite = (abs(span) <= float(np.finfo(computed_as(dtype)).max)) & (abs(span) < math.inf)
         if not _holds(finite):
-            raise OverflowError(f"uniform: high - low must be finite in {dtype}{_of(low, high)}.")
+            raise OverflowError(f"uniform: high - low must be finite in {dtype}{got(low, high)}.")
         if not _holds(span >= 0):
-            raise ValueError(f"uniform: low must not be above high{_of(low, high)}.")
+            raise ValueError(f"uniform: low must not be above high{got(low, high)}.")
         return self._draw(kernels.uniform, bank, size, low, high, dtype=dtype)
 
     def normal(
@@ -168,10 +142,10 @@ class Generator:
         (3, 2)
         """
         bank = self._bank("normal", loc, scale)
-        dtype = _float_dtype("normal", bank, dtype)
+        dtype = float_dtype("normal", bank, dtype)
         loc, scale = (_real("normal", value, bank) for value in (loc, scale))
         if not _holds((scale >= 0) | (scale != scale)):
-            raise ValueError(f"normal: scale must not be negative{_of(scale)}.")
+            raise ValueError(f"normal: scale must not be negative{got(scale)}.")
         return self._draw(kernels.normal, bank, size, loc, scale, dtype=dtype)
 
     def integers(
@@ -192,7 +166,7 @@ class Generator:
             return xp.empty(size, dtype, device=bank.device)
         least, most = (0, 1) if is_bool(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not (_within(low, least, most) and _within(high, least, most + (not endpoint))):
-            raise ValueError(f"integers: a bound is out of range for {dtype}{_of(low, high)}.")
+            raise ValueError(f"integers: a bound is out of range for {dtype}{got(low, high)}.")
         bounds = [np.uint64(v % 2**64) if isinstance(v, int) else v for v in (low, high)]
         if isinstance(low, int) and isinstance(high, int):
             ordered, wide = low < high + endpoint, high - low + endpoint > 2**32
@@ -203,7 +177,7 @@ class Generator:
         else:
             ordered, wide = _holds(low <= high if endpoint else low < high), True
         if not ordered:
-            raise ValueError(f"integers: there is no value from low up to high{_of(low, high)}.")
+            raise ValueError(f"integers: there is no value from low up to high{got(low, high)}.")
         options = {"dtype": dtype, "endpoint": bool(endpoint), "wide": bool(wide)}
         return self._draw(kernels.integers, bank, size, *bounds, **options)
 
@@ -231,6 +205,48 @@ class Generator:
                 "Use permutation() for a shuffled copy."
             )
         x[...] = self.permutation(x, axis)
+
+    def permuted(
+        self, x: ArrayLike, *, axis: SupportsIndex | None = None, out: RealArray | None = None
+    ) -> RealArray:
+        """`x` with each lane along `axis` shuffled on its own; with no axis, all of it."""
+        bank = self._bank("permuted", x, out)
+        x = xp.asarray(x, device=bank.device)
+        if out is not None:
+            if not isinstance(out, RealArray):
+                raise TypeError(f"permuted: out must be a RealArray, not {type(out).__name__}.")
+            if out.shape != x.shape:
+                raise ValueError(f"permuted: out has shape {out.shape}, but x has {x.shape}.")
+            if not np.can_cast(x.dtype, out.dtype):
+                raise TypeError(f"permuted: out is {out.dtype}, which cannot hold {x.dtype}.")
+        if axis is None:
+            result = self.permutation(x.reshape(-1)).reshape(x.shape)
+        else:
+            (axis,) = as_axes(operator.index(axis), x.ndim)
+            order = xp.argsort(self._draw(kernels.sort_keys, bank, x.shape), axis=axis)
+            result = xp.take_along_axis(x, order, axis=axis)
+        if out is None:
+            return result
+        out[...] = result
+        return out
+
+    def bytes(self, length: SupportsIndex) -> builtins.bytes:
+        """Random bytes, which are no good as secrets. They are made on the host."""
+        length = operator.index(length)
+        if length < 0:
+            raise ValueError(f"bytes: length must not be negative, but got {length}.")
+        refuse_replay("draws random bytes on the host. Use integers() with dtype=uint8")
+        bits = self._draw(kernels.sort_keys, find_bank("cpu"), -(-length // 8))
+        return bits.numpy().astype("<u8").tobytes()[:length]
+
+    def spawn(self, n_children: SupportsIndex) -> list[Generator]:
+        """Generators with streams of their own, on this one's device. It counts as one draw."""
+        count = operator.index(n_children)
+        if count < 0:
+            raise ValueError(f"spawn: n_children must not be negative, but got {count}.")
+        refuse_replay("spawns random generators. Do that outside the function")
+        key = self._stream.advance()
+        return [default_rng([*key, child], self._device) for child in range(count)]
 
     def choice(
         self,
@@ -314,15 +330,8 @@ def default_rng(seed: SeedLike | Generator = None, device: DeviceLike = None) ->
     if isinstance(seed, Generator):
         return seed if device is None else Generator(seed._stream, device)
     stream = Stream(0)
-    stream.restart(seed, _FIRST_COUNT)
+    stream.restart(seed, FIRST_COUNT)
     return Generator(stream, device)
-
-
-def _float_dtype(name: str, bank: Bank, dtype: DTypeLike) -> DType:
-    dtype = dtype_on(bank, dtype)
-    if not is_float(dtype):
-        raise TypeError(f"{name}: dtype must be float16, float32 or float64, not {dtype}.")
-    return dtype
 
 
 def _real(name: str, value: ArrayLike, bank: Bank) -> float | RealArray | np.ndarray:
@@ -345,16 +354,10 @@ def _whole(bound: ArrayLike) -> int | RealArray | np.ndarray:
     return bound if is_integer(bound.dtype) else bound.astype(INT64)
 
 
-def _placed(value: ArrayLike, bank: Bank) -> ArrayLike:
-    if type(value) in NUMBER_TYPES or isinstance(value, RealArray):
-        return value
-    return xp.asarray(value, device=bank.device)
-
-
 def _together(values: list[Any], bank: Bank) -> list[Any]:
     """Parameters that can meet in a check: NumPy arrays join any RealArray on its device."""
     mixed = any(isinstance(value, RealArray) for value in values)
-    return [_placed(value, bank) for value in values] if mixed else values
+    return [placed(value, bank) for value in values] if mixed else values
 
 
 def _holds(condition: RealArray | np.ndarray | np.bool_ | bool) -> bool:
@@ -373,12 +376,6 @@ def _within(value: int | RealArray | np.ndarray, least: int, most: int) -> bool:
     if least > limits.max or most < limits.min:
         return not value.size
     return _holds((value >= max(least, limits.min)) & (value <= min(most, limits.max)))
-
-
-def _of(*values: object) -> str:
-    """The end of an error message: the values, if they are plain numbers."""
-    plain = all(isinstance(value, (int, float)) for value in values)
-    return f", but got {' and '.join(map(str, values))}" if plain else ""
 
 
 def _weights(p: ArrayLike, length: int, needed: int, bank: Bank) -> RealArray:

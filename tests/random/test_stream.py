@@ -42,6 +42,32 @@ def test_version_one_streams_never_change():
     assert ka.random.random(5, dtype=np.float32, device="cpu").tolist() == expected
 
 
+def test_released_generator_streams_never_change():
+    rng = ka.random.default_rng(16, "cpu")
+    for found, expected in [
+        (rng.random(3), [0.9520627681053129, 0.9097743182204613, 0.06147152947538337]),
+        (rng.random(3, "f4"), [0.14012229442596436, 0.964000940322876, 0.2715599536895752]),
+        (rng.random(3, "f2"), [0.71240234375, 0.2353515625, 0.72314453125]),
+        (rng.uniform(-1, 3, 3), [1.4732926196714797, 0.5828589370617308, -0.6991418571557175]),
+        (rng.standard_normal(3), [2.0033944491523448, 0.6137745629037348, -0.28197561463810505]),
+        (
+            rng.normal(2, 3, 3, dtype="f4"),
+            [2.0318899154663086, 6.763360977172852, 0.46291863918304443],
+        ),
+        (rng.integers(-5, 1000, 3), [432, 24, 241]),
+        (rng.integers(2**62, size=2), [1117247341116085109, 1023667433404845477]),
+        (rng.permutation(6), [5, 2, 0, 3, 1, 4]),
+        (rng.choice(9, 4), [2, 5, 8, 2]),
+        (rng.choice(9, 4, False), [1, 6, 0, 3]),
+        (rng.choice(10**12, 2, False), [684057849847, 94967459847]),
+        (rng.choice(3, 6, p=[0.2, 0.3, 0.5]), [1, 0, 0, 2, 1, 2]),
+        (rng.choice(4, 3, False, [0.1, 0.2, 0.3, 0.4]), [3, 2, 0]),
+    ]:
+        rounding = 4 * float(np.finfo(found.dtype).eps) if found.dtype in ("f4", "f8") else 0
+        assert found.tolist() == pytest.approx(expected, rel=rounding, abs=0)
+    assert rng.state == {"seed": 16, "counter": 2**63 + 14}
+
+
 EXACT = {
     "random": lambda rng: rng.random((7, 143), np.float32),
     "uniform": lambda rng: rng.uniform(-0.3, 7.1, 1001, dtype=np.float32),
