@@ -72,7 +72,14 @@ class Draw:
         out: RealArray | None = None,
     ) -> None:
         self.name, self.bank, self.shape, self.dtype = name, bank, shape, dtype
-        self._stream, self._out = stream, out
+        self._stream, self._out, self._order = stream, out, tuple(range(len(shape)))
+
+    def of_vectors(self, length: int) -> Draw:
+        """This draw with a last axis. A short one is slowest in memory, so that lanes stay full."""
+        draw = Draw(self.name, self._stream, self.bank, (*self.shape, length), self.dtype)
+        if length < math.prod(self.shape):
+            draw._order = len(self.shape), *self._order
+        return draw
 
     def read(self, label: str, value: ArrayLike, dtype: DType | None = None) -> Value:
         """A real parameter in `dtype`. By default that is float32 or float64, whichever it fits."""
@@ -138,7 +145,7 @@ class Draw:
         launch: Callable[..., Any] = kernel
         arguments = *map(self.operand, values), *self._stream.next_key()
         if options.get("out") is None:
-            options |= {"shape": self.shape, "order": tuple(range(len(self.shape)))}
+            options |= {"shape": self.shape, "order": self._order}
         return launch(*arguments, bank=self.bank, **options)
 
     def skip(self) -> None:

@@ -91,10 +91,10 @@ def _deal(
     counts[..., 0] = draw.operand(total)
     for first, second in reversed(levels):
         pairs = first.shape[-1]
-        draw.shape, paired = (*batch, pairs), counts[..., :pairs]
-        taken = split(draw, paired, first, second)
+        paired = counts[..., :pairs]
+        taken = split(draw.of_vectors(pairs), paired, first, second)
         counts = xp.concat([taken, counts[..., pairs:], paired - taken], axis=-1)
-    return counts
+    return xp.ascontiguousarray(counts)
 
 
 def _factor(cov: Any, method: str, tol: float, eps: float) -> tuple[Any, Any]:
@@ -134,7 +134,7 @@ class Vectors(Drawing):
         alpha = draw.fixed("alpha", alpha, NOT_NEGATIVE)
         if not alpha.ndim:
             raise ValueError("dirichlet: alpha must have an axis, with an entry for each part.")
-        draw.shape += alpha.shape[-1:]
+        draw = draw.of_vectors(alpha.shape[-1])
         if not alpha.shape[-1]:
             return xp.empty(draw.shape, draw.dtype, device=draw.bank.device)
         return _normalised.raw(*draw.run(_float_kernels.gamma_parts, alpha), dtype=draw.dtype)
@@ -228,7 +228,7 @@ class Vectors(Drawing):
                 factor = draw.require("cov", _SEMIDEFINITE, factor, valid)
             elif not valid:
                 warn(f"{name}: cov is not symmetric and positive semidefinite.")
-        draw.shape += centre.shape
+        draw = draw.of_vectors(len(centre))
         normals = draw.run(_distributions.standard_normal, dtype=computed_as(draw.dtype))
         result = normals @ draw.operand(draw.real("cov", factor)).T + draw.operand(centre)
         return result.astype(draw.dtype, copy=False)

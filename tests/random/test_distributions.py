@@ -1,4 +1,4 @@
-"""Each distribution against SciPy's, with fixed seeds. They run on the host, at many parameters."""
+"""Each distribution against SciPy's, with fixed seeds. It is in the slow group."""
 
 import itertools
 import math
@@ -345,3 +345,24 @@ def test_permuted_shuffles_each_lane_on_its_own(rng):
     whole = rng.permuted(x).numpy()
     assert np.bincount(whole.ravel()).tolist() == [6000] * 3
     assert len(np.unique(whole, axis=0)) == 27
+
+
+KERNELS = [
+    *(
+        ("beta", (0.5, 3)),
+        ("noncentral_chisquare", (3, 60)),
+        ("standard_t", (5,)),
+        ("wald", (2, 3)),
+    ),
+    *(("vonmises", (1, 2)), ("triangular", (0, 1, 3)), ("dirichlet", ([0.01, 1, 2],))),
+    *(("logseries", (0.9,)), ("zipf", (2.5,)), ("hypergeometric", (300, 200, 150))),
+]
+
+
+@pytest.mark.parametrize(("name", "args"), KERNELS)
+def test_kernels_draw_what_a_host_without_float64_does(family, name, args):
+    expected = getattr(ka.random.default_rng(16, "random_single"), name)(*args, size=1001)
+    options = {"dtype": np.float32} if expected.dtype == np.float32 else {}
+    found = getattr(ka.random.default_rng(16, family), name)(*args, size=1001, **options)
+    # Rounding may tip a rejection, or a count, the other way now and then.
+    assert np.isclose(found.numpy(), expected.numpy(), rtol=2e-5, atol=1e-5).mean() > 0.995
