@@ -4,8 +4,14 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _array, _interop, _moved, _ops
-from ._array import RealArray as RealArray, enable_grad as enable_grad, no_grad as no_grad
+from ._array import (
+    RealArray as RealArray,
+    enable_grad as enable_grad,
+    flatiter as flatiter,
+    no_grad as no_grad,
+)
 from ._capture import capture as capture, fused as fused
+from ._capture.vectorizing import vectorize as vectorize
 from ._checkpoint import load_checkpoint as load_checkpoint, save_checkpoint as save_checkpoint
 from ._core import (
     CaptureError as CaptureError,
@@ -16,24 +22,43 @@ from ._core import (
 from ._interop.exchange import *
 from ._interop.user_kernels import *
 from ._io.files import *
+from ._io.text import *
 from ._ops.constants import *
 from ._ops.creation import *
 from ._ops.cumulative import *
 from ._ops.data_types import *
+from ._ops.elementwise.digits import *
 from ._ops.elementwise.numpy import *
 from ._ops.elementwise.standard import *
 from ._ops.indexing.access import *
 from ._ops.inspection import *
 from ._ops.joining import *
 from ._ops.manipulation import *
+from ._ops.membership import *
 from ._ops.nan_functions import *
 from ._ops.products.general import *
 from ._ops.products.matrix import *
+from ._ops.quantiles import *
 from ._ops.repeating import *
 from ._ops.searching import *
 from ._ops.sets import *
 from ._ops.sorting import *
 from ._ops.statistical import *
+from ._ops.structure.applying import *
+from ._ops.structure.arranging import *
+from ._ops.structure.bits import *
+from ._ops.structure.choosing import *
+from ._ops.structure.converting import *
+from ._ops.structure.editing import *
+from ._ops.structure.error_state import *
+from ._ops.structure.grids import *
+from ._ops.structure.positions import *
+from ._ops.structure.printing import *
+from ._ops.structure.queries import *
+from ._ops.structure.scalar_types import *
+from ._ops.structure.strided import *
+from ._ops.structure.writing import *
+from ._ops.ufuncs import *
 from ._ops.utility import *
 from ._runtime import (
     default_device as default_device,
@@ -51,6 +76,7 @@ from .random import manual_seed as manual_seed
 
 _array.bind(_ops, _interop)
 _moved.install()
+_interop.join_clients()
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -59,13 +85,22 @@ _LOADED_ON_USE = (
     "autograd",
     "data",
     "fft",
+    "lib",
     "linalg",
     "nn",
     "optim",
     "parallel",
     "random",
+    "sparse",
     "special",
+    "testing",
 )
+_NUMERICS = (
+    "bartlett", "blackman", "convolve", "corrcoef", "correlate", "cov", "cross", "digitize",
+    "ediff1d", "gradient", "hamming", "hanning", "histogram", "histogram2d", "histogram_bin_edges",
+    "histogramdd", "i0", "interp", "kaiser", "piecewise", "poly", "polyadd", "polyder", "polyfit",
+    "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
+)  # fmt: skip
 
 
 if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
@@ -73,25 +108,33 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         autograd as autograd,
         data as data,
         fft as fft,
+        lib as lib,
         linalg as linalg,
         nn as nn,
         optim as optim,
         parallel as parallel,
         random as random,
+        sparse as sparse,
         special as special,
+        testing as testing,
     )
+    from ._numerics import *
 else:
 
     def __getattr__(name: str) -> object:
         if name in _LOADED_ON_USE:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name in _NUMERICS:
+            return getattr(_importlib.import_module(f"{__name__}._numerics"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE})
+    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS})
 
 
 __all__ = [
     name for name in globals() if not name.startswith("_") and name not in ("banks", "random")
 ]
+if not _typing.TYPE_CHECKING:
+    __all__ += _NUMERICS

@@ -7,6 +7,7 @@ from ._realarray import RealArray as RealArray
 from . import _graph as _graph, _residency as _residency
 from ._aliases import accepts_dim as accepts_dim
 from ._engine import Edge as Edge, Node as Node
+from ._flat import flatiter as flatiter
 from ._fused import (
     NUMBER_TYPES as NUMBER_TYPES,
     Fused as Fused,
@@ -28,6 +29,7 @@ from ._graph import (
     pass_back as pass_back,
     record as record,
     record_write as record_write,
+    refuse_gradient as refuse_gradient,
 )
 from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
 from ._late import bind as bind, ops as ops

@@ -50,6 +50,12 @@ def needs_grad(*values: object) -> tuple[bool, ...] | None:
     return tuple(needs) if True in needs else None
 
 
+def refuse_gradient(name: str, *operands: object) -> None:
+    """Raise if a function that has no gradient would have to give one."""
+    if needs_grad(*operands):
+        raise NotImplementedError(f"{name} has no gradient. Use detach() or no_grad().")
+
+
 def record(
     name: str,
     result: RealArray | Sequence[RealArray],
@@ -334,7 +340,10 @@ class BackwardPass:
         if not isinstance(total, _Owned) or total.array._layout.strides != base.strides:
             total = _Owned(region.filled(self.finish(total), bank))
         part = region.of(total.array)
-        ops.add(part, grad, out=part)
+        if part._layout.repeats:  # Windows, whose elements may coincide.
+            ops.add_overlapping(part, grad)
+        else:
+            ops.add(part, grad, out=part)
         return total
 
 
@@ -372,7 +381,7 @@ def backward(x: RealArray, gradient: "ArrayLike | None", retain_graph: bool) -> 
     elif isinstance(gradient, (int, float)):
         gradient = ops.full_like(x, gradient)
     else:
-        gradient = ops.operand(gradient).detach().astype(x.dtype, copy=False)
+        gradient = ops.operand(gradient, x).detach().astype(x.dtype, copy=False)
         check_gradient(x, gradient)
     pass_back(Node("backward", (edge,), lambda grad: (grad,)), [gradient], retain_graph)
 

@@ -5,9 +5,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, SupportsIndex
 
-from .._core import AxisLike, DTypeLike, RealNumber
+from .._core import AxisLike, DTypeLike, RealNumber, ShapeLike
 from ._aliases import accepts_dim
 from ._late import ops
 
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
     from .._ops import SortKind
     from ._hints import ArrayLike, Out
     from ._realarray import RealArray
+
+_Mode = Literal["raise", "wrap", "clip"]
+
+
+def _no_fields(order: object) -> None:
+    if order is not None:
+        raise ValueError(f"order={order!r} names fields to sort by, but this array has none.")
 
 
 class Reductions:
@@ -29,12 +37,14 @@ class Reductions:
         dtype: DTypeLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The sum over the given axes, or over all."""
-        return ops.sum(self, axis, dtype, out, keepdims)
+        return ops.sum(self, axis, dtype, out, keepdims, initial, where)
 
     @accepts_dim
     def prod(
@@ -43,12 +53,14 @@ class Reductions:
         dtype: DTypeLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The product over the given axes, or over all."""
-        return ops.prod(self, axis, dtype, out, keepdims)
+        return ops.prod(self, axis, dtype, out, keepdims, initial, where)
 
     @accepts_dim
     def mean(
@@ -58,11 +70,12 @@ class Reductions:
         out: Out = None,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The mean over the given axes, or over all."""
-        return ops.mean(self, axis, dtype, out, keepdims)
+        return ops.mean(self, axis, dtype, out, keepdims, where=where)
 
     @accepts_dim
     def var(
@@ -73,12 +86,16 @@ class Reductions:
         ddof: RealNumber = 0,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
         correction: RealNumber | None = None,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The variance. It takes the arguments of `kelparray.var`."""
-        return ops.var(self, axis, dtype, out, ddof, keepdims, correction=correction)
+        return ops.var(
+            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        )
 
     @accepts_dim
     def std(
@@ -89,12 +106,16 @@ class Reductions:
         ddof: RealNumber = 0,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
         correction: RealNumber | None = None,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The standard deviation. It takes the arguments of `kelparray.std`."""
-        return ops.std(self, axis, dtype, out, ddof, keepdims, correction=correction)
+        return ops.std(
+            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        )
 
     @accepts_dim
     def max(
@@ -102,12 +123,14 @@ class Reductions:
         axis: AxisLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The largest element over the given axes, or over all."""
-        return ops.max(self, axis, out, keepdims)
+        return ops.max(self, axis, out, keepdims, initial, where)
 
     @accepts_dim
     def min(
@@ -115,12 +138,14 @@ class Reductions:
         axis: AxisLike = None,
         out: Out = None,
         keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
         *,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """The smallest element over the given axes, or over all."""
-        return ops.min(self, axis, out, keepdims)
+        return ops.min(self, axis, out, keepdims, initial, where)
 
     @accepts_dim
     def all(
@@ -129,11 +154,12 @@ class Reductions:
         out: Out = None,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """Whether every element over the given axes is nonzero."""
-        return ops.all(self, axis, out, keepdims)
+        return ops.all(self, axis, out, keepdims, where=where)
 
     @accepts_dim
     def any(
@@ -142,11 +168,12 @@ class Reductions:
         out: Out = None,
         keepdims: bool = False,
         *,
+        where: ArrayLike = True,
         dim: AxisLike = None,
         keepdim: bool = False,
     ) -> RealArray:
         """Whether some element over the given axes is nonzero."""
-        return ops.any(self, axis, out, keepdims)
+        return ops.any(self, axis, out, keepdims, where=where)
 
     @accepts_dim
     def argmax(
@@ -205,12 +232,14 @@ class Reductions:
         self: RealArray,
         axis: SupportsIndex | None = -1,
         kind: SortKind | None = None,
+        order: None = None,
         *,
         descending: bool = False,
         stable: bool | None = True,
         dim: SupportsIndex | None = None,
     ) -> None:
         """Sort in place, as in NumPy. It takes the arguments of `kelparray.sort`."""
+        _no_fields(order)
         self[...] = ops.sort(self, axis, kind, descending=descending, stable=stable)
 
     @accepts_dim
@@ -218,13 +247,35 @@ class Reductions:
         self: RealArray,
         axis: SupportsIndex | None = -1,
         kind: SortKind | None = None,
+        order: None = None,
         *,
         descending: bool = False,
         stable: bool | None = True,
         dim: SupportsIndex | None = None,
     ) -> RealArray:
         """The positions that would sort the array. It takes those of `kelparray.argsort`."""
+        _no_fields(order)
         return ops.argsort(self, axis, kind, descending=descending, stable=stable)
+
+    def partition(
+        self: RealArray,
+        kth: ShapeLike | RealArray,
+        axis: SupportsIndex = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: None = None,
+    ) -> None:
+        """`kelparray.partition`, in place."""
+        self[...] = ops.partition(self, kth, axis, kind, order)
+
+    def argpartition(
+        self: RealArray,
+        kth: ShapeLike | RealArray,
+        axis: SupportsIndex | None = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: None = None,
+    ) -> RealArray:
+        """The positions that `kelparray.argpartition` gives."""
+        return ops.argpartition(self, kth, axis, kind, order)
 
     def searchsorted(
         self: RealArray,
@@ -246,9 +297,28 @@ class Reductions:
         indices: ArrayLike,
         axis: SupportsIndex | None = None,
         out: Out = None,
-        mode: Literal["raise", "wrap", "clip"] = "raise",
+        mode: _Mode = "raise",
         *,
         dim: SupportsIndex | None = None,
     ) -> RealArray:
         """The elements at some positions. It takes the arguments of `kelparray.take`."""
         return ops.take(self, indices, axis, out, mode)
+
+    def put(self: RealArray, indices: ArrayLike, values: ArrayLike, mode: _Mode = "raise") -> None:
+        """Set the elements at some flat positions, as `kelparray.put` does."""
+        ops.put(self, indices, values, mode)
+
+    def choose(
+        self: RealArray,
+        choices: Sequence[ArrayLike] | RealArray,
+        out: Out = None,
+        mode: _Mode = "raise",
+    ) -> RealArray:
+        """From the choices that these integers number, as `kelparray.choose` takes them."""
+        return ops.choose(self, choices, out, mode)
+
+    def compress(
+        self: RealArray, condition: ArrayLike, axis: SupportsIndex | None = None, out: Out = None
+    ) -> RealArray:
+        """The slices for which a vector is true, as `kelparray.compress` keeps them."""
+        return ops.compress(condition, self, axis, out)

@@ -5,7 +5,10 @@ from .conversion import (
     array,
     asarray,
     dtype_on as dtype_on,
+    is_number_list as is_number_list,
     operand as operand,
+    operands as operands,
+    placed as placed,
 )
 from .filled import (
     empty,
@@ -19,6 +22,7 @@ from .filled import (
     zeros,
     zeros_like,
 )
+from .orders import as_order as as_order, axes_in as axes_in, is_fortran as is_fortran
 from .ranges import arange, linspace, logspace
 
 __all__ = [

@@ -2,11 +2,13 @@
 
 from . import ctext as ctext
 from .accumulator import Accumulator as Accumulator, Running as Running
+from .complex_parts import in_parts as in_parts
 from .elements import (
     arithmetic as arithmetic,
     bits_type as bits_type,
     contiguous as contiguous,
     is_plain as is_plain,
+    number_types as number_types,
 )
 from .generator import (
     CHOOSE_RUN as CHOOSE_RUN,
