@@ -202,9 +202,8 @@ def hypergeometric_attempts(
     probability, would hold the rest of the marks, relative to the likeliest number.
     """
     urn, bits = _Urn(good, bad, sample), Bits(key, FLOAT32)
-    product, divisor = urn.drawn * urn.marked, fn.maximum(urn.total, 1)
-    whole = product // divisor
-    part = (product - whole * divisor).astype(FLOAT32) / urn.size
+    whole = urn.mean.astype(INT64)  # Its rounding goes into `part`, with no integer division.
+    part = (urn.drawn * urn.marked - whole * urn.total).astype(FLOAT32) / urn.size
     left = (urn.total - urn.drawn).astype(FLOAT32)
 
     def rarity(excess: Symbol) -> Symbol:
