@@ -60,13 +60,13 @@ def plot(field, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", default="gpu", help='"gpu", "gpu:N" or "cpu"')
-    parser.add_argument("--quick", action="store_true", help="65 points a side, and not 1,025")
+    parser.add_argument("--quick", action="store_true", help="65 points a side, and not 513")
     parser.add_argument("--plot", metavar="FILE", help="save a picture")
     options, start = parser.parse_args(), time.perf_counter()
     if options.plot and importlib.util.find_spec("matplotlib") is None:
         parser.error('--plot needs matplotlib. In a kelparray checkout, run: pip install ".[plot]"')
     with ka.default_device(options.device):
-        field, matrix = deflection(plate(65 if options.quick else 1025))
+        field, matrix = deflection(plate(65 if options.quick else 513))
     print(f"{matrix.shape[0]:,} unknowns and {matrix.nnz:,} entries")
     print(f"Largest deflection: {ka.nanmax(field).item():.5f}")
     print(f"{time.perf_counter() - start:.2f} s on {options.device}, any compilation included")

@@ -25,7 +25,7 @@ class Flow:
         self.factors = put((1j * np.stack(factors)).astype(np.complex64))
         # Products of the higher frequencies would fold back onto the lower ones.
         self.kept = put((squared < (n / 3) ** 2).astype(np.float32))
-        self.dt, viscosity = 1 / n, 20 / n**2 if viscosity is None else viscosity
+        self.dt, viscosity = 1 / n, 50 / n**2 if viscosity is None else viscosity
         self.decay = put(np.exp(-viscosity * squared * self.dt / 2).astype(np.float32))
 
     def change(self, spectrum):

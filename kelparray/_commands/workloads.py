@@ -12,6 +12,7 @@ import numpy as np
 from .. import _ops as xp, fft, linalg, nn, optim, sparse, special
 from .._array import RealArray
 from .._capture import capture
+from .._numerics import histogram
 from ..nn import functional as F
 
 Call = Callable[[], object]
@@ -266,6 +267,7 @@ WORKLOADS = {
     "bincount_one_bin": _scatter(lambda _, index, __: xp.bincount(index), 1),
     "add_at": _scatter(xp.add_at, 256),
     "add_at_65536": _scatter(xp.add_at, 2**16),
+    "histogram": _by_data(_on(partial(histogram, bins=256), _LONG)),
     "set_at": _scatter(RealArray.__setitem__, 2**16),
     # Transforms, solvers and sparse matrices
     "fft2": _on(fft.fft2, _MATRIX, dtype="c8", moves=2),

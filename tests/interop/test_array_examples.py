@@ -45,16 +45,42 @@ def test_option_pricing(bank, capture):
     assert 0 < asian < european
 
 
-@pytest.mark.parametrize("name", ["kmeans", "heat", "option_pricing"])
+@both_ways
+def test_turbulence(bank, capture):
+    program = example("turbulence")
+    before = program["eddies"](32)
+    after = program["simulate"](before, bank, 5, capture)
+    np.testing.assert_allclose(after, program["simulate"](before, "numpy", 5), atol=1e-3)
+    assert abs(after - before).max() > 1
+
+
+def test_a_taylor_green_vortex_decays_at_its_known_rate():
+    wave = np.cos(np.arange(32) * np.pi / 16, dtype=np.float32)
+    before = np.outer(wave, wave)
+    after = example("turbulence")["simulate"](before, "cpu", 32, viscosity=0.25)
+    np.testing.assert_allclose(after, before * np.exp(-2 * 0.25), atol=1e-5)
+
+
+def test_poisson_on_a_whole_disc(bank):
+    program = example("poisson")
+    with ka.default_device(bank):
+        field, _ = program["deflection"](program["plate"](65, holes=[]))
+    x = np.linspace(-1, 1, 65)
+    # The stepped edge is up to one spacing out, where the slope is a half.
+    assert np.nanmax(abs(field.numpy() - (1 - x**2 - x[:, None] ** 2) / 4)) < 1 / 64
+
+
+@pytest.mark.parametrize("name", ["kmeans", "heat", "option_pricing", "turbulence", "poisson"])
 def test_command_line(name, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--device", "cpu", "--quick"])
     example(name)["main"]()
     assert "s on cpu" in capsys.readouterr().out
 
 
-def test_heat_picture(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["heat", "turbulence", "poisson"])
+def test_picture(name, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib")
-    path = tmp_path / "heat.png"
-    monkeypatch.setattr(sys, "argv", ["heat", "--device", "cpu", "--quick", "--plot", str(path)])
-    example("heat")["main"]()
+    path = tmp_path / "picture.png"
+    monkeypatch.setattr(sys, "argv", [name, "--device", "cpu", "--quick", "--plot", str(path)])
+    example(name)["main"]()
     assert path.read_bytes().startswith(b"\x89PNG")
