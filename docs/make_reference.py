@@ -8,7 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE, PINNED = ROOT / "docs" / "reference.md", ROOT / "tests" / "public_api.txt"
 SUBMODULES = (
-    "linalg fft sparse sparse.linalg special random autograd nn nn.functional nn.init nn.utils "
+    "linalg fft sparse sparse.linalg special random autograd autograd.functional "
+    "nn nn.functional nn.init nn.utils "
     "optim optim.lr_scheduler data data.transforms parallel banks lib.stride_tricks testing"
 )
 MODULES = ["kelparray", *(f"kelparray.{name}" for name in SUBMODULES.split())]

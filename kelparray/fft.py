@@ -1,4 +1,4 @@
-"""Fourier transforms, as in the array API standard and `numpy.fft`. They have no gradients."""
+"""Fourier transforms, as in the array API standard and `numpy.fft`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal, SupportsFloat, SupportsIndex, TypeAlias
 import numpy as np
 
 from . import _ops as xp
-from ._array import ArrayLike, Out, RealArray, accepts_dim, fused, new_array, refuse_gradient
+from ._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, new_array, record
 from ._core import (
     AxisLike,
     DType,
@@ -92,7 +92,8 @@ def _along(x: RealArray, axis: int, op: Fourier, ours: bool, name: str) -> RealA
     shape = (*x.shape[:axis], made, *x.shape[axis + 1 :])
     dtype = np.finfo(x.dtype).dtype if op.real and op.inverse else np.result_type(x.dtype, 1j)
     order = axis_order(x.shape, [x._layout.strides_in(x.shape)])
-    if ours and (shape, dtype) == (x.shape, x.dtype):
+    needs = needs_grad(x)
+    if ours and not needs and (shape, dtype) == (x.shape, x.dtype):
         result = x
     else:
         result = new_array(x._bank, dense_layout(dtype, shape, order))
@@ -101,7 +102,28 @@ def _along(x: RealArray, axis: int, op: Fourier, ours: bool, name: str) -> RealA
         dispatch(op, lines[:1], lines[1:], (), name)
     else:
         result.fill(0)
+    if needs:
+        length = x.shape[axis]
+        record(name, result, (x,), lambda grad: (_adjoint(grad, axis, op, length, name),), (), True)
     return result
+
+
+@fused
+def _mirrored(grad: Symbol, n: Symbol, *, axis: int) -> Symbol:
+    """Most frequencies of a real signal stand for their negatives too."""
+    k = fn.position(axis)
+    return fn.where((k == 0) | (2 * k == n), grad, 2 * grad)
+
+
+def _adjoint(grad: RealArray, axis: int, op: Fourier, length: int, name: str) -> RealArray:
+    """The gradient of `_along`, for an operand with `length` points."""
+    back = op._replace(inverse=not op.inverse, real=op.real and op.inverse)
+    grad = _along(grad, axis, back, False, name)
+    if op.real:
+        grad = _mirrored(grad, op.length, axis=axis) if op.inverse else grad.real
+    if length <= grad.shape[axis]:
+        return grad[(slice(None),) * axis + (slice(length),)]
+    return xp.pad(grad, [(0, (length - n) * (a == axis)) for a, n in enumerate(grad.shape)])
 
 
 def _transform(name: str, a: ArrayLike, s: Lengths, axes: Axes, norm: Norm, out: Out) -> RealArray:
@@ -112,7 +134,6 @@ def _transform(name: str, a: ArrayLike, s: Lengths, axes: Axes, norm: Norm, out:
         raise ValueError(f'{name}: invalid norm {norm!r}. Use "backward", "ortho" or "forward".')
     if real and not inverse and is_complex(given.dtype):
         raise TypeError(f"{name} takes real numbers, not {given.dtype}. Use fft, or pass x.real.")
-    refuse_gradient(name, given)
     lengths = _lengths(name, given.shape, s, axes, real and inverse)
     if real and not lengths:
         raise IndexError(f"{name} needs an axis, but there is none for shape {given.shape}.")
@@ -128,7 +149,7 @@ def _transform(name: str, a: ArrayLike, s: Lengths, axes: Axes, norm: Norm, out:
         op = Fourier(n, inverse, real and i == len(lengths) - 1, 1 / n**power)
         x = _along(x, axis, op, x is not given, name)
     if name == "ihfft":
-        xp.conj(x, out=x)
+        x = xp.conj(x, out=None if needs_grad(x) else x)
     if real and inverse and len(lengths) == 1 and given.dtype == np.float16:
         x = x.astype(given.dtype)
     return deliver(x, out, name)

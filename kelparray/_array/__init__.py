@@ -6,7 +6,7 @@ from ._realarray import RealArray as RealArray
 
 from . import _graph as _graph, _residency as _residency
 from ._aliases import accepts_dim as accepts_dim
-from ._engine import Edge as Edge, Node as Node
+from ._engine import Edge as Edge, Node as Node, nodes_behind as nodes_behind
 from ._flat import flatiter as flatiter
 from ._fused import (
     NUMBER_TYPES as NUMBER_TYPES,
@@ -20,19 +20,30 @@ from ._fused import (
 )
 from ._graph import (
     Accumulator as Accumulator,
-    BackwardPass as BackwardPass,
     Form as Form,
     Viewed as Viewed,
     check_not_leaf as check_not_leaf,
     edge_of as edge_of,
     needs_grad as needs_grad,
-    pass_back as pass_back,
+    passed_on as passed_on,
     record as record,
+    record_linear as record_linear,
     record_write as record_write,
     refuse_gradient as refuse_gradient,
+    region_of as region_of,
+    still_needed as still_needed,
 )
 from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
+from ._hooks import RemovableHandle as RemovableHandle
 from ._late import bind as bind, ops as ops
 from ._modes import enable_grad as enable_grad, no_grad as no_grad
+from ._passes import (
+    BackwardPass as BackwardPass,
+    backward as backward,
+    gradients as gradients,
+    pass_back as pass_back,
+    rederived as rederived,
+)
 from ._realarray import _rebuild as _rebuild, array_over as array_over, new_array as new_array
 from ._residency import gpu_for as gpu_for
+from ._segments import Segment as Segment, is_repeat as is_repeat

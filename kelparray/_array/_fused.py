@@ -23,7 +23,6 @@ from .._core import (
     Layout,
     LiveNumber,
     Map,
-    Operation,
     Reduce,
     Rowwise,
     Shape,
@@ -32,7 +31,6 @@ from .._core import (
     broadcast_shape,
     dense_layout,
     expr,
-    is_inexact,
     scalar,
     split_terms,
     state,
@@ -42,7 +40,7 @@ from .._core import (
 from .._runtime import Storage, dispatch, dispatch_later, dispatch_runs
 from ..banks import Bank, find_bank
 from . import _graph
-from ._fused_gradient import Gradient
+from ._fused_gradient import Call
 from ._hints import Out
 from ._late import ops
 from ._realarray import RealArray
@@ -50,14 +48,6 @@ from ._realarray import RealArray
 NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
 _CALLS_KEPT = 2048
 _layout_of = operator.attrgetter("_layout")
-
-
-class Call:
-    """A fused function for fixed layouts and options: the operation and its outputs' layouts."""
-
-    def __init__(self, op: Operation, exprs: tuple[Expr, ...], shape: Shape, outputs: list[Layout]):
-        self.op, self.exprs, self.shape, self.outputs = op, exprs, shape, outputs
-        self.gradients: dict[tuple[bool, ...], Gradient] = {}
 
 
 class Fused:
@@ -124,7 +114,7 @@ class Fused:
             for x in inputs:
                 if x._edge is not None or x._base is not None:
                     if state.grad_enabled:
-                        self._record(call, inputs, scalars, results)
+                        call.record(self.name, inputs, scalars, results)
                     break
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -148,7 +138,7 @@ class Fused:
         dispatch(call.op, inputs, (result,), scalars, self.name)
         last = inputs[-1]
         if a._edge or last._edge or a._base is not None or last._base is not None:
-            self._record(call, inputs, scalars, [result])
+            call.record(self.name, inputs, scalars, [result])
         return result
 
     def update_each(
@@ -305,21 +295,6 @@ class Fused:
             exprs, shape = self._converted(exprs, targets, "same_kind"), targets[0].shape
         shape, order = self._space(kinds, exprs, shape, order)
         return Call(Map(exprs), exprs, shape, [dense_layout(e.dtype, shape, order) for e in exprs])
-
-    def _record(
-        self, call: Call, inputs: list[RealArray], scalars: list[Any], results: list[RealArray]
-    ) -> None:
-        needs = _graph.needs_grad(*inputs)
-        if needs is None or all(not is_inexact(layout.dtype) for layout in call.outputs):
-            return
-        gradient = call.gradients.get(needs)
-        if gradient is None:
-            layouts = [x._layout for x in inputs]
-            gradient = Gradient(self.name, call.op, call.exprs, call.shape, layouts, needs)
-            call.gradients[needs] = gradient
-        arrays = (*inputs, *results)
-        saved = [arrays[i] for i in gradient.saved]
-        _graph.record(self.name, results, inputs, lambda *given: gradient(given, scalars), saved)
 
 
 class FusedReduce(Fused):

@@ -5,17 +5,14 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .._core import DType, Layout, ResidencyError, Shape, is_complex, is_float, layout_like, state
-from .._runtime import Later, Storage, allocate, copy, switched
-from ..banks import Bank, Buffer, next_serial
-from ._engine import Edge, Node, run_backward
+from .._core import DType, Layout, ResidencyError, Shape, is_inexact, layout_like, state
+from .._runtime import Storage, allocate, copy, switched
+from ..banks import Bank, Buffer
+from ._engine import Edge, Node, Rule
 from ._late import ops
-from ._realarray import RealArray, new_array
-
-if TYPE_CHECKING:
-    from ._hints import ArrayLike
+from ._realarray import Mark, RealArray, new_array
 
 
 class Form(NamedTuple):
@@ -32,8 +29,8 @@ def edge_of(x: RealArray) -> Edge | None:
     if base is not None and x._base_edge is not base._edge and base._storage is x._storage:
         edge, base_edge = None, base._edge
         if base_edge is not None:
-            region = Region(base._layout, x._layout, x._offset - base._offset)
-            node = Node("view", (base_edge,), Viewed(region))
+            rule = Viewed(region_of(x, base), getattr(x, "_taken_from", None))
+            node = Node("view", (base_edge,), rule, (), 1, rule)
             edge = Edge(node, 0, Form(x.shape, x.dtype, None))
         x._edge, x._base_edge = edge, base_edge  # In this order, for other threads that look.
     return x._edge
@@ -50,6 +47,12 @@ def needs_grad(*values: object) -> tuple[bool, ...] | None:
     return tuple(needs) if True in needs else None
 
 
+def still_needed(needs: tuple[bool, ...]) -> tuple[bool, ...]:
+    """Inside a rule: `needs`, less the gradients that this call of `autograd.grad` would drop."""
+    edges = state.backward_pass.edges
+    return needs if edges is None else tuple(edge is not None for edge in edges)
+
+
 def refuse_gradient(name: str, *operands: object) -> None:
     """Raise if a function that has no gradient would have to give one."""
     if needs_grad(*operands):
@@ -60,14 +63,21 @@ def record(
     name: str,
     result: RealArray | Sequence[RealArray],
     inputs: Sequence[Any],
-    backward: Callable[..., Sequence[Any]],
+    backward: Rule,
     saved: Sequence[RealArray | None] = (),
+    second: Rule | Literal[True] | None = None,
+    stand_for: Sequence[int | None] = (),
 ) -> None:
-    """Make the float arrays in `result` depend on `inputs`. Call it if `needs_grad` says so.
+    """Make the float and complex arrays in `result` depend on `inputs`, if `needs_grad` says so.
 
     `backward(*gradients of the results, *saved)` returns a gradient or None for each input; a
     result that was not used gets None. Gradients are summed over broadcast axes, converted and
     moved as need be. Arrays must reach `backward` through `saved`, never through its closure.
+
+    `second` is the same rule in differentiable operations, for `create_graph`, or True if
+    `backward` is that already. Without one, differentiating the gradients raises. It gets the saved
+    inputs and results in their places in the graph, and other saved arrays as constants, unless
+    `stand_for` gives the number of an input whose elements such an array holds, in any shape.
     """
     results = (result,) if isinstance(result, RealArray) else result
     parents: list[Edge | None] = []
@@ -81,16 +91,56 @@ def record(
         kept.append(
             None if x is None else (b := x._storage.buffer, x._layout, x._offset, b.version)
         )
-    node = Node(name, parents, backward, kept, len(results))
+    node = Node(name, parents, backward, kept, len(results), backward if second is True else second)
     for slot, x in enumerate(results):
         form = _form_of(x._layout, x._storage.buffer.bank)
         if form is not None:
             x._edge = _new_edge(Edge, (node, slot, form))
             x._base = x._base_edge = None
-        elif is_complex(x.dtype):
-            raise TypeError(
-                f"{name}: gradients do not flow through {x.dtype}. Use detach() or no_grad()."
-            )
+    if kept:
+        node.origins = origins = []
+        for x in saved:
+            edge = None if x is None else x._edge if x._base is None else edge_of(x)
+            # A node must not hold itself.
+            origins.append(edge if edge is None or edge[0] is not node else edge[1:])
+        for place, number in enumerate(stand_for):
+            if number is not None:
+                origins[place] = parents[number]
+        if state.segment is not None:
+            state.segment.nodes.append(node)
+
+
+def record_linear(
+    name: str,
+    result: RealArray,
+    x: RealArray,
+    apply: Callable[..., RealArray],
+    transpose: Callable[..., RealArray],
+    saved: Sequence[RealArray | None] = (),
+) -> None:
+    """`record` for a result that is linear in `x`, as `apply(x, *saved)` would give it.
+
+    Each of the two functions is the other's gradient, so neither need be differentiable.
+    """
+
+    def second(grad: RealArray, *saved: RealArray | None) -> tuple[RealArray]:
+        with switched(grad_enabled=False):
+            found = standing_alone(transpose(grad.detach(), *saved))
+        if needs_grad(grad):
+            record_linear(name, found, grad, transpose, apply, saved)
+        return (found,)
+
+    record(name, result, (x,), lambda *given: (transpose(*given),), saved, second)
+
+
+def standing_alone(x: RealArray) -> RealArray:
+    """A new array of the same values that can be given an edge, and be the base of views."""
+    return x.detach() if x._layout.one_to_one else x.detach().copy()
+
+
+def passed_on(*grads: RealArray | None) -> Sequence[RealArray | None]:
+    """The rule of a copy."""
+    return grads
 
 
 Saved = tuple[Buffer, Layout, int, int]  # With the offset, and the buffer's version.
@@ -99,7 +149,7 @@ _new_edge = tuple.__new__  # Several times as quick as the class's own.
 
 @lru_cache(maxsize=4096)
 def _form_of(layout: Layout, bank: Bank) -> Form | None:
-    return Form(layout.shape, layout.dtype, bank) if is_float(layout.dtype) else None
+    return Form(layout.shape, layout.dtype, bank) if is_inexact(layout.dtype) else None
 
 
 class Region(NamedTuple):
@@ -107,11 +157,13 @@ class Region(NamedTuple):
 
     base: Layout
     layout: Layout
-    offset: int
+    offset: int  # In bytes, since a complex array's parts are views of it.
 
     def of(self, x: RealArray) -> RealArray:
         """The same region of an array that has the base's strides."""
-        offset = x._offset + self.offset
+        offset = (x._offset * self.base.dtype.itemsize + self.offset) // self.layout.dtype.itemsize
+        if state.grad_enabled:
+            return x._view(self.layout, offset)
         return RealArray(x._storage, self.layout.at(offset), offset)
 
     def filled(self, values: RealArray | None, bank: Bank) -> RealArray:
@@ -123,6 +175,13 @@ class Region(NamedTuple):
         return result
 
 
+def region_of(view: RealArray, base: RealArray) -> Region:
+    """Where one array lies in another over the same memory."""
+    own, whole = view._layout, base._layout
+    offset = view._offset * own.dtype.itemsize - base._offset * whole.dtype.itemsize
+    return Region(whole, own, offset)
+
+
 class Patch(NamedTuple):
     """A gradient that is zero outside a region. Adding it touches that region alone."""
 
@@ -132,29 +191,25 @@ class Patch(NamedTuple):
 
 @dataclass(slots=True)
 class Viewed:
-    """A view's backward function."""
+    """A view's backward function. It leads straight to the base, past any views in between."""
 
     region: Region
+    between: Mark | None = None
+    first: tuple[Edge | None, int] | None = None  # The base's edge and the offset, once rerouted.
 
     def __call__(self, grad: RealArray) -> tuple[Patch]:
         return (Patch(self.region, grad),)
-
-
-class _Owned(NamedTuple):
-    """A running total that nothing else refers to, so it may be added to in place."""
-
-    array: RealArray
 
 
 def record_write(name: str, target: RealArray, value: object, write: Callable[[], None]) -> None:
     """Run `write`, which overwrites all of `target` with `value`, and keep the graph right."""
     check_not_blind(target, name)
     root = target if target._base is None else target._base
-    if not is_float(target.dtype) or not needs_grad(root, value):
+    if not is_inexact(target.dtype) or not needs_grad(root, value):
         return write()
     check_not_leaf(root, name)
     parents = (edge_of(value) if isinstance(value, RealArray) else None, root._edge)
-    region = Region(root._layout, target._layout, target._offset - root._offset)
+    region = region_of(target, root)
     write()
 
     def backward(grad: RealArray) -> tuple[RealArray, RealArray]:
@@ -164,9 +219,9 @@ def record_write(name: str, target: RealArray, value: object, write: Callable[[]
         return inside, rest
 
     if target is root:
-        node = Node(name, parents[:1], lambda grad: (grad,))
+        node = Node(name, parents[:1], passed_on, second=passed_on)
     else:
-        node = Node(name, parents, backward)
+        node = Node(name, parents, backward, second=backward)
     root._edge = Edge(node, 0, Form(root.shape, root.dtype, root._bank))
     return None
 
@@ -209,6 +264,12 @@ class Accumulator:
             listener.grad_read(leaf)
             if (total := leaf._grad) is not None:
                 check_gradient(leaf, total)
+            if state.grad_enabled or (total is not None and total._edge is not None):
+                # The graph may have saved either array, so neither is written to.
+                own = grad.copy("K") if total is None else total + grad
+                listener.grad_written(leaf)
+                leaf._set_grad(own)
+            elif total is not None:
                 ops.add(total, grad, out=total)
             else:
                 layout = layout_like(leaf._layout, leaf._layout.dtype)
@@ -230,17 +291,18 @@ def set_requires_grad(x: RealArray, wanted: bool) -> None:
         return
     if not x.is_leaf:
         raise RuntimeError("requires_grad can be changed only on a leaf. Use detach() instead.")
-    if wanted and not is_float(x.dtype):
-        raise TypeError(f"Only float arrays can require grad, and this one is {x.dtype}.")
+    if wanted and not is_inexact(x.dtype):
+        raise TypeError(f"Only float and complex arrays can require grad. This one is {x.dtype}.")
     if wanted and (x._layout.repeats or x._layout.high - x._layout.low < x.size):
         raise ValueError(
             "A broadcast or overlapping view cannot require grad. Use a .copy() of it."
         )
     x._base = x._base_edge = None
     x._storage.buffer.stray = None  # A leaf is its own array, and writes to it are meant for it.
-    x._edge = (
-        Edge(Node("leaf", (), Accumulator(x)), 0, Form(x.shape, x.dtype, None)) if wanted else None
-    )
+    x._edge = None
+    if wanted:
+        rule = Accumulator(x)
+        x._edge = Edge(Node("leaf", (), rule, second=rule), 0, Form(x.shape, x.dtype, None))
 
 
 def check_gradient(x: RealArray, grad: object) -> None:
@@ -259,143 +321,7 @@ def check_gradient(x: RealArray, grad: object) -> None:
         )
 
 
-class BackwardPass:
-    """The arithmetic and bookkeeping of one call to `backward`."""
-
-    def __init__(self) -> None:
-        self.at_end: list[Callable[[], None]] = []
-        self._started = next_serial()
-        self._claimed: set[int] = set()
-
-    def claim(self, grad: RealArray, layout: Layout) -> bool:
-        """Whether a leaf may keep `grad`'s memory: this pass made it, and no other leaf has it."""
-        buffer = grad._storage.buffer
-        own, shape = grad._layout, layout.shape
-        fits = own is layout or own.strides_in(shape) == layout.strides_in(shape)
-        if not fits or buffer.nbytes != layout.nbytes:
-            return False
-        if buffer.serial < self._started or buffer.serial in self._claimed:
-            return False
-        self._claimed.add(buffer.serial)
-        return True
-
-    def finish(self, total: Any) -> RealArray:
-        """The array for a complete total."""
-        return total.array if type(total) is _Owned else total
-
-    def restore(self, node: Node) -> list[RealArray | None]:
-        """The arrays that a node saved, which must not have been written to since."""
-        arrays: list[RealArray | None] = []
-        for saved in node.saved or ():
-            if saved is None:
-                arrays.append(None)
-                continue
-            buffer, layout, offset, version = saved
-            if buffer.version != version:
-                raise RuntimeError(
-                    f"backward: {node.name} saved a {layout.dtype} array of shape {layout.shape}, "
-                    f"and {buffer.writer} has since overwritten it in place. Write to a .copy() "
-                    "instead."
-                )
-            arrays.append(RealArray(Storage(buffer), layout, offset))
-        return arrays
-
-    def add(self, total: Any, grad: Any, form: Form) -> Any:
-        """`total` with `grad` added."""
-        if total is None and type(grad) is RealArray:  # Most gradients are the first, and fit.
-            layout, (shape, dtype, place) = grad._layout, form
-            fits = layout.shape == shape and layout.dtype is dtype
-            if fits and (place is None or place is grad._storage.buffer.bank):
-                return grad
-        bank = form.bank or (None if total is None else self.finish(total)._bank)
-        if isinstance(grad, Patch):
-            return self._add_patch(total, grad, bank or grad.grad._bank)
-        grad = sum_to(grad, form.shape)
-        if grad._layout.dtype != form.dtype:
-            grad = grad.astype(form.dtype)
-        if bank is not None and grad._bank is not bank:
-            grad = grad.to_device(bank.device)
-        if total is None:
-            return grad
-        if isinstance(total, _Owned):
-            ops.add(total.array, grad, out=total.array)
-            return total
-        return _Owned(total + grad)
-
-    def _add_patch(self, total: Any, patch: Patch, bank: Bank) -> Any:
-        region, grad = patch.region, patch.grad.to_device(bank.device)
-        base, layout = region.base, region.layout
-        if layout.repeats:
-            shape = tuple(
-                n if s else min(n, 1) for n, s in zip(layout.shape, layout.strides, strict=True)
-            )
-            layout, grad = layout.with_axes(shape, layout.strides), sum_to(grad, shape)
-            region = region._replace(layout=layout)
-        if total is None and base.dense and layout.dense and layout.size == base.size:
-            if grad._layout.strides_in(layout.shape) == layout.strides_in(layout.shape):
-                return RealArray(grad._storage, base.at(grad._offset), grad._offset)
-            whole = new_array(bank, base.at(0))
-            copy(grad, region.of(whole))
-            return _Owned(whole)
-        if not isinstance(total, _Owned) or total.array._layout.strides != base.strides:
-            total = _Owned(region.filled(self.finish(total), bank))
-        part = region.of(total.array)
-        if part._layout.repeats:  # Windows, whose elements may coincide.
-            ops.add_overlapping(part, grad)
-        else:
-            ops.add(part, grad, out=part)
-        return total
-
-
-def sum_to(grad: RealArray, shape: Shape) -> RealArray:
-    """Undo broadcasting: sum over the axes that an array of `shape` was repeated along."""
-    if grad._layout.shape == shape:
-        return grad
-    if grad.ndim < len(shape):
-        grad = grad.reshape((1,) * (len(shape) - grad.ndim) + grad.shape)
-    axes = broadcast_axes(shape, grad.shape)
-    return (grad.sum(axes) if axes else grad).reshape(shape)
-
-
 def broadcast_axes(shape: Shape, full: Shape) -> Shape:
     """The axes of `full` that an array of `shape` is repeated along."""
     padded = (1,) * (len(full) - len(shape)) + shape
     return tuple(axis for axis, length in enumerate(full) if padded[axis] != length)
-
-
-def backward(x: RealArray, gradient: "ArrayLike | None", retain_graph: bool) -> None:
-    """The body of `RealArray.backward`."""
-    edge = edge_of(x)
-    if edge is None:
-        raise RuntimeError(
-            "backward: this array does not depend on any array with requires_grad=True, "
-            "or it was computed inside no_grad()."
-        )
-    if gradient is None:
-        if x.size != 1:
-            raise RuntimeError(
-                f"backward: the shape is {x.shape}, so pass a gradient of that shape, "
-                "or reduce to one element first, as with .sum()."
-            )
-        gradient = ops.ones_like(x)
-    elif isinstance(gradient, (int, float)):
-        gradient = ops.full_like(x, gradient)
-    else:
-        gradient = ops.operand(gradient, x).detach().astype(x.dtype, copy=False)
-        check_gradient(x, gradient)
-    pass_back(Node("backward", (edge,), lambda grad: (grad,)), [gradient], retain_graph)
-
-
-def pass_back(root: Node, grads: list[object], retain_graph: bool) -> None:
-    """One whole backward pass from a node, given its outputs' gradients."""
-    walk, later = BackwardPass(), Later()
-    if state.later is not None:  # This pass is inside another, and may write to what that reads.
-        state.later.flush()
-    with switched(backward_pass=walk, later=later):
-        try:
-            run_backward(root, grads, walk, retain_graph)
-        finally:
-            later.flush()
-    with switched(grad_enabled=False):
-        for callback in walk.at_end:
-            callback()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -34,8 +34,20 @@ from ._protocols import Interop
 
 if TYPE_CHECKING:
     from ._hints import ArrayLike, Key
+    from ._hooks import RemovableHandle
 
 _NUMPYS_OPTIONS = {"shape", "dtype", "order", "device"}
+
+
+class Mark:
+    """Stands for a view in the graph, among the views that were taken from it."""
+
+    __slots__ = ("above", "pin", "__weakref__")
+
+    def __init__(self, above: Mark | None) -> None:
+        self.above = above
+        # Once its own gradient is wanted: its edge, the base's, and the bytes between them.
+        self.pin: tuple[Edge, Edge | None, int] | None = None
 
 
 class RealArray(Operators, Methods, Memory, Interop, View):
@@ -55,7 +67,13 @@ class RealArray(Operators, Methods, Memory, Interop, View):
     # the view's own was made. Taken from a tracked array in no_grad, it has only the latter.
     # `_partial` marks what indexing gave, which moves alone. `_viewed` is set only on a view
     # without a `_base`, and is weak so that it keeps no graph alive.
-    __slots__ = ("_edge", "_base", "_base_edge", "_grad", "_partial", "_viewed", "__weakref__")
+    # `_mark` and `_taken_from` are set only where one view in a graph is taken from another.
+    __slots__ = (
+        "_edge", "_base", "_base_edge", "_grad", "_partial", "_viewed", "_mark", "_taken_from",
+        "__weakref__",
+    )  # fmt: skip
+    _mark: Mark
+    _taken_from: Mark
     _viewed: weakref.ref[RealArray]
 
     def __init__(
@@ -321,17 +339,40 @@ class RealArray(Operators, Methods, Memory, Interop, View):
                     return
             _residency.attach(self, _residency.GradientOf(self))
 
-    def backward(self, gradient: ArrayLike | None = None, retain_graph: bool = False) -> None:
+    def backward(
+        self,
+        gradient: ArrayLike | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: RealArray | Sequence[RealArray] | None = None,
+    ) -> None:
         """Add this array's gradient to the `grad` of every leaf that it came from.
 
         `gradient` is the gradient of this array itself. It may be left out for a single element.
+        With `create_graph` the gradients are differentiable, and the graph is retained. With
+        `inputs`, only those arrays get one.
 
         >>> x = ka.asarray([1.0, 2.0], requires_grad=True)
         >>> (x * x).sum().backward()
         >>> x.grad.tolist()
         [2.0, 4.0]
         """
-        _graph.backward(self, gradient, retain_graph)
+        if inputs is not None:
+            inputs = [inputs] if isinstance(inputs, RealArray) else list(inputs)
+        _passes.backward([self], [gradient], retain_graph, create_graph, inputs)
+
+    def register_hook(self, hook: Callable[[RealArray], RealArray | None]) -> RemovableHandle:
+        """Call `hook` with this array's gradient in each backward. It may return another."""
+        return _hooks.register_hook(self, hook)
+
+    def retain_grad(self) -> None:
+        """Have `backward` fill `grad`, though this array is no leaf."""
+        _hooks.retain_grad(self)
+
+    @property
+    def retains_grad(self) -> bool:
+        """Whether this array is no leaf, and keeps its gradient all the same."""
+        return _hooks.retains_grad(self)
 
     def detach(self) -> RealArray:
         """An array over the same memory that is no part of any graph."""
@@ -349,10 +390,18 @@ class RealArray(Operators, Methods, Memory, Interop, View):
         base = self if self._base is None else self._base
         if base._base_edge is None and (state.grad_enabled or base._edge is None):
             view._base = base
+            if base is not self and base._edge is not None:
+                view._taken_from = self._marked()
         else:
             view._base_edge = base._base_edge or base._edge
             view._viewed = getattr(base, "_viewed", None) or weakref.ref(base)
         return view
+
+    def _marked(self) -> Mark:
+        mark = getattr(self, "_mark", None)
+        if mark is None:
+            mark = self._mark = Mark(getattr(self, "_taken_from", None))
+        return mark
 
 
 def _as_numpys(
@@ -406,4 +455,4 @@ def _unpickle(kind: type, values: np.ndarray, device: str, requires_grad: bool) 
 
 
 # These modules need the class, and the class needs them only when its methods run.
-from . import _graph, _printing, _residency  # noqa: E402
+from . import _graph, _hooks, _passes, _printing, _residency  # noqa: E402

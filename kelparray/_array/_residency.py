@@ -106,5 +106,5 @@ def copy_to(x: RealArray, bank: Bank) -> RealArray:
         return x
     result = transferred(x, bank)
     if _graph.needs_grad(x):
-        _graph.record("to_device", result, (x,), lambda grad: (grad,))
+        _graph.record("to_device", result, (x,), _graph.passed_on, second=True)
     return result

@@ -53,7 +53,7 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
             if edge is None:
                 origin: object = leaf._base_edge is not None
             else:
-                origin = bool(edge.node.parents), leaf._base is None
+                origin = bool(edge.node.parents), leaf._base is None, bool(edge.node.hooks)
             form = layout.shape, layout.dtype, layout.strides, layout.aligned
             parts.append((RealArray, *form, buffer.bank, origin, alias, type(leaf)))
             arrays.append(leaf)

@@ -11,8 +11,19 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .._array import Accumulator, Edge, Form, Node, RealArray, Viewed, edge_of, pass_back, record
-from .._core import EAGER, Layout, Number, state, tree
+from .._array import (
+    Accumulator,
+    Edge,
+    Form,
+    Node,
+    RealArray,
+    Viewed,
+    edge_of,
+    pass_back,
+    record,
+    region_of,
+)
+from .._core import EAGER, CaptureError, Number, state, tree
 from .._runtime import LayerCache, Storage, View, live, switched
 from .arguments import Key, key_of, root_of
 from .recorder import Finder, Recorder
@@ -58,6 +69,8 @@ def backward_of(
         return None
     ends = _ends(arguments, recorder)
     nodes = _nodes_between([x._edge for x in roots], ends, recorder)
+    if any(callable(item) for node in nodes for item in node.saved or ()):
+        raise Unreplayable("checkpoint runs Python code in its backward")
     if spoiled := _spoiled(nodes):
         roots = [x for x in roots if x._edge and x._edge.node not in spoiled]
         nodes = _nodes_between([x._edge for x in roots], ends, recorder)
@@ -137,26 +150,16 @@ def _through_argument(node: Node, arguments: Sequence[RealArray], recorder: Reco
         known = (*arguments, *recorder.reads.arrays)
         related = [x for x in known if root_of(x)._edge is node.parents[0]]
         x = related[0] if len(related) == 1 else None
-        if x is not None and x._base is not None and _is_one_to_one(x._layout):
+        if x is not None and x._base is not None and x._layout.one_to_one:
             region = node.backward.region
-            offset = region.offset + x._base._offset - x._offset
+            offset = region.offset - region_of(x, x._base).offset
             node.parents = [edge_of(x)]
-            node.backward = Viewed(region._replace(base=x._layout, offset=offset))
+            node.backward = node.second = Viewed(region._replace(base=x._layout, offset=offset))
     return node
 
 
-def _is_one_to_one(layout: Layout) -> bool:
-    """Whether each step along an axis clears all that the quicker axes cover."""
-    covered = 0
-    for step, length in sorted(zip(map(abs, layout.strides), layout.shape, strict=True)):
-        if length > 1 and step <= covered:
-            return False
-        covered += step * (length - 1)
-    return True
-
-
 def _place(x: RealArray) -> object:
-    return x._base is not None and (x._base._layout, x._offset - x._base._offset)
+    return x._base is not None and (x._base._layout, region_of(x, x._base).offset)
 
 
 def _closed_over(value: object) -> Iterable[object] | None:
@@ -236,7 +239,7 @@ class Backward:
         sources = [find(arguments) for find in self._ends]
         pass_back = functools.partial(self._pass_back, numbers)
         if not self._needs:
-            return record(self._name, roots, sources, pass_back, saved)
+            return record(self._name, roots, sources, pass_back, saved, self._refuse_second)
         # Each result gets a node ahead of the shared one, which keeps what that result needs. One
         # that is not used, or is used in another backward, then has no part in this one's checks.
         arrived: dict[object, dict[int, RealArray]] = {}
@@ -249,10 +252,16 @@ class Backward:
             arrived.setdefault(state.backward_pass, {}).update(zip(needs, values, strict=True))
             return (grad,)
 
-        record(self._name, roots, sources, shared)
+        record(self._name, roots, sources, shared, second=self._refuse_second)
         for x, needs in zip(roots, self._needs, strict=True):
             record(self._name, x, [x], functools.partial(own, needs), [saved[i] for i in needs])
         return None
+
+    def _refuse_second(self, *given: RealArray | None) -> Sequence[object]:
+        raise CaptureError(
+            f"create_graph reached a result of the captured function {self._name}, whose backward "
+            "is replayed as a whole. Capture the function that takes the gradient instead."
+        )
 
     def _pass_back(self, numbers: Sequence[Number], *given: RealArray | None) -> Sequence[object]:
         state.listener.refuse(f"runs backward through a replay of {self._name}. Call that inside")
@@ -307,5 +316,5 @@ class Backward:
             own = [None if number is None else values[number] for number in step.saved]
             nodes.append(Node(step.name, edges(step.parents), step.backward, own, step.outputs))
             nodes[-1].layer_cache = step.layer_cache
-        pass_back(Node(self._name, edges(self._roots), lambda: upstream, outputs=0), [], False)
+        pass_back(Node(self._name, edges(self._roots), lambda: upstream, outputs=0), False)
         return grads

@@ -2,13 +2,14 @@
 
 import contextlib
 import hashlib
+import operator
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import RealArray, edge_of
+from .._array import Node as Step, RealArray, edge_of, nodes_behind
 from .._core import (
     EAGER,
     Batch,
@@ -33,6 +34,8 @@ _FEW_RUNS = 8
 
 # Finds an array, given a call's array arguments.
 Finder = Callable[[Sequence[RealArray]], Any]
+
+_hooks_of = operator.attrgetter("hooks")
 
 
 class Given(NamedTuple):
@@ -88,6 +91,7 @@ class Recorder(Listener):
         self.program: Program | None = None  # What `release` ran, if a replay could use it.
         self.temporaries: dict[Slot, weakref.ref[Buffer]] = {}
         self._phase = 0
+        self._differentiates = False
         self._holding = not (checking or lenient)
         self.reads.on_refusal = self.release
         for index, x in enumerate(arguments):
@@ -293,6 +297,12 @@ class Recorder(Listener):
         self.written_gradients.discard(id(x))
         return x
 
+    def backward(self, root: Step) -> None:
+        """A hook that is added to a leaf later on would be missing from replays."""
+        self._differentiates = True
+        leaves = [node for node in nodes_behind(root) if not node.parents]
+        self.guard(lambda: any(map(_hooks_of, leaves)), "the hooks of a leaf")
+
     def grad_read(self, x: RealArray) -> None:
         """A gradient from before the call is one more thing that each call supplies."""
         owner = self._gradient(x, True)
@@ -340,7 +350,7 @@ class Recorder(Listener):
                     f"{line} uses {label}, which {type(owner).__name__}.step() changes in the same "
                     "call. Use it outside the function"
                 )
-        if self.gradients and not self.reads.obstacle:
+        if (self.gradients or self._differentiates) and not self.reads.obstacle:
             computed = [x for x in self._arguments if not x.is_leaf]
             for x in (*computed, *filter(_has_saved_values, self.reads.arrays)):
                 return (

@@ -91,7 +91,7 @@ class Recordings:
             structure = tree.flatten((args, kwargs), leaves, self._opens)
         except RecursionError:  # An argument holds itself.
             mode = "0"
-        if mode == "0":
+        if mode == "0" or state.segment is not None:  # A checkpoint must see each node and draw.
             return function(*args, **kwargs)
         if len(leaves) - len(arrays) > _LONG and self._learn_tables((args, kwargs)):
             leaves, arrays = [], []

@@ -1,11 +1,18 @@
-"""Reverse-mode differentiation of expressions, so a fused kernel gets its backward kernel."""
+"""Reverse-mode differentiation of expressions, so a fused kernel gets its backward kernel.
+
+The gradient of a complex number is that of its real part plus i times that of its imaginary part,
+as in PyTorch.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
-from .dtypes import is_float
+from .dtypes import is_complex, is_inexact
 from .expr import Expr, walk
+from .functions import conjugate, make_complex, sign
 from .symbols import FUNCTIONS, Symbol, symbol, where
+
+_OWN_CONVENTION = {"add", "subtract", "negative", make_complex.name, sign.name}
 
 
 def gradients(outputs: Sequence[Expr], upstream: Sequence[Expr]) -> dict[Expr, Expr]:
@@ -13,7 +20,7 @@ def gradients(outputs: Sequence[Expr], upstream: Sequence[Expr]) -> dict[Expr, E
     totals: dict[Expr, Symbol] = {}
 
     def add(node: Expr, grad: Any) -> None:
-        if grad is not None and is_float(node.dtype):
+        if grad is not None and is_inexact(node.dtype):
             grad = symbol(grad).astype(node.dtype)
             totals[node] = totals[node] + grad if node in totals else grad
 
@@ -36,5 +43,8 @@ def _through(node: Expr, grad: Symbol) -> tuple[Any, ...]:
     rule = FUNCTIONS[node.op].gradient
     if rule is None:
         return ()
-    parts = rule(grad, symbol(node), *map(symbol, node.args))
-    return parts if isinstance(parts, tuple) else (parts,)
+    # Such a rule multiplies by the derivative, and a gradient needs the derivative's conjugate.
+    analytic = is_complex(node.dtype) and node.op not in _OWN_CONVENTION
+    parts = rule(conjugate(grad) if analytic else grad, symbol(node), *map(symbol, node.args))
+    parts = parts if isinstance(parts, tuple) else (parts,)
+    return tuple(conjugate(x) if analytic and x is not None else x for x in parts)

@@ -16,6 +16,8 @@ from .symbols import Function, Symbol, checked, over, position, symbol, where
 
 __all__ = ["Symbol", "checked", "over", "position", "symbol", "where"]
 
+_LOG_TWO = math.log(2)
+
 
 def _libm(name: str, host: Any, gradient: Callable[..., Any], types: Any = None) -> Function:
     """A function that OpenCL C has under the same name."""
@@ -71,6 +73,19 @@ def _share(grad: Symbol, wins: Symbol, ties: Symbol) -> tuple[Symbol, Symbol]:
     return where(ties, half, where(wins, grad, 0)), where(ties, half, where(wins, 0, grad))
 
 
+def _power_times_log(a: Symbol, b: Symbol) -> Symbol:
+    # What is not chosen stays finite too, or a further derivative would be NaN.
+    a = where((a == 0) & (b >= 0), 1, a)
+    return a**b * log(a)
+
+
+def _sign_gradient(grad: Symbol, unit: Symbol, x: Symbol) -> Symbol | None:
+    """A complex sign turns with its argument."""
+    if not is_complex(x.dtype):
+        return None
+    return unit * 1j * (imag(conjugate(unit) * grad) / where(x == 0, 1, abs(x)))
+
+
 # Arithmetic
 
 add = Function(
@@ -98,8 +113,8 @@ fmod = _libm("fmod", np.fmod, lambda g, y, a, b: (g, -g * rint((a - y) / b)), np
 pow = Function(
     "pow", np.power, {"iu": "pow_{S}({0}, {1})", "f": "pow({0}, {1})"},
     lambda g, y, a, b: (
-        where(b == 0, 0, g * b * a ** (b - 1)),
-        where((a == 0) & (b >= 0), 0, g * a**b * log(a)),
+        where(b == 0, 0, g * b * a ** where(b == 0, 0, b - 1)),
+        g * _power_times_log(a, b),
     ),
 )  # fmt: skip
 negative = Function(
@@ -116,6 +131,7 @@ sign: Function = Function(
         "u": "min({0}, ({T})1)",
         "f": "{0} > ({T})0 ? ({T})1 : {0} < ({T})0 ? ({T})-1 : fabs({0})",
     },
+    _sign_gradient,
 )  # fmt: skip
 reciprocal = Function(
     "reciprocal", np.reciprocal, {"iu": "reciprocal_{S}({0})", "f": "({T})1 / {0}"},
@@ -173,7 +189,14 @@ cbrt = _libm("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y))
 exp2 = _libm("exp2", np.exp2, lambda g, y, x: g * y * math.log(2))
 exp = _libm("exp", np.exp, lambda g, y, x: g * y)
 expm1 = _libm("expm1", np.expm1, lambda g, y, x: g * exp(x))
-complex_expm1 = Function("complex_expm1", _complex_expm1, {"c": "expm1_{S}({0})"}, types=np.expm1)
+complex_expm1 = Function(
+    "complex_expm1", _complex_expm1, {"c": "expm1_{S}({0})"}, expm1.gradient, np.expm1
+)
+# Written out, it would have a gradient of NaN where the exponential overflows.
+logistic = Function(
+    "logistic", lambda x: 1 / (1 + np.exp(-x)), {"f": "({T})1 / (({T})1 + exp(-{0}))"},
+    lambda g, y, x: g * y * (1 - y), np.cbrt,
+)  # fmt: skip
 log: Function = _libm("log", np.log, lambda g, y, x: g / x)
 log1p = _libm("log1p", np.log1p, lambda g, y, x: g / (x + 1))
 log2 = _libm("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
@@ -185,7 +208,7 @@ logaddexp = Function(
         "f": "{0} == {1} ? {0} + log(({T})2) : "
              "({0} > {1} ? {0} : {1}) + log1p(exp(-fabs({0} - {1})))"
     },
-    lambda g, y, a, b: (g / (1 + exp(b - a)), g / (1 + exp(a - b))),
+    lambda g, y, a, b: (g * logistic(a - b), g * logistic(b - a)),
 )  # fmt: skip
 logaddexp2 = Function(
     "logaddexp2", np.logaddexp2,
@@ -193,7 +216,7 @@ logaddexp2 = Function(
         "f": "{0} == {1} ? {0} + ({T})1 : "
              "({0} > {1} ? {0} : {1}) + log1p(exp2(-fabs({0} - {1}))) / log(({T})2)"
     },
-    lambda g, y, a, b: (g / (1 + exp2(b - a)), g / (1 + exp2(a - b))),
+    lambda g, y, a, b: (g * logistic((a - b) * _LOG_TWO), g * logistic((b - a) * _LOG_TWO)),
 )  # fmt: skip
 
 # Trigonometry
@@ -214,8 +237,12 @@ tanh = Function(
     "tanh", np.tanh, {"f": "fabs({0}) > ({T})20 ? copysign(({T})1, {0}) : tanh({0})"},
     lambda g, y, x: g * (1 - y * y),
 )  # fmt: skip
-asinh = _libm("asinh", np.arcsinh, lambda g, y, x: g / hypot(x, 1))
-acosh = _libm("acosh", np.arccosh, lambda g, y, x: g / sqrt(x * x - 1))
+asinh = _libm(
+    "asinh",
+    np.arcsinh,
+    lambda g, y, x: g / (sqrt(1 + x * x) if is_complex(x.dtype) else hypot(x, 1)),
+)
+acosh = _libm("acosh", np.arccosh, lambda g, y, x: g / (sqrt(x - 1) * sqrt(x + 1)))
 atanh = _libm("atanh", np.arctanh, lambda g, y, x: g / (1 - x * x))
 
 # Comparisons and tests
@@ -253,11 +280,14 @@ right_shift = Function(
 
 # The parts of complex numbers
 
-real = Function("real", np.real, {"c": "{0}.x"}, types=_part_of)
-imag = Function("imag", np.imag, {"c": "{0}.y"}, types=_part_of)
-make_complex = Function(
-    "make_complex", special.make_complex, {"f": "complex_{S}({0}, {1})"}, types=_complex_from
+real = Function("real", np.real, {"c": "{0}.x"}, lambda g, y, x: g, _part_of)
+imag = Function(
+    "imag", np.imag, {"c": "{0}.y"}, lambda g, y, x: make_complex(g.dtype.type(0), g), _part_of
 )
+make_complex: Function = Function(
+    "make_complex", special.make_complex, {"f": "complex_{S}({0}, {1})"},
+    lambda g, y, a, b: (real(g), imag(g)), _complex_from,
+)  # fmt: skip
 
 
 def conjugate(x: Symbol) -> Symbol:

@@ -49,6 +49,16 @@ class Layout:
         self.repeats = any(s == 0 for s, _ in axes)
         self._other: Layout | None = None  # The same, but for `aligned`.
 
+    @property
+    def one_to_one(self) -> bool:
+        """Whether each step along an axis clears all that the quicker axes cover."""
+        covered = 0
+        for step, length in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if length > 1 and step <= covered:
+                return not self.size
+            covered += step * (length - 1)
+        return True
+
     def __repr__(self) -> str:
         return f"Layout({self.dtype}, shape={self.shape}, strides={self.strides})"
 

@@ -9,7 +9,7 @@ from .hints import Number
 from .operations import Operation
 
 if TYPE_CHECKING:
-    from .._array import RealArray
+    from .._array import Node, RealArray
     from .._runtime import LayerCache, View
     from ..banks import Bank
 
@@ -92,6 +92,9 @@ class Listener:
 
     def host_use(self, view: "View") -> None:
         """Python sees, or sets, the values of a host array."""
+
+    def backward(self, root: "Node") -> None:
+        """A backward pass is about to start from this node."""
 
     def grad_read(self, x: "RealArray") -> None:
         """`x.grad` is about to be read."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from .listener import EAGER, Listener, Profiler
 
 if TYPE_CHECKING:
-    from .._array import BackwardPass
+    from .._array import BackwardPass, Segment
     from .._runtime import Counts, Later, LayerCache
     from ..banks import Bank
 
@@ -21,6 +21,7 @@ class _State(threading.local):
     listener: Listener = EAGER
     profiler: Profiler | None = None
     backward_pass: "BackwardPass" = None  # type: ignore[assignment]  # Read only inside one.
+    segment: "Segment | None" = None  # The innermost `checkpoint`.
     trackers: tuple["Counts", ...] = ()
 
 

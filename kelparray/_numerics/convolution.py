@@ -70,12 +70,13 @@ def _slide(name: str, x: RealArray, taps: RealArray, start: int, count: int) -> 
     if needs := needs_grad(x, taps):
 
         def backward(grad: RealArray, x: RealArray, taps: RealArray) -> list[RealArray | None]:
+            x, taps = xp.conjugated(x), xp.conjugated(taps)
             return [
-                _sums(grad, taps[::-1], 1 - start - taps.size, x.size) if needs[0] else None,
-                _sums(x, grad, start, taps.size) if needs[1] else None,
+                _slide(name, grad, taps[::-1], 1 - start - taps.size, x.size) if needs[0] else None,
+                _slide(name, x, grad, start, taps.size) if needs[1] else None,
             ]
 
-        record(name, result, (x, taps), backward, (x, taps))
+        record(name, result, (x, taps), backward, (x, taps), True)
     return result
 
 

@@ -32,7 +32,13 @@ from .membership import *
 from .membership import halvings as halvings, last_not_above as last_not_above
 from .nan_functions import *
 from .products import *
-from .products import operands as operands, product as product, vectors_last as vectors_last
+from .products import (
+    adjoint as adjoint,
+    conjugated as conjugated,
+    operands as operands,
+    product as product,
+    vectors_last as vectors_last,
+)
 from .quantiles import *
 from .reducing import plain as plain
 from .repeating import *

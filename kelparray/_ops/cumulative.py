@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from typing import SupportsIndex
 
-from .._array import ArrayLike, Out, RealArray, accepts_dim, fused, needs_grad, new_array, record
+from .._array import (
+    ArrayLike,
+    Out,
+    RealArray,
+    accepts_dim,
+    fused,
+    needs_grad,
+    new_array,
+    record,
+    record_linear,
+    rederived,
+)
 from .._core import (
     INT32,
     DType,
@@ -18,6 +29,7 @@ from .._core import (
     dense_layout,
     functions as fn,
     input_of,
+    is_complex,
     layout_like,
 )
 from .._runtime import dispatch
@@ -70,10 +82,42 @@ def _product_gradient(x: Symbol, zeros: Symbol, before: Symbol, after: Symbol) -
 def _product_backward(grad: RealArray, x: RealArray, axis: int) -> RealArray:
     """Dividing by a factor fails at a lane's first zero, and past it nothing has a gradient."""
     x = x.astype(grad.dtype, copy=False)
+    x = x.conj() if is_complex(x.dtype) else x
     zeros = running("sum", x == 0, axis, INT32)
     product = running("prod", _without_first_zero(x, zeros), axis, x.dtype)
     before, after = (_sum_from_end(part, axis) for part in _split_at_zero(grad, product, zeros))
     return _product_gradient(x, zeros, before, after)
+
+
+def _by_doubling(x: RealArray, axis: int) -> RealArray:
+    """A running product from multiplications alone, whose derivatives survive zeros."""
+    x, reach = x.copy(), 1
+    while reach < x.shape[axis]:
+        later = _along(x, axis, slice(reach, None))
+        later[...] = later.copy() * _along(x, axis, slice(-reach)).copy()
+        reach *= 2
+    return x
+
+
+def _record(name: str, kind: str, result: RealArray, x: RealArray, axis: int) -> None:
+    dtype, own = result.dtype, slice(result.shape[axis] - x.shape[axis], None)
+    if kind == "sum":
+        return record_linear(
+            name,
+            result,
+            x,
+            lambda v: _cumulative(kind, v, axis, dtype, None, bool(own.start)),
+            lambda grad: _sum_from_end(_along(grad, axis, own), axis),
+        )
+
+    def backward(grad: RealArray, x: RealArray) -> tuple[RealArray]:
+        return (_product_backward(_along(grad, axis, own), x, axis),)
+
+    def second(grad: RealArray, x: RealArray) -> list[RealArray | None]:
+        grad = _along(grad, axis, own)
+        return rederived(lambda x: _by_doubling(x.astype(dtype), axis), [x], grad)
+
+    return record(name, result, (x,), backward, (x,), second)
 
 
 def _cumulative(
@@ -93,14 +137,7 @@ def _cumulative(
     else:
         result = running(kind, x, axis, dtype)
     if needs_grad(x):
-
-        def backward(grad: RealArray, *saved: RealArray) -> tuple[RealArray]:
-            grad = _along(grad, axis, slice(1, None)) if initial else grad
-            if kind == "sum":
-                return (_sum_from_end(grad, axis),)
-            return (_product_backward(grad, saved[0], axis),)
-
-        record(name, result, (x,), backward, () if kind == "sum" else (x,))
+        _record(name, kind, result, x, axis)
     return deliver(result, out, name)
 
 

@@ -140,7 +140,14 @@ def join(name: str, arrays: Sequence[RealArray], axis: int, dtype: DTypeLike = N
         runs = [((arrays[i],), (View(result._storage, form, at),)) for i, form, at in pieces]
         dispatch_runs(op, runs, (), name)
     if needs_grad(*arrays):
-        record(name, result, arrays, lambda grad: [along(grad, axis, *part) for part in parts])
+        record(
+            name,
+            result,
+            arrays,
+            lambda grad: [along(grad, axis, *part) for part in parts],
+            (),
+            True,
+        )
     return result
 
 

@@ -51,13 +51,17 @@ def _spread(
     return (fn.sqrt(variance) if root else variance).astype(dtype)
 
 
+def over_deviation(slope: Symbol, root: Symbol) -> Symbol:
+    """As in PyTorch, equal values have a standard deviation whose gradient is zero."""
+    return fn.where(root == 0, 0, slope / fn.where(root == 0, 1, root))
+
+
 @fused
 def _spread_backward(
     grad: Symbol, x: Symbol, centre: Symbol, divisor: Symbol, root: Symbol | None
 ) -> Symbol:
     slope = grad * (x - centre) / divisor
-    # As in PyTorch, equal values have a standard deviation whose gradient is zero.
-    return 2 * slope if root is None else fn.where(root == 0, 0, slope / root)
+    return 2 * slope if root is None else over_deviation(slope, root)
 
 
 def degrees_removed(name: str, ddof: RealNumber, correction: RealNumber | None) -> float:
@@ -91,9 +95,11 @@ def variance(
     def backward(
         grad: RealArray, x: RealArray, centre: RealArray, root: RealArray | None
     ) -> tuple[RealArray]:
+        if needs_grad(x):  # The saved mean is no part of the graph.
+            centre = mean_of(x, count, dtype=working, axes=axes, keepdims=True)
         return (_spread_backward(grad, x, centre, divisor, root),)
 
-    record(name, result, (x,), backward, (x, centre, result if root else None))
+    record(name, result, (x,), backward, (x, centre, result if root else None), True)
     return deliver(result if keepdims else result.squeeze(axes), out, name)
 
 

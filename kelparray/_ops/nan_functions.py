@@ -41,6 +41,7 @@ from .creation import dtype_on, full, operand
 from .cumulative import cumprod, cumsum
 from .elementwise import fmax, fmin
 from .manipulation import broadcast_to
+from .moments import over_deviation
 from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, sum_of_squares
 
 __all__ = [
@@ -205,7 +206,9 @@ def nanmean(
         raise TypeError(f"nanmean: the dtype must be a floating one, not {dtype}.")
     result, count = _mean_and_count.raw(x, dtype=dtype, axes=axes, keepdims=True)
     if needs_grad(x):
-        record("nanmean", result, (x,), lambda *given: (_nanmean_backward(*given),), (x, count))
+        record(
+            "nanmean", result, (x,), lambda *given: (_nanmean_backward(*given),), (x, count), True
+        )
     return deliver(result if keepdims else result.squeeze(axes), out, "nanmean")
 
 
@@ -225,8 +228,8 @@ def _nanspread(
 def _nanspread_backward(
     grad: Symbol, x: Symbol, centre: Symbol, count: Symbol, root: Symbol | None, removed: Symbol
 ) -> Symbol:
-    slope = grad * (x - centre) / (count - removed)
-    slope = 2 * slope if root is None else fn.where(root == 0, 0, slope / root)
+    slope = grad * fn.where(fn.isnan(x), 0, x - centre) / (count - removed)
+    slope = 2 * slope if root is None else over_deviation(slope, root)
     return fn.where(fn.isnan(x), 0, slope)
 
 
@@ -247,12 +250,18 @@ def _nanvariance(
     options = {"dtype": dtype, "root": root, "own": mean is None}
     result = _nanspread.raw(x, centre, removed, **options, axes=axes, keepdims=True)
     if needs := needs_grad(x, centre):
+        own = mean is None
 
-        def backward(*given: RealArray | None) -> tuple[RealArray, RealArray | None]:
-            slope = _nanspread_backward(*given, removed)
+        def backward(
+            grad: RealArray, x: RealArray, centre: RealArray, *rest: RealArray | None
+        ) -> tuple[RealArray, RealArray | None]:
+            if own and needs_grad(x):  # The saved mean is no part of the graph.
+                centre = nanmean(x, axes, working, keepdims=True)
+            slope = _nanspread_backward(grad, x, centre, *rest, removed)
             return slope, -slope if needs[1] else None
 
-        record(name, result, (x, centre), backward, (x, centre, count, result if root else None))
+        saved = x, centre, count, result if root else None
+        record(name, result, (x, centre), backward, saved, True)
     return deliver(result if keepdims else result.squeeze(axes), out, name)
 
 

@@ -54,7 +54,7 @@ def pad(
         _fill_border(result, widths, constant_values)
     result[inner] = x.detach()
     if needs_grad(x):
-        record("pad", result, (x,), lambda grad: (grad[inner],))
+        record("pad", result, (x,), lambda grad: (grad[inner],), second=True)
     if mode in ("constant", "empty"):
         return result
     for axis, (before, after) in enumerate(widths):

@@ -146,5 +146,5 @@ def extreme_by(
         ties = _count_ties(x, extreme, skips_nan=skips_nan, axes=axes, keepdims=True)
         return (_extreme_backward(grad, x, extreme, ties, skips_nan=skips_nan),)
 
-    record(kernel.name, result, (x,), backward, (x, result))
+    record(kernel.name, result, (x,), backward, (x, result), True)
     return deliver(result if keepdims else result.squeeze(axes), out, kernel.name)

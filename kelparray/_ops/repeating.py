@@ -7,7 +7,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from .._array import ArrayLike, RealArray, accepts_dim, needs_grad, no_grad, record
+from .._array import ArrayLike, RealArray, accepts_dim, needs_grad, no_grad, record_linear
 from .._core import INT64, AxisLike, ShapeLike, as_axis, as_ints, as_shape, is_whole
 from .._runtime import copy as copy_into, transfer
 from .creation import arange, asarray, empty_like, operand
@@ -107,7 +107,8 @@ def roll(
         totals[as_axis(axes[i % len(axes)], x.ndim)] += shifts[i % len(shifts)]
     result = _rolled(x, totals)
     if needs_grad(x):
-        record("roll", result, (x,), lambda grad: (_rolled(grad, [-n for n in totals]),))
+        back = [-n for n in totals]
+        record_linear("roll", result, x, lambda v: _rolled(v, totals), lambda v: _rolled(v, back))
     return result
 
 

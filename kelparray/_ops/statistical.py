@@ -18,6 +18,7 @@ from .._array import (
     needs_grad,
     ops,
     record,
+    rederived,
 )
 from .._core import (
     FLOAT64,
@@ -25,6 +26,7 @@ from .._core import (
     DType,
     DTypeLike,
     RealNumber,
+    Shape,
     Symbol,
     as_axes,
     computed_as,
@@ -227,7 +229,18 @@ def _nonzero_product(x: Symbol, *, dtype: DType) -> tuple[Symbol, Symbol]:
 def _prod_backward(grad: Symbol, x: Symbol, product: Symbol, zeros: Symbol) -> Symbol:
     """The product of the other elements, found without dividing by a zero."""
     others = fn.where(x == 0, fn.where(zeros == 1, product, 0), product / x)
-    return grad * fn.where((x != 0) & (zeros > 0), 0, others)
+    return grad * fn.conjugate(fn.where((x != 0) & (zeros > 0), 0, others))
+
+
+def _by_halves(x: RealArray, axes: Shape) -> RealArray:
+    """A product from multiplications alone, whose derivatives of every order survive zeros."""
+    for axis in axes:
+        while (length := x.shape[axis]) > 1:
+            lanes = x.swapaxes(0, axis)
+            halved = lanes[: length - length // 2].copy()
+            halved[: length // 2] *= lanes[length - length // 2 :]
+            x = halved.swapaxes(0, axis)
+    return x
 
 
 @accepts_dim
@@ -258,7 +271,11 @@ def prod(
         totals = _nonzero_product(x, dtype=computed_as(dtype), axes=axes, keepdims=True)
         return (_prod_backward(grad, x, *totals),)
 
-    record("prod", result, (x,), backward, (x,))
+    def second(grad: RealArray, x: RealArray) -> list[RealArray | None]:
+        wide = computed_as(dtype)
+        return rederived(lambda x: _by_halves(x.astype(wide), axes), [x], grad) if x.size else [x]
+
+    record("prod", result, (x,), backward, (x,), second)
     return deliver(result if keepdims else result.squeeze(axes), out, "prod")
 
 

@@ -1,6 +1,6 @@
 """Linear algebra, as in the array API standard and `numpy.linalg`.
 
-Products, norms, traces and diagonals have gradients. Factorisations and solvers have none.
+QR, eigenvalues and singular values have no gradients, nor has what builds on them.
 """
 
 from numpy.linalg import LinAlgError

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple, overload
 import numpy as np
 
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray
-from .._core import QR, SVD, Cholesky, DType, Eigh, Shape
+from .._array import ArrayLike, RealArray, needs_grad, record
+from .._core import QR, SVD, Cholesky, DType, Eigh, Shape, Substitute
 from .._interop import through_host
-from ._stacks import adjoint, identities, matrices, raise_if_unfit, real_dtype, run, unfit
+from ._stacks import adjoint, identities, matrices, raise_if_unfit, real_dtype, run, solution, unfit
 
 # Jacobi's method does some ten times LAPACK's work, which tells on longer sides than this.
 _LONGEST_ON_DEVICE = 256
@@ -38,11 +38,23 @@ class SVDResult(NamedTuple):
     Vh: RealArray
 
 
+def _cholesky_backward(grad: RealArray, factor: RealArray) -> tuple[RealArray]:
+    """As in PyTorch, the operand is taken to stay Hermitian, so its gradient is."""
+    name, upper = "cholesky backward", adjoint(factor)
+    op = Substitute(False, False, unfit(name, factor, "Matrix is not positive definite"))
+    inner = upper @ grad
+    inner = (xp.tril(inner) + adjoint(xp.tril(inner, -1))) * 0.5
+    return (adjoint(solution(name, op, upper, adjoint(solution(name, op, upper, inner)))),)
+
+
 def cholesky(a: ArrayLike, *, upper: bool = False) -> RealArray:
     """The lower (or upper) Cholesky factor of positive definite matrices, from that triangle."""
     a = matrices("cholesky", a, True)
     op = Cholesky(unfit("cholesky", a, "Matrix is not positive definite"))
-    (factor,) = run("cholesky", op, [a.mT if upper else a], (a.dtype, a.shape[-2:]))
+    a = a.mT if upper else a
+    (factor,) = run("cholesky", op, [a.detach()], (a.dtype, a.shape[-2:]))
+    if needs_grad(a):
+        record("cholesky", factor, (a,), _cholesky_backward, (factor,), True)
     return raise_if_unfit(factor.mT if upper else factor)
 
 

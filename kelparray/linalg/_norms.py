@@ -74,15 +74,18 @@ def _norm(x: Symbol, p: Symbol | None) -> Symbol:
 
 @fused
 def _norm_backward(grad: Symbol, x: Symbol, norm: Symbol, p: Symbol | None) -> Symbol:
+    kink = norm == 0 if p is None else (x == 0) | (norm == 0)
+    # What is not chosen stays finite too, or a further derivative would be NaN.
+    x, norm = fn.where(kink, 1, x), fn.where(kink, 1, norm)
     slope = x / norm if p is None else fn.sign(x) * (abs(x) / norm) ** (p - 1)
-    return fn.where((x == 0) | (norm == 0), 0, grad * slope)  # Zero at the kink, as in PyTorch.
+    return fn.where(kink, 0, grad * slope)  # Zero, as in PyTorch.
 
 
 def _power_norm(x: RealArray, p: float | None, axes: Shape, keepdims: bool) -> RealArray:
     if not needs_grad(x):
         return _norm(x, p, axes=axes, keepdims=keepdims)
     result = _norm.raw(x, p, axes=axes, keepdims=True)
-    record("norm", result, (x,), lambda *given: (_norm_backward(*given, p),), (x, result))
+    record("norm", result, (x,), lambda *given: (_norm_backward(*given, p),), (x, result), True)
     return result if keepdims else result.squeeze(axes)
 
 

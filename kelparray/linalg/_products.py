@@ -69,7 +69,7 @@ def matrix_power(x: ArrayLike, n: SupportsIndex, /) -> RealArray:
         identity = xp.eye(x.shape[-1], dtype=x.dtype, device=x.device)
         result = xp.broadcast_to(identity, x.shape).copy()
         if needs_grad(x):
-            record("matrix_power", result, (x,), lambda grad: (xp.zeros_like(grad),))
+            record("matrix_power", result, (x,), lambda grad: (xp.zeros_like(grad),), second=True)
         return result
     result = x
     for bit in f"{n:b}"[1:]:

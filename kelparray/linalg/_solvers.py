@@ -9,17 +9,20 @@ from typing import Literal, NamedTuple
 from numpy.linalg import LinAlgError
 
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray
-from .._core import Determinant, Solve, Substitute, broadcast_shape
+from .._array import ArrayLike, RealArray, needs_grad, record
+from .._core import Determinant, Solve, Substitute, broadcast_shape, is_complex
 from .._ops import operand, operands
+from ._factors import singular
 from ._stacks import (
     adjoint,
     check_matrices,
     floating,
+    identities,
     matrices,
     raise_if_unfit,
     real_dtype,
     run,
+    solution,
     unfit,
 )
 
@@ -49,8 +52,19 @@ def _solved(name: str, op: Solve | Substitute, a: RealArray, b: RealArray) -> Re
     inputs = [
         x if x.shape[:-2] == batch else xp.broadcast_to(x, batch + x.shape[-2:]) for x in (a, right)
     ]
-    (x,) = run(name, op, inputs, (a.dtype, right.shape[-2:]))
+    x = solution(name, op, *inputs)
     return raise_if_unfit(x[..., 0] if b.ndim == 1 else x)
+
+
+def _inverse(name: str, a: RealArray) -> RealArray:
+    (result,) = run(name, Solve(unfit(name, a, _SINGULAR)), [a.detach()], (a.dtype, a.shape[-2:]))
+    if needs_grad(a):
+
+        def backward(grad: RealArray, inverse: RealArray) -> tuple[RealArray]:
+            return (-(adjoint(inverse) @ grad @ adjoint(inverse)),)
+
+        record(name, result, (a,), backward, (result,), True)
+    return result
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> RealArray:
@@ -91,23 +105,51 @@ def solve_triangular(
 
 def inv(a: ArrayLike) -> RealArray:
     """The inverse of square matrices."""
-    a = matrices("inv", a, True)
-    op = Solve(unfit("inv", a, _SINGULAR))
-    return raise_if_unfit(*run("inv", op, [a], (a.dtype, a.shape[-2:])))
+    return raise_if_unfit(_inverse("inv", matrices("inv", a, True)))
 
 
 def det(a: ArrayLike) -> RealArray:
     """The determinant of square matrices."""
     a = matrices("det", a, True)
-    (result,) = run("det", Determinant(False), [a], (a.dtype, ()))
-    return result if a.size else xp.ones_like(result)
+    (result,) = run("det", Determinant(False), [a.detach()], (a.dtype, ()))
+    result = result if a.size else xp.ones_like(result)
+    if needs_grad(a):
+        record("det", result, (a,), _det_backward, (a, result), True)
+    return result
+
+
+def _det_backward(grad: RealArray, a: RealArray, result: RealArray) -> tuple[RealArray]:
+    try:
+        inverse = raise_if_unfit(_inverse("det backward", a))
+        slopes = xp.conjugated(result)[..., None, None] * adjoint(inverse)
+    except LinAlgError:  # A singular matrix has cofactors all the same.
+        values, u, vh = singular("The gradient of det at a singular matrix", a, True)
+        others = xp.where(identities(a, a.shape[-1]) != 0, 1, values[..., None, :]).prod(-1)
+        slopes = xp.conjugated(det(u @ vh))[..., None, None] * ((u * others[..., None, :]) @ vh)
+    return (grad[..., None, None] * slopes,)
+
+
+def _slogdet_backward(
+    of_sign: RealArray | None, of_size: RealArray | None, a: RealArray, sign: RealArray
+) -> tuple[RealArray | None]:
+    parts = [] if of_size is None else [of_size]
+    if of_sign is not None and is_complex(a.dtype):
+        parts.append(1j * (of_sign * xp.conj(sign)).imag)
+    if not parts:
+        return (None,)
+    inverse = raise_if_unfit(_inverse("slogdet backward", a))
+    return (sum(parts[1:], parts[0])[..., None, None] * adjoint(inverse),)
 
 
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The determinant's sign and the logarithm of its size."""
     a = matrices("slogdet", a, True)
-    sign, size = run("slogdet", Determinant(True), [a], (a.dtype, ()), (real_dtype(a), ()))
-    return SlogdetResult(*((sign, size) if a.size else (xp.ones_like(sign), xp.zeros_like(size))))
+    sign, size = run("slogdet", Determinant(True), [a.detach()], (a.dtype, ()), (real_dtype(a), ()))
+    if not a.size:
+        sign, size = xp.ones_like(sign), xp.zeros_like(size)
+    if needs_grad(a):
+        record("slogdet", (sign, size), (a,), _slogdet_backward, (a, sign), True)
+    return SlogdetResult(sign, size)
 
 
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> RealArray:

@@ -9,19 +9,21 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray, new_array, refuse_gradient
+from .._array import ArrayLike, RealArray, needs_grad, new_array, record, refuse_gradient
 from .._core import (
     FLOAT64,
     DType,
     Failure,
     Operation,
     Shape,
+    Solve,
+    Substitute,
     dense_layout,
     is_inexact,
     is_widened,
     state,
 )
-from .._ops import dtype_on, operands
+from .._ops import adjoint as adjoint, dtype_on, operands
 from .._runtime import dispatch, mixed_places
 
 
@@ -30,7 +32,6 @@ def floating(name: str, *values: ArrayLike) -> list[RealArray]:
     arrays = operands(*values)
     if any(x._bank is not arrays[0]._bank for x in arrays):
         raise mixed_places(name, [str(x.device) for x in arrays])
-    refuse_gradient(name, *arrays)
     for x in arrays:
         if is_widened(x.dtype):
             raise TypeError(f"{name} does not take {x.dtype}. Convert with astype() first.")
@@ -62,6 +63,7 @@ def run(
     name: str, op: Operation, inputs: Sequence[RealArray], *results: tuple[DType, Shape]
 ) -> list[RealArray]:
     """The results of `op`, given each one's dtype and its shape for one matrix."""
+    refuse_gradient(name, *inputs)
     bank, batch = inputs[0]._bank, inputs[0].shape[:-2]
     count = math.prod(batch)
     outputs = [new_array(bank, dense_layout(dtype, batch + shape)) for dtype, shape in results]
@@ -84,12 +86,26 @@ def real_dtype(x: RealArray) -> DType:
     return np.finfo(x.dtype).dtype
 
 
-def adjoint(x: RealArray) -> RealArray:
-    """The conjugate transposes. For real matrices it is a view."""
-    return x.mT if x.dtype == real_dtype(x) else xp.conj(x).mT
-
-
 def identities(like: RealArray, n: int) -> RealArray:
     """An identity matrix for each of the matrices in `like`."""
     one = xp.eye(n, dtype=like.dtype, device=like.device)
     return xp.broadcast_to(one, (*like.shape[:-2], n, n)).copy()
+
+
+def solution(name: str, op: Solve | Substitute, a: RealArray, b: RealArray) -> RealArray:
+    """For stacks of one shape. It does not wait to see whether they are singular."""
+    (x,) = run(name, op, [a.detach(), b.detach()], (a.dtype, b.shape[-2:]))
+    if needs := needs_grad(a, b):
+        back = op._replace(lower=not op.lower) if isinstance(op, Substitute) else op
+
+        def backward(grad: RealArray, a: RealArray, x: RealArray) -> list[RealArray | None]:
+            of_b = solution(name, back, adjoint(a), grad)
+            if not needs[0]:
+                return [None, of_b]
+            of_a = -(of_b @ adjoint(x))
+            if isinstance(op, Substitute):
+                of_a = xp.tril(of_a, -op.unit) if op.lower else xp.triu(of_a, +op.unit)
+            return [of_a, of_b]
+
+        record(name, x, (a, b), backward, (a, x if needs[0] else None), True)
+    return x

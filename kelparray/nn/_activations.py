@@ -43,19 +43,16 @@ class _Activation:
             self._name,
             result,
             (x,),
-            lambda grad, saved: (backward.raw(grad, saved, *numbers),),
+            lambda grad, saved: (backward(grad, saved, *numbers),),
             (result if self._of_result else source,),
+            second=True,
+            stand_for=() if self._of_result else (0,),
         )
         return written_back(x, result) if inplace else result
 
 
 def _times(grad: Symbol, slope: Symbol) -> Symbol:
     return fn.where(slope, grad, 0) if slope.dtype == BOOL else grad * slope
-
-
-def logistic(x: Symbol) -> Symbol:
-    """The sigmoid of a Symbol."""
-    return 1 / (1 + fn.exp(-x))
 
 
 def log1p_exp(x: Symbol) -> Symbol:
@@ -76,7 +73,7 @@ def _normal_share(x: Symbol) -> Symbol:
     if x.dtype == FLOAT64:
         return 0.5 + 0.5 * fn.erf(x * math.sqrt(0.5))
     # Enough for single precision, far cheaper than erf, and the slope needs the density anyway.
-    step = 1 / (1 + _TAIL_SCALE * abs(x))
+    step = 1 / (1 + _TAIL_SCALE * fn.where(x < 0, -x, x))  # abs() would have no slope at zero.
     series: Symbol | float = _TAIL_COEFFICIENTS[0]
     for coefficient in _TAIL_COEFFICIENTS[1:]:
         series = series * step + coefficient
@@ -90,7 +87,7 @@ _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
 
 def _tanh_share(x: Symbol) -> Symbol:
-    return logistic(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
+    return fn.logistic(x * (_GELU_LINEAR + _GELU_CUBIC * x * x))
 
 
 def _gelu_tanh_slope(x: Symbol) -> Symbol:
@@ -106,7 +103,7 @@ def _mish_gate(x: Symbol) -> Symbol:
 
 def _mish_slope(x: Symbol) -> Symbol:
     gate = _mish_gate(x)
-    return gate + x * logistic(x) * (1 - gate * gate)
+    return gate + x * fn.logistic(x) * (1 - gate * gate)
 
 
 _relu_in_place = _Activation("relu", fn.relu, lambda y: y > 0, of_result=True)
@@ -121,7 +118,7 @@ _leaky_relu = _Activation(
 _elu = _Activation(
     "elu",
     lambda x, alpha: fn.where(x > 0, x, alpha * fn.expm1(x)),
-    lambda x, alpha: fn.where(x > 0, 1, alpha * fn.exp(x)),
+    lambda x, alpha: fn.where(x > 0, 1, alpha * fn.exp(fn.where(x > 0, 0, x))),
 )
 _GELU = {
     "none": _Activation(
@@ -132,15 +129,15 @@ _GELU = {
     "tanh": _Activation("gelu", lambda x: x * _tanh_share(x), _gelu_tanh_slope),
 }
 _silu = _Activation(
-    "silu", lambda x: x * logistic(x), lambda x: logistic(x) * (1 + x * (1 - logistic(x)))
+    "silu", lambda x: x * fn.logistic(x), lambda x: fn.logistic(x) * (1 + x * (1 - fn.logistic(x)))
 )
 _mish = _Activation("mish", lambda x: x * _mish_gate(x), _mish_slope)
 _softplus = _Activation(
     "softplus",
     lambda x, beta, limit: fn.where(x * beta > limit, x, log1p_exp(x * beta) / beta),
-    lambda x, beta, limit: fn.where(x * beta > limit, 1, logistic(x * beta)),
+    lambda x, beta, limit: fn.where(x * beta > limit, 1, fn.logistic(x * beta)),
 )
-_sigmoid = _Activation("sigmoid", logistic, lambda y: y * (1 - y), of_result=True)
+_sigmoid = _Activation("sigmoid", fn.logistic, lambda y: y * (1 - y), of_result=True)
 _tanh = _Activation("tanh", fn.tanh, lambda y: 1 - y * y, of_result=True)
 
 

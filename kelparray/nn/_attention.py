@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from .._array import ArrayLike, RealArray, fused_rows, needs_grad, new_array, record
+from .._array import ArrayLike, RealArray, fused_rows, needs_grad, new_array, record, rederived
 from .._core import (
     BOOL,
     FLOAT16,
@@ -24,10 +25,11 @@ from .._core import (
     kind_of,
     layout_like,
 )
-from .._ops import broadcast_to
+from .._ops import broadcast_to, where
 from ._dropout import drawn, dropped
 from ._linear import product_into
 from ._shared import bare_permuted, float_input, memory_order, optional, probability, wide
+from ._softmax import plain_backward
 
 
 @fused_rows
@@ -92,7 +94,8 @@ def attend(
     """The result and the attention weights.
 
     `heads(*sources)` gives the queries, keys and values, and `heads(result)` the one result, as
-    stacks of matrices. `layouts` are those of the sources' gradients, and then the result's.
+    stacks of matrices: views, which are in the graph with `grad=True`. `layouts` are those of the
+    sources' gradients, and then the result's.
     """
     if sources[0].dtype == FLOAT16:  # Scores overflow it, or lose the digits that softmax needs.
         wider = [x.astype(FLOAT32) for x in sources]
@@ -119,6 +122,8 @@ def attend(
             of_used: RealArray | None,
             weights: RealArray,
             used: RealArray | None,
+            first_mask: RealArray | None,
+            second_mask: RealArray | None,
             *sources: RealArray,
         ) -> list[RealArray | None]:
             label, bank = f"{name} backward", weights._bank
@@ -142,8 +147,40 @@ def attend(
                 of_mask = _attention_softmax_backward.raw(of_used, weights, used, 1.0)
             return [of_mask, of_mask, *grads]
 
-        saved = (weights, None if used is weights else used, *sources)
-        record(name, (result, used), (*masks, *sources), backward, saved)
+        def second(
+            grad: RealArray | None, of_used: RealArray | None, *saved: RealArray
+        ) -> list[RealArray | None]:
+            plain = partial(_plainly, heads, layouts[-1], settings.scale, *saved[:2])
+            return rederived(plain, saved[2:], grad, of_used)
+
+        trained = [mask if need else None for mask, need in zip(masks, needs, strict=False)]
+        saved = (weights, None if used is weights else used, *trained, *sources)
+        record(name, (result, used), (*masks, *sources), backward, saved, second)
+    return result, used
+
+
+def _plainly(
+    heads: Callable[..., Sequence[RealArray]],
+    layout: Layout,
+    scale: float,
+    weights: RealArray,
+    used: RealArray | None,
+    *inputs: RealArray,
+) -> tuple[RealArray, RealArray]:
+    """`attend` in differentiable steps. The saved weights already show its masks and dropout."""
+    query, key, value = heads(*inputs[2:], grad=True)
+    weights = weights.detach()
+    kept = None if used is None else where(weights == 0, 0, used.detach() / weights)
+    scores = query @ key.mT * scale, *inputs[:2]
+    if needs_grad(*scores):
+
+        def backward(grad: RealArray, weights: RealArray) -> tuple[RealArray, ...]:
+            return plain_backward(-1, False, grad, weights) * 3  # The product, and each mask.
+
+        record("softmax", weights, scores, backward, (weights,), True)
+    used = weights if kept is None else weights * kept
+    result = new_array(query._bank, layout)
+    heads(result, grad=True)[0][...] = used @ value
     return result, used
 
 
@@ -212,4 +249,6 @@ def scaled_dot_product_attention(
         hides=False,
     )
     layouts = [*(_like(x, x.shape) for x in arrays), _like(query, (*square[:-1], value.shape[-1]))]
-    return attend(name, arrays, layouts, lambda *given: given, (mask, None), settings)[0]
+    return attend(name, arrays, layouts, lambda *given, grad=False: given, (mask, None), settings)[
+        0
+    ]

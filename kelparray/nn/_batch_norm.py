@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from .._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record
+from functools import partial
+
+from .._array import (
+    ArrayLike,
+    RealArray,
+    fused,
+    fused_reduce,
+    is_repeat,
+    needs_grad,
+    record,
+    rederived,
+)
 from .._core import FLOAT32, INT64, DTypeLike, Symbol, functions as fn
 from .._ops import empty, zeros
 from ..banks import DeviceLike
@@ -22,6 +33,7 @@ from ._shared import (
     memory_order,
     optional,
     wide,
+    widened,
 )
 
 
@@ -151,6 +163,16 @@ def _check(name: str, x: RealArray, arrays: list[RealArray | None], training: bo
         )
 
 
+def plainly_normalised(
+    x: RealArray, weight: RealArray | None, axes: tuple[int, ...], eps: float
+) -> RealArray:
+    """`x` at mean zero and variance one over `axes`, times `weight`, in differentiable steps."""
+    x = widened(x)
+    centred = x - x.mean(axes, keepdims=True)
+    unit = centred / ((centred * centred).mean(axes, keepdims=True) + eps).sqrt()
+    return unit if weight is None else unit * weight
+
+
 def _normalise(
     name: str,
     x: RealArray,
@@ -166,14 +188,15 @@ def _normalise(
     mean, variance, weight, bias = (a if a is None else bare_reshaped(a, column) for a in arrays)
     count, order = x.size // max(channels, 1), memory_order(x._layout)
     needs = needs_grad(x, *arrays[2:])
-    if batches is not None:
+    tracks = not is_repeat()
+    if batches is not None and tracks:
         batches += 1
     if not x.size:
         mean = inverse = zeros(column, x.dtype, device=x.device)
     elif training:
         running = mean, variance
         mean, variance, inverse = _statistics(x, axes, count, eps)
-        if running[0] is not None:
+        if running[0] is not None and tracks:
             step = batches if momentum is None else momentum
             _track_statistics.raw(*running, mean, variance, count / (count - 1), step, out=running)
     elif needs:
@@ -203,8 +226,27 @@ def _normalise(
                 grads[0] = _batch_norm_backward.raw(grad, inverse, weight, *through, order=order)
             return grads
 
-        kept = x if training or any(needs[1:]) else None
-        record(name, result, (x, *arrays[2:]), backward, (kept, mean, inverse, weight))
+        def second(
+            grad: RealArray,
+            x: RealArray,
+            mean: RealArray,
+            inverse: RealArray,
+            weight: RealArray | None,
+        ) -> list[RealArray | None]:
+            if training and count:
+                plain = partial(plainly_normalised, axes=axes, eps=eps)
+                of_x, of_weight = rederived(plain, [x, weight], grad)
+            else:
+                of_x = grad * (inverse if weight is None else inverse * weight)
+                of_weight = (grad * (x - mean) * inverse).sum(axes) if needs[1] else None
+            return [
+                of_x,
+                None if of_weight is None else of_weight.reshape(channels),
+                grad.sum(axes),
+            ]
+
+        saved = x if training or any(needs[1:]) else None, mean, inverse, weight
+        record(name, result, (x, *arrays[2:]), backward, saved, second, (0, None, None, 1))
     return result
 
 

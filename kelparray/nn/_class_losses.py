@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from .._array import ArrayLike, RealArray, fused, fused_reduce, fused_rows, needs_grad, record
 from .._core import INT64, DType, ResidencyError, Symbol, functions as fn, is_float, is_integer
@@ -18,7 +19,7 @@ from ._shared import (
     probability,
     wide,
 )
-from ._softmax import log_softmax
+from ._softmax import log_softmax, plain_backward
 
 
 def _wanted(
@@ -159,11 +160,22 @@ def _from_labels(
         def backward(grad: RealArray, *saved: RealArray | None) -> tuple[RealArray]:
             if reduction == "none":
                 grad = bare_reshaped(grad, (*places, 1))
-            slopes = _rows_backward.raw(grad, *saved, *numbers, dtype=dtype, shape=shape)
+            slopes = _rows_backward.raw(grad, *saved[:-1], *numbers, dtype=dtype, shape=shape)
             return (bare_permuted(slopes, back),)
 
+        def second(grad: RealArray, count: RealArray | None, *saved: Any) -> tuple[RealArray]:
+            _, labels, weight, shares, _, _, x = saved
+            # Without the logits, the kernel gives the gradient of their log-softmax.
+            grad = grad.reshape(*places, 1) if reduction == "none" else grad
+            given = grad, count, None, labels, weight, shares, None, None, *numbers
+            slopes = _rows_backward(*given, dtype=dtype, shape=shape).transpose(back)
+            return (
+                (slopes,) if x is None else plain_backward(axis, True, slopes, log_softmax(x, axis))
+            )
+
         saved = (count, rows if softmax else None, labels, weight if smoothing else None, shares)
-        record(name, result, (x,), backward, (*saved, *(softmax or (None, None))))
+        rest = (*softmax, x) if softmax else (None, None, None)
+        record(name, result, (x,), backward, (*saved, *rest), second)
     return result
 
 

@@ -6,10 +6,10 @@ so, and element-wise operations, pooling and normalisation keep that order.
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from .._array import ArrayLike, RealArray, needs_grad, new_array, record
+from .._array import ArrayLike, RealArray, needs_grad, new_array, record, still_needed
 from .._core import (
     Convolution,
     DType,
@@ -21,7 +21,7 @@ from .._core import (
     result_of,
     symbol,
 )
-from .._ops import operand
+from .._ops import conjugated, operand
 from .._runtime import dispatch
 from ._shared import (
     CHANNELS_LAST,
@@ -65,6 +65,49 @@ def _run(
     return result
 
 
+def _gradients(
+    name: str,
+    direction: str,
+    geometry: Geometry,
+    forms: tuple[Layout, Layout],
+    needs: tuple[bool, ...],
+    grad: RealArray,
+    a: RealArray,
+    b: RealArray,
+) -> list[RealArray | None]:
+    """The gradients of one direction's two operands. Each is one of the other directions."""
+    a, b = (x if x is None else conjugated(x) for x in (a, b))
+    steps = {
+        "forward": [("input", grad, b), ("weight", a, grad)],
+        "input": [("forward", grad, b), ("weight", grad, a)],
+        "weight": [("input", b, grad), ("forward", a, grad)],
+    }[direction]
+    return [
+        _recorded(name, way, geometry, form, *pair) if wanted else None
+        for (way, *pair), form, wanted in zip(steps, forms, still_needed(needs), strict=False)
+    ]
+
+
+def _recorded(
+    name: str, direction: str, geometry: Geometry, layout: Layout, *pair: RealArray
+) -> RealArray:
+    result = _run(name, direction, geometry, layout, *pair)
+    if needs := needs_grad(*pair):
+        a, b = pair
+        forms = _channels_last(a), _channels_last(b) if direction == "weight" else _like(b)
+        rule = partial(_gradients, name, direction, geometry, forms, needs)
+        record(name, result, pair, rule, (a if needs[1] else None, b if needs[0] else None), True)
+    return result
+
+
+def _channels_last(x: RealArray) -> Layout:
+    return dense_layout(x.dtype, x.shape, CHANNELS_LAST)
+
+
+def _like(x: RealArray) -> Layout:
+    return layout_like(x._layout, x.dtype)
+
+
 def _convolve(
     name: str,
     x: RealArray,
@@ -79,7 +122,7 @@ def _convolve(
     filters = weight.shape[1] * geometry.groups if transposed else weight.shape[0]
     check_shape(name, "the bias", bias, (filters,))
     check_matching(name, x, weight, bias)
-    ahead, back = ("input", "forward") if transposed else ("forward", "input")
+    ahead = "input" if transposed else "forward"
     images, kernel = as_images(x, axes), as_images(weight, axes)
     layout = dense_layout(dtype, (images.shape[0], filters, *(1, *size)[-2:]), CHANNELS_LAST)
     extra = () if bias is None else (bare_reshaped(bias, (filters, 1, 1)),)
@@ -89,28 +132,22 @@ def _convolve(
     if x.ndim == 2:  # `view` refuses a transposed matrix, and PyTorch's would not be one.
         result = result.copy("C")
     if needs := needs_grad(x, weight, bias):
-        forms = dense_layout(dtype, images.shape, CHANNELS_LAST), layout_like(kernel._layout, dtype)
+        whole, forms = layout.shape, (_channels_last(images), _like(kernel))
 
-        def backward(
-            grad: RealArray, images: RealArray, kernel: RealArray
-        ) -> list[RealArray | None]:
-            grad = in_order(as_images(grad, axes), CHANNELS_LAST)
-            grads: list[RealArray | None] = [
-                None,
-                None,
-                summed.raw(grad, axes=(0, 2, 3)) if needs[2] else None,
+        def backward(grad: RealArray, *saved: RealArray) -> list[RealArray | None]:
+            grad = grad if grad.shape == whole else grad.reshape(whole)
+            grad = in_order(grad, CHANNELS_LAST, grad=True)
+            found = _gradients(f"{name} backward", ahead, geometry, forms, needs, grad, *saved)
+            return [
+                *(
+                    x if x is None or x.shape == s else x.reshape(s)
+                    for x, s in zip(found, shapes, strict=True)
+                ),
+                summed(grad, axes=(0, 2, 3)) if still_needed(needs)[2] else None,
             ]
-            if needs[1]:
-                pair = (grad, images) if transposed else (images, grad)
-                found = _run(f"{name} backward", "weight", geometry, forms[1], *pair)
-                grads[1] = bare_reshaped(found, shapes[1])
-            if needs[0]:
-                found = _run(f"{name} backward", back, geometry, forms[0], grad, kernel)
-                grads[0] = bare_reshaped(found, shapes[0])
-            return grads
 
         saved = (images if needs[1] else None, kernel if needs[0] else None)
-        record(name, result, (x, weight, bias), backward, saved)
+        record(name, result, (x, weight, bias), backward, saved, True, (0, 1))
     return result
 
 

@@ -31,7 +31,7 @@ def _drop(name: str, x: RealArray, p: float, inplace: bool, channels: int | None
     if not needs_grad(float_input(name, x)):
         return _dropout.raw(x, *numbers, out=x if inplace else None)
     result = _dropout.raw(x, *numbers, out=x if inplace and may_overwrite(x) else None)
-    record(name, result, (x,), lambda grad: (_dropout.raw(grad, *numbers),))
+    record(name, result, (x,), lambda grad: (_dropout(grad, *numbers),), second=True)
     return written_back(x, result) if inplace else result
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Self
 
-from .._array import ArrayLike, RealArray, fused, needs_grad, record
+from .._array import ArrayLike, RealArray, fused, needs_grad, record_linear
 from .._core import INT64, DTypeLike, ResidencyError, Scatter, Symbol, functions as fn, is_integer
-from .._ops import asarray, operand, zeros
+from .._ops import asarray, operand, where, zeros
 from .._runtime import dispatch
 from ..banks import DeviceLike
 from . import init
@@ -73,17 +73,22 @@ def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: Integer | None =
     result = _embedding.raw(table, column, rows, shape=(count, width), order=(0, 1))
     result = bare_reshaped(result, (*index.shape, width))
     if needs_grad(table):
+        shape = result.shape
 
-        def backward(grad: RealArray, column: RealArray) -> tuple[RealArray]:
+        def look_up(v: RealArray, column: RealArray) -> RealArray:
+            found = _embedding(v, column, rows, shape=(count, width), order=(0, 1))
+            return (found if padding is None else where(column == padding, 0, found)).reshape(shape)
+
+        def backward(grad: RealArray, column: RealArray) -> RealArray:
             total = zeros((rows, width), grad.dtype, device=grad.device)
             flat = bare_reshaped(column, (count,))
             places = _trained_rows(flat, rows, -1 if padding is None else padding)
             if count:
                 values = bare_reshaped(grad, (count, width))
                 dispatch(_ADD_ROWS, (places, values), (total,), (), "embedding backward")
-            return (total,)
+            return total
 
-        record("embedding", result, (table,), backward, (column,))
+        record_linear("embedding", result, table, look_up, backward, (column,))
     return result
 
 

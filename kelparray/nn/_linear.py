@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from .._array import ArrayLike, RealArray, needs_grad, new_array, record
+from .._array import ArrayLike, RealArray, needs_grad, new_array, record, still_needed
 from .._core import (
     DType,
     DTypeLike,
@@ -17,11 +17,12 @@ from .._core import (
     as_ints,
     dense_layout,
     input_of,
+    is_complex,
     reshaped,
     result_of,
     symbol,
 )
-from .._ops import operand
+from .._ops import conjugated, operand
 from .._runtime import dispatch, dispatch_later
 from ..banks import DeviceLike
 from . import init
@@ -98,21 +99,35 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
         ) -> tuple[RealArray | None, ...]:
             grad, bank, dtype = as_rows(grad), grad._storage.buffer.bank, layout.dtype
             of_input = of_weight = None
-            if needs[0]:
+            wanted = still_needed(needs)
+            if wanted[0]:
                 of_input = new_array(bank, dense_layout(dtype, shape))
                 product_into(as_rows(of_input), grad, weight, None, "matmul")
-            if needs[1]:
+            if wanted[1]:
                 of_weight = new_array(bank, dense_layout(dtype, sizes))
                 product_into(of_weight, transposed(grad), rows, None, "matmul", later)
             return (
                 of_input,
                 of_weight,
-                summed.raw(grad, axes=(0,), later=later) if needs[2] else None,
+                summed.raw(grad, axes=(0,), later=later) if wanted[2] else None,
             )
 
         saved = (rows if needs[1] else None, weight if needs[0] else None)
-        record("linear", result, (x, weight, bias), backward, saved)
+        second = partial(_plain_backward, needs)
+        rule = second if is_complex(layout.dtype) else backward
+        record("linear", result, (x, weight, bias), rule, saved, second, (0,))
     return result
+
+
+def _plain_backward(
+    needs: tuple[bool, ...], grad: RealArray, rows: RealArray, weight: RealArray
+) -> tuple[RealArray | None, ...]:
+    wanted, flat = still_needed(needs), grad.reshape(math.prod(grad.shape[:-1]), grad.shape[-1])
+    return (
+        grad @ conjugated(weight) if wanted[0] else None,
+        flat.T @ conjugated(rows) if wanted[1] else None,
+        grad,
+    )
 
 
 class Linear(Module):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from .._array import ArrayLike, RealArray, _residency
+from .._array import ArrayLike, RealArray, RemovableHandle, _residency
 from .._core import DTypeLike, is_float, state, tree
 from .._ops import dtype_on
 from .._runtime import CacheStats, LayerCache, cache_stats, self_guarding
 from ..banks import HOST, Device, DeviceLike, find_bank
+from ._hooks import Hook, added, call
 from ._loading import IncompatibleKeys, load
 from ._parameter import Parameter, take_over
 from ._strays import enrol, warn_of_strays
@@ -22,6 +23,7 @@ class _Gives(Protocol[Result]):
     """Lets a type checker see that calling a module gives what its `forward` does."""
 
     _layer_cache: LayerCache
+    _hooks: Sequence[Hook]
 
     @property
     def forward(self) -> Callable[..., Result]: ...
@@ -44,6 +46,7 @@ class Module:
     training: bool
     _buffer_is_saved: dict[str, bool]
     _layer_cache: LayerCache
+    _hooks: Sequence[Hook] = ()
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         # Here and not in __init__, so that a subclass need not call that first, or at all.
@@ -63,7 +66,7 @@ class Module:
         outer = state.layer_cache
         state.layer_cache = self._layer_cache
         try:
-            return self.forward(*args, **kwargs)
+            return call(self, args, kwargs) if self._hooks else self.forward(*args, **kwargs)
         finally:
             state.layer_cache = outer
 
@@ -231,6 +234,49 @@ class Module:
                 parameter.grad = None
             elif parameter.grad is not None:
                 parameter.grad[...] = 0
+
+    # Hooks
+
+    def _add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
+        return added(vars(self).setdefault("_hooks", []), hook, prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., object], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before each `forward`. It may return other arguments.
+
+        With `with_kwargs` it is `hook(module, args, kwargs)`, and returns None or both.
+        """
+        return self._add_hook(Hook("before", hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., object],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each `forward`. It may return another output.
+
+        With `with_kwargs`, those come after `args`. With `always_call` it runs after an error too.
+        """
+        return self._add_hook(Hook("after", hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., object], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_output)` when backward gets here. It may return other ones."""
+        return self._add_hook(Hook("backward before", hook), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., object], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` in backward. It may return a `grad_input`.
+
+        Those are tuples, for the positional arguments and for the results.
+        """
+        return self._add_hook(Hook("backward", hook), prepend)
 
     # Residency
 

@@ -18,7 +18,9 @@ from ._parameter import MaybeArray, MaybeParameter, new_parameter
 from ._shared import Integer, check_matching, check_shape, count_of, optional, probability
 
 
-def _heads(count: int, width: int, batch_axis: int, *arrays: RealArray) -> list[RealArray]:
+def _heads(
+    count: int, width: int, batch_axis: int, *arrays: RealArray, grad: bool = False
+) -> list[RealArray]:
     """Every run of `count * width` features of each array, as (batch, heads, tokens, width)."""
     found = []
     for x in arrays:
@@ -29,7 +31,11 @@ def _heads(count: int, width: int, batch_axis: int, *arrays: RealArray) -> list[
         )
         for feature in range(0, shape[2], count * width):
             offset = x._offset + feature * strides[2]
-            found.append(RealArray(x._storage, layout.at(offset), offset))
+            found.append(
+                x._view(layout, offset)
+                if grad
+                else RealArray(x._storage, layout.at(offset), offset)
+            )
     return found
 
 

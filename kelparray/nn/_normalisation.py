@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
-from .._array import ArrayLike, RealArray, fused, fused_rows, needs_grad, record
+from .._array import ArrayLike, RealArray, fused, fused_rows, needs_grad, record, rederived
 from .._core import DTypeLike, ShapeLike, Symbol, as_shape, functions as fn
+from .._ops import pad
 from ..banks import DeviceLike
 from . import init
-from ._batch_norm import affine_gradients
+from ._batch_norm import affine_gradients, plainly_normalised
 from ._module import Module
 from ._parameter import MaybeParameter, new_parameter
 from ._shared import (
@@ -24,6 +25,7 @@ from ._shared import (
     memory_order,
     optional,
     wide,
+    widened,
 )
 
 
@@ -86,7 +88,14 @@ def layer_norm(
                 grads[1:] = [bare_reshaped(total, last) for total in sums]
             return grads
 
-        record(name, result, (x, weight, bias), backward, (rows, mean, inverse, scale))
+        def second(grad: RealArray, *saved: RealArray | None) -> list[RealArray | None]:
+            plain = partial(plainly_normalised, axes=(1,), eps=float(eps))
+            found = rederived(plain, [saved[0], saved[3]], grad.reshape(matrix))
+            pairs = zip(found, (shape, last), strict=True)
+            return [*(x if x is None else x.reshape(own) for x, own in pairs), grad]
+
+        saved = rows, mean, inverse, scale
+        record(name, result, (x, weight, bias), backward, saved, second, (0, None, None, 1))
     return result
 
 
@@ -147,7 +156,16 @@ def local_response_norm(
         grad, factor = in_order(grad, order), 2 * alpha * beta / size
         return (_local_response_norm_backward.raw(grad, *saved, factor, **options),)
 
-    record(name, result, (x,), backward, (x, scale, ratio))
+    def plain(x: RealArray) -> RealArray:
+        margins = [(0, 0), (-shifts[0], shifts[-1]), *[(0, 0)] * (x.ndim - 2)]
+        squares = pad(widened(x).square(), margins)
+        near = reduce(add, (squares[:, k : k + x.shape[1]] for k in range(len(shifts))))
+        return x * (float(k) + alpha / size * near) ** -beta
+
+    def second(grad: RealArray, x: RealArray, *others: RealArray) -> list[RealArray | None]:
+        return rederived(plain, [x], grad)
+
+    record(name, result, (x,), backward, (x, scale, ratio), second)
     return result
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, overload
 
-from .._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record
+from .._array import ArrayLike, RealArray, fused, fused_reduce, needs_grad, record, record_linear
 from .._core import Shape, Symbol, functions as fn
+from .._ops import take_along_axis
 from . import _pooling_kernels as kernels
 from ._module import Module
 from ._pooling_kernels import AnyWindow, Window
@@ -108,12 +109,18 @@ def _maximum(
     result = bare_reshaped(result, final)
     if needs:
 
-        def backward(grad: RealArray, winners: RealArray) -> tuple[RealArray]:
+        def pick(v: RealArray, winners: RealArray) -> RealArray:
+            places = kernels.winner_positions(winners, whole[3], windows=windows)
+            planes = v.reshape(*whole[:2], whole[2] * whole[3])
+            places = places.reshape(*whole[:2], math.prod(size))
+            return take_along_axis(planes, places, -1).reshape(final)
+
+        def backward(grad: RealArray, winners: RealArray) -> RealArray:
             grad = in_order(as_images(grad, axes), order)
             found = kernels.maxima_backward(grad, winners, windows, whole, order)
-            return (bare_reshaped(found, given),)
+            return bare_reshaped(found, given)
 
-        record(name, result, (x,), backward, (winners,))
+        record_linear(name, result, x, pick, backward, (winners,))
     if not return_indices:
         return result
     return result, bare_reshaped(
@@ -132,12 +139,14 @@ def _average(
     result = bare_reshaped(result, (*given[:-axes], *size))
     if needs_grad(x):
 
-        def backward(grad: RealArray) -> tuple[RealArray]:
+        def backward(grad: RealArray) -> RealArray:
             grad = in_order(as_images(grad, axes), order)
             found = kernels.averages_backward(grad, windows, divisor, whole, order)
-            return (bare_reshaped(found, given),)
+            return bare_reshaped(found, given)
 
-        record(name, result, (x,), backward)
+        record_linear(
+            name, result, x, lambda v: _average(name, v, windows, size, divisor), backward
+        )
     return result
 
 
@@ -188,7 +197,8 @@ def _adaptive_avg_pool(axes: int, input: ArrayLike, size: OutputSize) -> RealArr
             name,
             result,
             (x,),
-            lambda grad: (_global_average_backward.raw(grad, count, shape=shape, order=order),),
+            lambda grad: (_global_average_backward(grad, count, shape=shape, order=order),),
+            second=True,
         )
     return result
 

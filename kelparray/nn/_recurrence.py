@@ -8,10 +8,10 @@ are one product each.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from .._array import Fused, RealArray, fused, needs_grad, new_array, record
+from .._array import Fused, RealArray, fused, needs_grad, new_array, record, rederived
 from .._core import (
     DType,
     Recurrence,
@@ -23,10 +23,9 @@ from .._core import (
     result_of,
     symbol,
 )
-from .._ops import product
+from .._ops import product, split, stack, unstack
 from .._runtime import dispatch
-from ._activations import logistic
-from ._linear import as_rows, product_into, transposed
+from ._linear import as_rows, linear, product_into, transposed
 from ._parameter import MaybeArray
 from ._shared import bare, bare_reshaped, copied, summed, wide
 
@@ -43,7 +42,7 @@ def _total(*grads: Symbol | None) -> Symbol:
 def _lstm_step(products: Sequence[Symbol], *args: Symbol, keeps: bool) -> tuple[Symbol, ...]:
     """From the state's four gates, the input's four and the cell: the new state, and the gates."""
     i, f, g, o = (wide(a) + b for a, b in zip(args[:4], products, strict=True))
-    i, f, g, o = logistic(i), logistic(f), fn.tanh(g), logistic(o)
+    i, f, g, o = fn.logistic(i), fn.logistic(f), fn.tanh(g), fn.logistic(o)
     cell = f * args[4] + i * g
     return (o * fn.tanh(cell), cell, i, f, g, o) if keeps else (o * fn.tanh(cell), cell)
 
@@ -72,7 +71,7 @@ def _gru_step(products: Sequence[Symbol], *args: Symbol, keeps: bool) -> tuple[S
     reset, update, recalled, _ = map(wide, products)
     input_reset, input_update, input_new, *bias, previous = map(wide, args)
     recalled = sum(bias, recalled)
-    reset, update = logistic(input_reset + reset), logistic(input_update + update)
+    reset, update = fn.logistic(input_reset + reset), fn.logistic(input_update + update)
     new = fn.tanh(input_new + reset * recalled)
     hidden = new + update * (previous - new)
     return (hidden, reset, update, new, recalled) if keeps else (hidden,)
@@ -206,11 +205,41 @@ def recur(
         previous = [_steps_from(history, before) for history in histories]
 
         def backward(*given: RealArray | None) -> list[RealArray | None]:
-            return _backward(cell, needs, shape, times[::-1], *given)
+            return _backward(cell, needs, shape, times[::-1], *given[: -2 - cell.states])
 
-        saved = (rows if needs[1] else None, *weights[:2], kept, previous[0], previous[-1])
-        record(cell.name, results, (x, *weights, *states), backward, saved)
+        def second(*given: MaybeArray) -> list[RealArray | None]:
+            rows, *own = given[1 + cell.states :]
+            inputs = [rows.reshape(shape), *own[:2], *own[5:]]
+            return rederived(partial(_plainly, cell, times), inputs, *given[: 1 + cell.states])
+
+        # Only `second` reads the input for frozen weights, and it may be overwritten by then.
+        rows = rows if needs[1] else copied.raw(rows)
+        starts = [history[times[0] + before] for history in entries]
+        saved = (rows, *weights[:2], kept, previous[0], previous[-1], *weights[2:], *starts)
+        places = (0, *[None] * 7, 5, 6)[: len(saved)]
+        record(cell.name, results, (x, *weights, *states), backward, saved, second, places)
     return results
+
+
+@fused
+def _plain_step(*args: Symbol, cell: Cell) -> tuple[Symbol, ...]:
+    """From the state's gates with their biases, the input's, and the last state."""
+    products = (*args[: cell.gates], args[0])[:_SIDE_BY_SIDE]
+    found = cell.step(products, *args[cell.gates :], keeps=False)
+    return tuple(x.astype(args[0].dtype) for x in found)
+
+
+def _plainly(cell: Cell, times: range, x: RealArray, *arrays: MaybeArray) -> list[RealArray]:
+    """`recur` in differentiable steps."""
+    input_weight, state_weight, input_bias, state_bias, *states = arrays
+    outputs, from_input = {}, unstack(linear(x, input_weight, input_bias))
+    for t in times:
+        sides = linear(states[0], state_weight, state_bias), from_input[t]
+        gates = [gate for side in sides for gate in split(side, cell.gates, -1)]
+        found = _plain_step(*gates, states[-1], cell=cell)
+        states = list(found) if cell.states > 1 else [found]
+        outputs[t] = states[0]
+    return [stack([outputs[t] for t in sorted(times)]), *states]
 
 
 def _backward(

@@ -113,6 +113,11 @@ def wide(x: Symbol) -> Symbol:
     return x.astype(computed_as(x.dtype))
 
 
+def widened(x: RealArray) -> RealArray:
+    """An array in the dtype that arithmetic on it is carried out in."""
+    return x.astype(computed_as(x.dtype), copy=False)
+
+
 def may_overwrite(x: RealArray) -> bool:
     """Whether an in-place operation can make `x` its own result: it is neither view nor leaf."""
     return x._base is None and not x.is_leaf
@@ -170,9 +175,9 @@ def _lies_like(layout: Layout, order: Shape) -> bool:
     return layout.permuted(order).contiguous
 
 
-def in_order(x: RealArray, order: Shape) -> RealArray:
-    """`x`, or a copy outside the graph, that is dense with its axes in this order in memory."""
-    return x if _lies_like(x._layout, order) else copied.raw(x, order=order)
+def in_order(x: RealArray, order: Shape, grad: bool = False) -> RealArray:
+    """`x`, or a copy, that is dense with its axes in this order. Only `grad` records the copy."""
+    return x if _lies_like(x._layout, order) else copied(x, order=order, grad=grad)
 
 
 @fused

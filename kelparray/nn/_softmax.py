@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from .._array import ArrayLike, Fused, FusedReduce, FusedRows, RealArray, needs_grad, record
 from .._core import DTypeLike, Symbol, as_axis, functions as fn
 from .._ops import empty_like, operand
 from ._module import Module
-from ._shared import bare_permuted, bare_reshaped, float_input, in_order, memory_order, wide
+from ._shared import (
+    bare_permuted,
+    bare_reshaped,
+    float_input,
+    in_order,
+    memory_order,
+    wide,
+    widened,
+)
 
 # Each body takes its totals ready-made, or else finds them itself along the row.
 
@@ -47,6 +57,14 @@ def _along(kernel: FusedRows, axis: int, log: bool, *arrays: RealArray) -> RealA
     return bare_permuted(result, tuple(map(order.index, range(first.ndim))))
 
 
+def plain_backward(axis: int, log: bool, grad: RealArray, y: RealArray) -> tuple[RealArray]:
+    """The gradient of either function, in differentiable steps."""
+    grad, y, axes = widened(grad), widened(y), (axis,) if y.ndim else ()
+    if log:
+        return (grad - y.exp() * grad.sum(axes, keepdims=True),)
+    return (y * (grad - (grad * y).sum(axes, keepdims=True)),)
+
+
 def _apply(name: str, input: ArrayLike, dim: int | None, dtype: DTypeLike) -> RealArray:
     x = float_input(name, input if dtype is None else operand(input).astype(dtype, copy=False))
     if dim is None:  # PyTorch's choice: the class axis, if there seems to be a batch.
@@ -71,7 +89,7 @@ def _apply(name: str, input: ArrayLike, dim: int | None, dtype: DTypeLike) -> Re
                 return (_finish_backward.raw(grad, y, pull, log=log),)
             return (_along(_rows_backward, axis, log, grad, y),)
 
-        record(name, result, (x,), backward, (result,))
+        record(name, result, (x,), backward, (result,), partial(plain_backward, axis, log))
     return result
 
 

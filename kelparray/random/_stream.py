@@ -22,7 +22,7 @@ from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
-from .._core import Scalar, Symbol, functions as fn
+from .._core import Scalar, Symbol, functions as fn, state
 from .._runtime import live, refuse_replay
 
 _WORD = 2**32 - 1
@@ -124,6 +124,10 @@ class Stream:
 
     def next_key(self) -> tuple[Scalar, ...]:
         """The next key, to pass to a fused function. Each replay of a capture gets a new one."""
+        segment = state.segment
+        return self._drawn() if segment is None else segment.key(self._drawn)
+
+    def _drawn(self) -> tuple[Scalar, ...]:
         return tuple(live(self.advance))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from .._array import ArrayLike, RealArray
+from .. import _ops as xp
+from .._array import ArrayLike, RealArray, needs_grad
 from .._core import Symbol, functions as fn
 from ._tools import evaluate, fitted, for_precision, in_double, in_own_precision
 
@@ -66,7 +67,12 @@ def _slope(x: Symbol, *, degree: int, scaled: bool) -> Symbol:
 
 def _evaluate(name: str, x: ArrayLike, order: int, scaled: bool) -> RealArray:
     def slope(y: RealArray, x: RealArray) -> RealArray:
-        return _slope(x, degree=order, scaled=scaled)
+        if not needs_grad(x):
+            return _slope(x, degree=order, scaled=scaled)
+        other = _evaluate(name, x, 1 - order, scaled)
+        if order:
+            other = other - xp.where(x == 0, 0.5, y / xp.where(x == 0, 1, x))
+        return other - xp.sign(x) * y if scaled else other
 
     return evaluate(name, lambda x: _bessel(x, degree=order, scaled=scaled), (x,), slope)
 

@@ -41,13 +41,20 @@ def _f_density(dfn: Symbol, dfd: Symbol, x: Symbol) -> Symbol:
     return beta_density.body(a, b, below) * above * above * dfn / dfd
 
 
+def _f_slope(*args: RealArray | Number) -> RealArray:
+    def slope(y: RealArray, dfn: RealArray, dfd: RealArray, x: RealArray) -> RealArray:
+        return y * ((dfn / 2 - 1) / x - (dfn + dfd) / 2 * dfn / (dfd + dfn * x))
+
+    return evaluate("fdtr", _f_density, args, slope)
+
+
 def _f_distribution(name: str, args: tuple[ArrayLike, ...], upper: bool) -> RealArray:
     def compute(*args: RealArray | Number) -> RealArray:
         dtype, arrays = widened(name, *args)
         a, b, x, y = _f_as_beta(*arrays)
         return incomplete_beta(b, a, y, x, dtype) if upper else incomplete_beta(a, b, x, y, dtype)
 
-    return evaluate(name, compute, args, lambda y, *args: (1 - 2 * upper) * _f_density(*args))
+    return evaluate(name, compute, args, lambda y, *args: (1 - 2 * upper) * _f_slope(*args))
 
 
 def fdtr(dfn: ArrayLike, dfd: ArrayLike, x: ArrayLike, /) -> RealArray:
@@ -67,6 +74,12 @@ def _student_density(df: Symbol, t: Symbol) -> Symbol:
     return fn.exp(fn.where(fn.isinf(df), -t * t / 2, exponent)) / math.sqrt(math.tau)
 
 
+def _student_slope(*args: RealArray | Number) -> RealArray:
+    return evaluate(
+        "stdtr", _student_density, args, lambda y, df, t: -y * (1 + 1 / df) * t / (1 + t * t / df)
+    )
+
+
 def stdtr(df: ArrayLike, t: ArrayLike, /) -> RealArray:
     """Student's distribution's probability below `t`, for `df` degrees of freedom."""
 
@@ -76,4 +89,4 @@ def stdtr(df: ArrayLike, t: ArrayLike, /) -> RealArray:
         value = xp.where(df == math.inf, ndtr(t), xp.where(t < 0, tail, 1 - tail))
         return value.astype(dtype, copy=False)
 
-    return evaluate("stdtr", compute, (df, t), lambda y, *args: _student_density(*args))
+    return evaluate("stdtr", compute, (df, t), lambda y, *args: _student_slope(*args))

@@ -31,7 +31,7 @@ def expit(x: ArrayLike, /) -> RealArray:
     >>> ka.special.expit([-np.inf, 0.0, np.inf]).tolist()
     [0.0, 0.5, 1.0]
     """
-    return evaluate("expit", _expit, (x,), lambda y, x: y * _expit(-x))
+    return evaluate("expit", _expit, (x,), lambda y, x: y * expit(-x))
 
 
 @in_own_precision

@@ -134,7 +134,7 @@ def _psi(x: Symbol) -> Symbol:
 
 def psi(x: ArrayLike, /) -> RealArray:
     """The digamma function: the derivative of `gammaln`."""
-    return evaluate("psi", _psi, (x,), lambda y, x: _hurwitz(2, x))
+    return evaluate("psi", _psi, (x,), lambda y, x: zeta(2, x))
 
 
 def _power_sum(s: Symbol, q: Symbol | float) -> Symbol:
@@ -178,7 +178,7 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None) -> RealArray:
     """Riemann's zeta function, or with `q` Hurwitz's: the sum of `(q + k) ** -x` over k >= 0."""
     if q is None:
         return evaluate("zeta", lambda x, _: _riemann(x), (x, 1), lambda *_: 0)
-    return evaluate("zeta", _hurwitz, (x, q), lambda y, x, q: -x * _hurwitz(x + 1, q))
+    return evaluate("zeta", _hurwitz, (x, q), lambda y, x, q: -x * zeta(x + 1, q))
 
 
 @in_double
@@ -189,4 +189,4 @@ def _polygamma(n: Symbol, x: Symbol) -> Symbol:
 
 def polygamma(n: ArrayLike, x: ArrayLike, /) -> RealArray:
     """The `n`th derivative of `psi`."""
-    return evaluate("polygamma", _polygamma, (n, x), lambda y, n, x: _polygamma(n + 1, x))
+    return evaluate("polygamma", _polygamma, (n, x), lambda y, n, x: polygamma(n + 1, x))

@@ -124,7 +124,11 @@ def _incomplete_gamma(name: str, a: ArrayLike, x: ArrayLike, upper: bool) -> Rea
         fraction = _continued_fraction(_gamma_first(a, x), _gamma_terms, a, x)
         return _gamma_result(a, x, fraction, upper, dtype=dtype)
 
-    return evaluate(name, compute, (a, x), lambda y, a, x: (1 - 2 * upper) * _gamma_density(a, x))
+    return evaluate(name, compute, (a, x), lambda y, a, x: (1 - 2 * upper) * _gamma_slope(a, x))
+
+
+def _gamma_slope(a: RealArray | Number, x: RealArray) -> RealArray:
+    return evaluate("gammainc", _gamma_density, (a, x), lambda y, a, x: y * ((a - 1) / x - 1))
 
 
 def gammainc(a: ArrayLike, x: ArrayLike, /) -> RealArray:
@@ -195,6 +199,12 @@ def beta_density(a: Symbol, b: Symbol, x: Symbol) -> Symbol:
     return fn.where((x == 0) | (x == 1), at_end, _beta_weight(a, b, x, 1 - x) / (x * (1 - x)))
 
 
+def _beta_slope(*args: RealArray | Number) -> RealArray:
+    return evaluate(
+        "betainc", beta_density, args, lambda y, a, b, x: y * ((a - 1) / x - (b - 1) / (1 - x))
+    )
+
+
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> RealArray:
     """The regularised incomplete beta function: the beta distribution below `x`."""
 
@@ -202,7 +212,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> RealArray:
         dtype, (a, b, x) = widened("betainc", *args)
         return incomplete_beta(a, b, x, 1 - x, dtype)
 
-    return evaluate("betainc", compute, (a, b, x), lambda y, *args: beta_density(*args))
+    return evaluate("betainc", compute, (a, b, x), lambda y, *args: _beta_slope(*args))
 
 
 def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> RealArray:
@@ -212,4 +222,4 @@ def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> RealArray:
         dtype, (a, b, x) = widened("betaincc", *args)
         return incomplete_beta(b, a, 1 - x, x, dtype)
 
-    return evaluate("betaincc", compute, (a, b, x), lambda y, *args: -beta_density(*args))
+    return evaluate("betaincc", compute, (a, b, x), lambda y, *args: -_beta_slope(*args))

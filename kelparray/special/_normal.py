@@ -112,7 +112,11 @@ def _log_ndtr_slope(x: Symbol) -> Symbol:
 
 def log_ndtr(x: ArrayLike, /) -> RealArray:
     """`log(ndtr(x))`, accurate far into both tails."""
-    return evaluate("log_ndtr", _log_ndtr, (x,), lambda y, x: _log_ndtr_slope(x))
+
+    def slope(y: RealArray, x: RealArray) -> RealArray:
+        return evaluate("log_ndtr", _log_ndtr_slope, (x,), lambda s, x: -s * (x + s))
+
+    return evaluate("log_ndtr", _log_ndtr, (x,), slope)
 
 
 @in_own_precision

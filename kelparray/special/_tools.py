@@ -49,7 +49,8 @@ def evaluate(
 ) -> RealArray:
     """`compute(*args)`, whose derivative by the last argument is `slope(result, *args)`.
 
-    Differentiating an approximation, through branches that are not taken, would give NaN.
+    Differentiating an approximation, through branches that are not taken, would give NaN. So
+    `slope` must itself be made of functions whose gradients are sound.
     """
     args = [arg if type(arg) in NUMBER_TYPES else operand(arg) for arg in args]
     needs = needs_grad(*args)
@@ -68,7 +69,7 @@ def evaluate(
             return (grad * slope(result, *given),)
 
         arrays = [arg if isinstance(arg, RealArray) else None for arg in args]
-        record(name, result, args[-1:], backward, (result, *arrays))
+        record(name, result, args[-1:], backward, (result, *arrays), True)
     return result
 
 

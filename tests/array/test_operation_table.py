@@ -6,10 +6,12 @@ import os
 import random
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 from array_helpers import DTYPES, LAYOUTS, assert_gradients, assert_like_numpy, sample
+from autograd_helpers import assert_derivatives
 
 import kelparray as ka
 
@@ -129,6 +131,20 @@ def test_gradients_in_every_layout(name):
         except (ValueError, IndexError):
             continue  # The value tests check that this is refused.
         assert_gradients(function, bases, "cpu", note=layout)
+
+
+@pytest.mark.parametrize("name", [name for name, row in TABLE.items() if row[3]])
+def test_second_derivatives_and_complex_gradients(name):
+    cases = [(layout, "float64") for layout in layouts_for(name)] + [("transposed", "complex128")]
+    for layout, dtype in cases:
+        function, bases = case(name, layout, [dtype])
+        try:
+            function(ka, *map(ka.asarray, bases))
+        except (ValueError, IndexError, TypeError):
+            continue  # The value tests check that this is refused.
+        leaves = [ka.array(base, requires_grad=True) for base in bases]
+        order = 3 if layout == "contiguous" else 2
+        assert_derivatives(partial(function, ka, *leaves), leaves, order, f"{layout} {dtype}")
 
 
 @pytest.mark.parametrize("name", TABLE)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from autograd_helpers import assert_derivatives
 
 import kelparray as ka
 from kelparray import nn
@@ -87,9 +88,10 @@ def test_against_finite_differences(name):
         ka.manual_seed(0)  # The same dropout every time.
         return _first(layer(*args))
 
+    leaves = [*layer.parameters(), *(arg for arg in args if isinstance(arg, ka.RealArray))]
     pull = rng.standard_normal(run().shape)
     run().backward(pull)
-    for leaf in [*layer.parameters(), *(arg for arg in args if isinstance(arg, ka.RealArray))]:
+    for leaf in leaves:
         start, direction, ends = leaf.numpy(), rng.standard_normal(leaf.shape), []
         for step in (1e-6, -1e-6, 0):
             leaf.data[...] = start + step * direction
@@ -97,6 +99,10 @@ def test_against_finite_differences(name):
                 ends.append((run().numpy() * pull).sum())
         slope = (leaf.grad.numpy() * direction).sum()
         assert slope == pytest.approx((ends[0] - ends[1]) / 2e-6, rel=1e-6, abs=1e-7)
+    assert_derivatives(run, leaves, 3)
+    layer.requires_grad_(False)
+    if inputs := [x for x in leaves if x.requires_grad]:
+        assert_derivatives(run, inputs, 2, "frozen")
 
 
 def floats(values, device, **options):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -169,9 +168,4 @@ def complex_part(x: ArrayLike, index: int) -> RealArray:
         zero._storage.buffer.readonly = True
         return zero._view(zero._layout.with_axes(x.shape, (0,) * x.ndim))
     strides, offset = tuple(2 * stride for stride in x._layout.strides), 2 * x._offset + index
-    layout = make_layout(np.finfo(x.dtype).dtype, x.shape, strides).at(offset)
-    # It is no view in the graph's sense, because a complex array is never in the graph.
-    view = x.detach()
-    view._layout, view._offset = layout, offset
-    view._viewed = weakref.ref(x if x.base is None else x.base)
-    return view
+    return x._view(make_layout(np.finfo(x.dtype).dtype, x.shape, strides), offset)

@@ -12,6 +12,7 @@ from ..._array import (
     needs_grad,
     new_array,
     record,
+    record_linear,
     record_write,
 )
 from ..._core import (
@@ -24,7 +25,7 @@ from ..._core import (
     Symbol,
     dense_layout,
     functions as fn,
-    is_float,
+    is_inexact,
     reshaped,
 )
 from ..._runtime import dispatch, transfer
@@ -127,12 +128,14 @@ def gather(x: RealArray, indices: Sequence[RealArray], how: Picking, name: str) 
     if needs_grad(x):
         trusted = how._replace(check=None)
 
-        def backward(grad: RealArray, *indices: RealArray) -> tuple[RealArray]:
+        def spread_back(grad: RealArray, *indices: RealArray) -> RealArray:
             total = zeros(source_shape, grad.dtype, device=grad.device)
             _scatter(total, flat_index(indices, lengths, trusted), rank, grad, trusted, "add", name)
-            return (total,)
+            return total
 
-        record(name, result, (x,), backward, indices)
+        record_linear(
+            name, result, x, lambda v, *at: gather(v, at, trusted, name), spread_back, indices
+        )
     return result
 
 
@@ -179,7 +182,7 @@ def scatter(
     """In place, "set" the picked elements to `values`, or "add" these. Both have one dtype."""
     rank = len(indices)
     lengths = x.shape[:rank]
-    needs = is_float(x.dtype) and needs_grad(x, values)
+    needs = is_inexact(x.dtype) and needs_grad(x, values)
     given = indices[0]
     long = x.ndim == given.ndim == 1 and given.size >= _MANY and given.dtype == INT64
     if long and x.size and given._bank is x._bank and not (needs or how.unique):
@@ -202,12 +205,15 @@ def scatter(
         if not needs[0]:
             return None, of_values
         grad, zero = grad.copy(), zeros((), grad.dtype, device=grad.device)
-        _scatter(grad, flat, rank, zero, trusted, "set", name)
+        if needs_grad(grad):
+            scatter(grad, indices, zero, trusted, "set", name)
+        else:
+            _scatter(grad, flat, rank, zero, trusted, "set", name)
         return grad, of_values
 
     # In the graph all of `x` is overwritten, with a function of its old self and the values.
     updated = x.detach()
-    record(name, updated, (x, values), backward, (flat, *indices))
+    record(name, updated, (x, values), backward, (flat, *indices), True)
     return record_write(name, x, updated, lambda: _scatter(x, flat, rank, values, how, mode, name))
 
 
@@ -242,13 +248,15 @@ def record_along(
         return
     shape, how = x.shape, Picking(index.shape, unique=unique)
 
-    def backward(grad: RealArray, index: RealArray) -> tuple[RealArray]:
+    def spread_back(grad: RealArray, index: RealArray) -> RealArray:
         total = zeros(shape, grad.dtype, device=grad.device)
         flat = _flat_index_along(index, *shape, axis=axis, order=c_order(len(shape)))
         _scatter(total, flat.reshape(-1), len(shape), grad, how, "add", name)
-        return (total,)
+        return total
 
-    record(name, result, (x,), backward, (index,))
+    record_linear(
+        name, result, x, lambda v, at: gather_along(v, at, axis, None), spread_back, [index]
+    )
 
 
 @fused_reduce

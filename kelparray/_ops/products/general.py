@@ -224,5 +224,5 @@ def diag(v: ArrayLike, k: SupportsIndex = 0) -> RealArray:
         raise ValueError(f"diag takes a vector or a matrix, but the shape is {v.shape}.")
     result = _diag.raw(v, k, max(-k, 0), shape=(len(v) + abs(k),) * 2)
     if needs_grad(v):
-        record("diag", result, (v,), lambda grad: (diagonal(grad, k),))
+        record("diag", result, (v,), lambda grad: (diagonal(grad, k),), second=True)
     return result

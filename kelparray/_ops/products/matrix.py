@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..._array import ArrayLike, Out, RealArray, needs_grad, new_array, record
+from ..._array import ArrayLike, Out, RealArray, needs_grad, new_array, record, still_needed
 from ..._core import (
     BOOL,
     INT32,
@@ -68,8 +68,7 @@ def _vecmat(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
     """The conjugate of each vector in `x1` times each matrix in `x2`."""
     vector, matrix = operands(x1, x2)
     _check_fit("vecmat", matrix, vector, -2)
-    vector = vector.conj() if is_complex(vector.dtype) else vector
-    return deliver(_matmul(vector[..., None, :], matrix).squeeze(-2), out, "vecmat")
+    return deliver(_matmul(conjugated(vector)[..., None, :], matrix).squeeze(-2), out, "vecmat")
 
 
 def _check_fit(name: str, matrix: RealArray, vector: RealArray, axis: int) -> None:
@@ -118,13 +117,23 @@ def product(
         orders = _is_column_major(a._layout), _is_column_major(b._layout)
 
         def backward(grad: RealArray, a: RealArray, b: RealArray) -> tuple[RealArray | None, ...]:
+            wanted = still_needed(needs)
             return (
-                product(grad, b.mT, None, orders[0]) if needs[0] else None,
-                product(a.mT, grad, None, orders[1]) if needs[1] else None,
+                product(grad, adjoint(b), None, orders[0]) if wanted[0] else None,
+                product(adjoint(a), grad, None, orders[1]) if wanted[1] else None,
                 grad,
             )
 
-        record(
-            "matmul", result, inputs, backward, (a if needs[1] else None, b if needs[0] else None)
-        )
+        saved = a if needs[1] else None, b if needs[0] else None
+        record("matmul", result, inputs, backward, saved, True)
     return result
+
+
+def conjugated(x: RealArray) -> RealArray:
+    """The complex conjugates. A real array is its own, and is not copied."""
+    return x.conj() if is_complex(x.dtype) else x
+
+
+def adjoint(x: RealArray) -> RealArray:
+    """The conjugate transposes. For real matrices it is a view."""
+    return conjugated(x).mT

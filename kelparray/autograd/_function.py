@@ -1,18 +1,16 @@
-"""Differentiable functions of your own, and a check of their gradients."""
+"""Differentiable functions of your own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
+from .. import _ops as xp
+from .._array import RealArray, _graph, no_grad
+from .._core import is_inexact, state
+from ..banks import next_serial
 
-from . import _ops as xp
-from ._array import Node, RealArray, _graph, enable_grad, no_grad
-from ._core import FLOAT16, FLOAT32, FLOAT64, is_float, is_inexact, state
-from ._runtime import switched, transfer
-
-__all__ = ["Function", "FunctionCtx", "GradcheckError", "gradcheck"]
+Rule = TypeVar("Rule", bound=Callable[..., object])
 
 
 class FunctionCtx:
@@ -49,7 +47,7 @@ class FunctionCtx:
         return tuple(self._saved)
 
     def mark_non_differentiable(self, *outputs: RealArray) -> None:
-        """Declare float results that no gradient flows through."""
+        """Declare float results, or saved arrays, that no gradient flows through."""
         self._constant = outputs
 
     def mark_dirty(self, *inputs: RealArray) -> None:
@@ -66,8 +64,8 @@ class Function:
 
     The static method `forward(ctx, *args)` returns an array or a tuple. The static method
     `backward(ctx, *gradients)` takes a gradient for each result, and returns one, or None, for
-    each argument. Neither is recorded. If the class defines `setup_context(ctx, inputs, output)`,
-    then `forward` takes no `ctx`.
+    each argument. It is recorded only for `create_graph`, and `forward` never. If the class defines
+    `setup_context(ctx, inputs, output)`, then `forward` takes no `ctx`.
 
     >>> class Square(ka.autograd.Function):
     ...     @staticmethod
@@ -111,7 +109,7 @@ class Function:
         needs = _graph.needs_grad(*args)
         ctx = FunctionCtx(needs or (False,) * len(args))
         tracked = [x for x, need in zip(args, ctx.needs_input_grad, strict=True) if need]
-        versions = [x._storage.buffer.version for x in tracked]
+        versions, started = [x._storage.buffer.version for x in tracked], next_serial()
         with no_grad():
             if cls.setup_context is Function.setup_context:
                 output = cls.forward(ctx, *args)
@@ -129,8 +127,18 @@ class Function:
                         f"{cls.__name__}.forward wrote to an argument that needs a gradient. "
                         "Work on a .copy(), or return it and call ctx.mark_dirty() on it."
                     )
-            results = _record(cls, ctx, args, results)
+            results = _record(cls, ctx, args, results, started)
         return tuple(results) if isinstance(output, (tuple, list)) else results[0]
+
+
+def once_differentiable(backward: Rule) -> Rule:
+    """Mark a Function's `backward` that is not made of differentiable operations.
+
+    Differentiating its gradients then raises. So it does, unmarked, if `forward` keeps a float
+    array that is no argument and no saved result, unless `mark_non_differentiable` names that.
+    """
+    vars(getattr(backward, "__func__", backward))["_once"] = True
+    return backward
 
 
 def _among(x: object, arrays: Sequence[object]) -> bool:
@@ -144,7 +152,11 @@ def _untracked(x: object, ctx: FunctionCtx) -> object:
 
 
 def _record(
-    function: type[Function], ctx: FunctionCtx, args: Sequence[object], given: list[Any]
+    function: type[Function],
+    ctx: FunctionCtx,
+    args: Sequence[object],
+    given: list[Any],
+    started: int,
 ) -> list[Any]:
     """The results as arrays in the graph. `ctx` is left holding no array."""
     name, dirty = function.__name__, ctx._dirty
@@ -180,12 +192,29 @@ def _record(
                 grads[slot] = xp.zeros(form[0], form[1], device=form[2])
         ctx._saved = values[len(slots) :]
         try:
-            return _checked(name, function.backward(ctx, *grads), shapes, ctx.needs_input_grad)
+            found = _checked(name, function.backward(ctx, *grads), shapes, ctx.needs_input_grad)
         finally:
             ctx._saved = ()
+        return found if state.grad_enabled else [x if x is None else x.detach() for x in found]
 
     vars(backward)["is_users_code"] = True  # So `capture` does not replay it alone.
-    _graph.record(name, [results[slot] for slot in slots], args, backward, ctx._saved)
+    twins = {
+        id(given[s]): results[s]
+        for s in slots
+        if _among(given[s], dirty) or not _among(given[s], args)
+    }
+    saved = [twins.get(id(x), x) for x in ctx._saved]
+    kept = [x for x in (*ctx._saved, *vars(ctx).values()) if isinstance(x, RealArray)]
+    # How such an array depends on the arguments was not recorded.
+    opaque = any(
+        is_inexact(x.dtype)
+        and x._storage.buffer.serial > started
+        and not _among(x, ctx._constant)
+        and not (id(x) in twins and _among(x, ctx._saved))
+        for x in kept
+    )
+    second = None if opaque or hasattr(function.backward, "_once") else backward
+    _graph.record(name, [results[slot] for slot in slots], args, backward, saved, second)
     ctx._saved = ctx._constant = ctx._dirty = ()
     for slot, x in enumerate(given):
         if _among(x, dirty):
@@ -216,145 +245,4 @@ def _checked(
                 f"{name}.backward: gradient {index} has shape {grad.shape}, "
                 f"but that argument had shape {shape}."
             )
-    return [grad.detach() if isinstance(grad, RealArray) else None for grad in grads]
-
-
-class GradcheckError(RuntimeError):
-    """A gradient disagrees with finite differences."""
-
-
-# The step, the absolute tolerance and the relative one, for the narrowest dtype involved.
-_PRECISION = {FLOAT64: (1e-6, 1e-5, 1e-3), FLOAT32: (5e-3, 5e-3, 1e-2)}
-
-
-def gradcheck(
-    func: Callable[..., object],
-    inputs: RealArray | Sequence[object],
-    *,
-    eps: float | None = None,
-    atol: float | None = None,
-    rtol: float | None = None,
-    raise_exception: bool = True,
-) -> bool:
-    """Compare the gradients of `func(*inputs)` with central differences, element by element.
-
-    It covers the inputs that require grad, and leaves every value and gradient as it was. The
-    defaults are PyTorch's for float64, and coarser for float32. A difference raises
-    GradcheckError, or gives False without `raise_exception`. Keep the inputs small.
-
-    >>> ka.autograd.gradcheck(ka.tanh, ka.asarray([0.5, 1.0], requires_grad=True))
-    True
-    """
-    args = list(inputs) if isinstance(inputs, (tuple, list)) else [inputs]
-    varied = {}
-    for index, x in enumerate(args):
-        if isinstance(x, RealArray) and x.requires_grad:
-            args[index] = varied[index] = x if x.is_leaf else x.detach().copy().requires_grad_()
-    if not varied:
-        raise ValueError(
-            "gradcheck: no input has requires_grad=True, so there is nothing to check."
-        )
-
-    def evaluate() -> list[RealArray]:
-        output = func(*args)
-        results = output if isinstance(output, (tuple, list)) else [output]
-        return [x for x in results if isinstance(x, RealArray) and is_float(x.dtype)]
-
-    with enable_grad():
-        outputs = evaluate()
-    if not outputs:
-        raise ValueError("gradcheck: the function returned no float RealArray.")
-    dtypes = {x.dtype for x in (*varied.values(), *outputs)}
-    if FLOAT16 in dtypes:
-        raise TypeError("gradcheck: float16 is too coarse for differences. Use float64 or float32.")
-    defaults = _PRECISION[FLOAT32 if FLOAT32 in dtypes else FLOAT64]
-    eps, atol, rtol = (
-        d if v is None else v for v, d in zip((eps, atol, rtol), defaults, strict=True)
-    )
-    # Results that are declared constant are left out, unless all are: that is a broken graph.
-    kept = [i for i, y in enumerate(outputs) if y.requires_grad] or list(range(len(outputs)))
-    outputs = [outputs[i] for i in kept]
-
-    def values() -> np.ndarray:
-        with switched(grad_enabled=False):
-            results = evaluate()
-        return np.concatenate([results[i].numpy().astype(FLOAT64).ravel() for i in kept])
-
-    jacobians = _jacobians(outputs, list(varied.values()))
-    for (index, x), found in zip(varied.items(), jacobians, strict=True):
-        expected = _differences(values, x, eps, len(found))
-        wrong = ~np.isclose(found, expected, rtol, atol)
-        if not wrong.any():
-            continue
-        if not raise_exception:
-            return False
-        row, column = np.argwhere(wrong)[0]
-        output, element = [
-            (k, e) for k, y in zip(kept, outputs, strict=True) for e in np.ndindex(y.shape)
-        ][row]
-        place = [int(i) for i in np.unravel_index(column, x.shape)]
-        repeats = np.array_equal(values(), values(), equal_nan=True)
-        raise GradcheckError(
-            f"gradcheck: for output {output} at {list(element)} and input {index} at {place}, "
-            f"backward gives {found[row, column]:.6g} and finite differences give "
-            f"{expected[row, column]:.6g}. {wrong.sum()} of {wrong.size} derivatives differ."
-            + ("" if repeats else " The function is random: call ka.manual_seed() inside it.")
-        )
-    return True
-
-
-def _leaves(outputs: Sequence[RealArray]) -> list[RealArray]:
-    """Every array that backward from the outputs gives a gradient to."""
-    nodes: list[Node] = [edge.node for edge in map(_graph.edge_of, outputs) if edge is not None]
-    seen = set(nodes)
-    for node in nodes:
-        parents = {edge.node for edge in node.parents if edge is not None} - seen
-        seen |= parents
-        nodes += parents
-    found = [node.backward.leaf() for node in seen if isinstance(node.backward, _graph.Accumulator)]
-    return [leaf for leaf in found if leaf is not None]
-
-
-def _jacobians(outputs: Sequence[RealArray], inputs: Sequence[RealArray]) -> list[np.ndarray]:
-    """For each input, what backward gives: a row for each element of the outputs."""
-    jacobians = [np.zeros((sum(y.size for y in outputs), x.size)) for x in inputs]
-    before = {leaf: leaf.grad for leaf in (*_leaves(outputs), *inputs)}
-    try:
-        elements = ((y, element) for y in outputs for element in np.ndindex(y.shape))
-        for row, (y, element) in enumerate(elements):
-            for leaf in before:
-                leaf.grad = None
-            if y.requires_grad:
-                chosen = np.zeros(y.shape, y.dtype)
-                chosen[element] = 1
-                y.backward(xp.asarray(chosen, device=y.device), retain_graph=True)
-            for x, jacobian in zip(inputs, jacobians, strict=True):
-                if x.grad is not None:
-                    jacobian[row] = x.grad.numpy().ravel()
-    finally:
-        for leaf, grad in before.items():
-            leaf.grad = grad
-    return jacobians
-
-
-def _differences(
-    values: Callable[[], np.ndarray], x: RealArray, eps: float, rows: int
-) -> np.ndarray:
-    """The same matrix from central differences. `x` changes in place, so it may be a parameter."""
-    original = x.numpy()
-    jacobian = np.zeros((rows, x.size))
-    try:
-        for column, element in enumerate(np.ndindex(x.shape)):
-            ends = []
-            for step in (eps, -eps):
-                moved = original.copy()
-                moved[element] += step
-                transfer.write(x, moved)
-                ends.append((float(moved[element]), values()))
-            (right, above), (left, below) = ends
-            if right == left:
-                raise ValueError(f"gradcheck: eps={eps} is too small to change {x.dtype} {right}.")
-            jacobian[:, column] = (above - below) / (right - left)
-    finally:
-        transfer.write(x, original)
-    return jacobian
+    return [grad if isinstance(grad, RealArray) else None for grad in grads[: len(shapes)]]
