@@ -30,7 +30,7 @@ def assert_derivatives(function, leaves, order=2, note="", tolerance=2e-5):
         ka.manual_seed(0)
         found = function()
         found = found if isinstance(found, (tuple, list)) else [found]
-        found = [y for y in found if y.dtype.kind in "fc"]
+        found = [ka.where(ka.isnan(y), 0, y) for y in found if y.dtype.kind in "fc"]  # Empty means.
         weights = [random_like(y, np.random.default_rng(9)) for y in found]
         value = _inner([y + ka.sin(y.real) for y in found], weights)
         for k in range(count):

@@ -76,7 +76,7 @@ class Segment:
                 self._call()
         finally:
             nodes, self.nodes = self.nodes, []
-        if _forms(nodes) != self._forms:
+        if _forms(nodes) != self._forms or next(self._again, None) is not None:
             raise self._differs()
         self._values = {(n, place): (nodes[n].saved or ())[place] for n, place in self._dropped}
 

@@ -69,7 +69,7 @@ def _address(first: Symbol, *strides: Symbol) -> Symbol:
 def add_overlapping(x: RealArray, values: RealArray) -> None:
     """`x += values`, where an element that `x` holds several times gets each of its values."""
     own, start = x._layout, x._offset + x._layout.low
-    memory = RealArray(x._storage, dense_layout(x.dtype, (own.high - own.low,)).at(start), start)
+    memory = x._view(dense_layout(x.dtype, (own.high - own.low,)), start)
     add_at(memory, _address(-own.low, *own.strides, shape=x.shape, bank=x._bank), values)
 
 
