@@ -98,12 +98,16 @@ class Memory:
     @property
     def base(self: RealArray) -> RealArray | None:
         """The array whose memory this is a view of, or None."""
+        state.listener.base_read(self)
+        return self._first_base()
+
+    def _first_base(self: RealArray) -> RealArray | None:
         base = self._base
         if base is None and hasattr(self, "_viewed"):
             base = self._viewed()
         if base is None or base._storage is not self._storage:
             return None
-        first = base.base
+        first = base._first_base()
         return base if first is None else first
 
     @property

@@ -55,7 +55,9 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
             else:
                 origin = bool(edge.node.parents), leaf._base is None
             form = layout.shape, layout.dtype, layout.strides, layout.aligned
-            parts.append((RealArray, *form, buffer.bank, origin, alias, type(leaf)))
+            parts.append(
+                (RealArray, *form, buffer.bank, origin, alias, type(leaf), buffer.readonly)
+            )
             arrays.append(leaf)
         elif is_plain(leaf) or _is_plain_slice(leaf):
             parts.append((type(leaf), repr(leaf)))
@@ -122,7 +124,7 @@ def difference(old: Key, new: Key, advice: Callable[[int], str]) -> str:
             continue
         if a[0] is b[0] is RealArray:
             fact = next(i for i in range(len(a)) if a[i] != b[i])
-            return f"the {(*_ARRAY_FACTS, 'class')[fact]} of {name}"
+            return f"the {(*_ARRAY_FACTS, 'class', 'writeable flag')[fact]} of {name}"
         if b[0] is np.ndarray:
             return f"the contents of {name}, a NumPy array"
         if b[0] is object or a[0] in (object, RealArray, np.ndarray) or b[0] is RealArray:

@@ -281,6 +281,11 @@ class Recorder(Listener):
         """Note that Python saw, or set, the values of a host array."""
         self.refuse("uses the values of a host array. Keep it on the device, or use NumPy's own")
 
+    def base_read(self, x: RealArray) -> None:
+        """Arguments that share a recording may be views of different arrays, or of none."""
+        if not self.is_made_here(x):
+            self.refuse("reads the base or owndata of an older array. Do that outside the function")
+
     def _gradient(self, x: RealArray, reading: bool) -> RealArray | None:
         """Note a use of `x.grad`. It returns `x` if this is the first."""
         known = self.gradients.get(id(x))

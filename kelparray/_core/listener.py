@@ -93,6 +93,9 @@ class Listener:
     def host_use(self, view: "View") -> None:
         """Python sees, or sets, the values of a host array."""
 
+    def base_read(self, x: "RealArray") -> None:
+        """Python asks whether `x` is a view, and of what."""
+
     def grad_read(self, x: "RealArray") -> None:
         """`x.grad` is about to be read."""
 

@@ -108,5 +108,5 @@ def reinterpreted(x: RealArray, dtype: DTypeLike = None) -> RealArray:
     view = x.detach()
     view._offset = x._offset * old // new
     view._layout = make_layout(dtype, shape, strides).at(view._offset)
-    view._viewed = weakref.ref(x if x.base is None else x.base)
+    view._viewed = weakref.ref(x if (base := x._first_base()) is None else base)
     return view

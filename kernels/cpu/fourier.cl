@@ -104,7 +104,7 @@ KERNEL fourier(FOURIER_PARAMETERS, idx jobs, idx task_jobs) {
 
         global REAL *const out = target + START_OF(target, outer, middle, inner);
         const uint16 twist = (uint)START_OF(twist, outer, middle, inner) +
-                             as_uint16(min(LANES, lanes - 1)) * (uint)twist_inner;
+                             as_uint16(min(LANES, (int16)(lanes - 1))) * (uint)twist_inner;
         ROLLED for (int start = 0; start < results; start += 8) {
             const int count = min(results - start, 8);
             ROLLED for (int t = 0, k = start; t < count; t++, k++) {

@@ -19,7 +19,8 @@ INLINE Part size_of(Value a) {
 #define FRACTION_BITS (sizeof(REAL) == 4 ? 23 : 52)
 INLINE Part taming(Part size, Part *exponent) {
     const VECTOR(BITS) stored = PASTE(as_, VECTOR(BITS))(size) >> FRACTION_BITS & (2 * BIAS + 1);
-    const VECTOR(BITS) bits = clamp(stored, (BITS)1, (BITS)(2 * BIAS - 1));
+    // Oclgrind misreads a scalar bound beside a vector of integers.
+    const VECTOR(BITS) bits = clamp(stored, (VECTOR(BITS))1, (VECTOR(BITS))(2 * BIAS - 1));
     *exponent += CONVERT(CONVERT(bits, int) - BIAS, REAL);
     return PASTE(as_, VECTOR(REAL))((2 * BIAS - bits) << FRACTION_BITS);
 }

@@ -206,3 +206,31 @@ def test_a_result_that_holds_itself_runs_eagerly():
 
     with pytest.warns(RuntimeWarning, match="holds itself"):
         assert ka.capture(step)(array(1.0))[0].item() == 2
+
+
+def test_the_base_of_an_argument_is_each_calls_own():
+    step = ka.capture(lambda x: x.base * 1)
+    with pytest.warns(match="base or owndata"):
+        for values in ([1, 2, 3, 4], [5, 6, 7], [8, 9, 1, 2, 3], [4, 5, 6]):
+            assert step(array(*values)[:2]).tolist() == values
+
+
+@pytest.mark.filterwarnings("ignore:.*base or owndata")
+def test_a_function_that_copies_views_leaves_them_alone():
+    @ka.capture
+    def step(x):
+        x = x if x.flags.owndata else x.copy()
+        x += 1
+
+    step(array(0, 0)), step(array(0, 0))
+    whole = array(0, 0, 0)
+    step(whole[:2])
+    assert whole.tolist() == [0, 0, 0]
+
+
+def test_a_replay_does_not_write_to_read_only_memory():
+    step = ka.capture(lambda x: ka.add(x, 1, out=x))
+    for _ in range(2):
+        step(ka.zeros(2))
+    with pytest.raises(ValueError, match="read-only"):
+        step(ka.asarray(np.frombuffer(bytes(16))))

@@ -173,5 +173,5 @@ def complex_part(x: ArrayLike, index: int) -> RealArray:
     # It is no view in the graph's sense, because a complex array is never in the graph.
     view = x.detach()
     view._layout, view._offset = layout, offset
-    view._viewed = weakref.ref(x if x.base is None else x.base)
+    view._viewed = weakref.ref(x if (base := x._first_base()) is None else base)
     return view
