@@ -294,6 +294,9 @@ def _sample_frequencies(
         raise ValueError(f"The number of samples must be an integer, not {n!r}.") from None
     if n < 0:
         raise ValueError(f"The number of samples cannot be negative, but it is {n}.")
+    if isinstance(d, RealArray) and d.is_gpu:  # Such as x[1] - x[0], which is not read.
+        cycles = _sample_frequencies(n, 1.0, dtype, d.device if device is None else device, real)
+        return (cycles / d.reshape(())).astype(cycles.dtype, copy=False)
     bank = find_bank(device)
     dtype = dtype_on(bank, dtype)
     if not is_float(dtype):

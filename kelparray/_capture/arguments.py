@@ -55,9 +55,8 @@ def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) ->
             else:
                 origin = bool(edge.node.parents), leaf._base is None
             form = layout.shape, layout.dtype, layout.strides, layout.aligned
-            parts.append(
-                (RealArray, *form, buffer.bank, origin, alias, type(leaf), buffer.readonly)
-            )
+            fixed = buffer.readonly or layout.repeats
+            parts.append((RealArray, *form, buffer.bank, origin, alias, type(leaf), fixed))
             arrays.append(leaf)
         elif is_plain(leaf) or _is_plain_slice(leaf):
             parts.append((type(leaf), repr(leaf)))

@@ -70,13 +70,20 @@ def lstsq(
     dtype, real, (rows, columns) = a.dtype, real_dtype(a), a.shape
     if not a.is_gpu:  # NumPy's own answers.
         a, b = (x.astype(np.result_type(dtype, FLOAT64), copy=False) for x in (a, b))
-    right = b[:, None] if b.ndim == 1 else b
+    deferred = a.is_gpu and state.listener.recording
     values, u, vh = singular("lstsq", a, True)
     if rcond is None or rcond < 0:
         cutoff = (max(rows, columns) if rcond is None else 0.5) * float(np.finfo(FLOAT64).eps)
-        counts = _above(values, cutoff) & _above_noise(a, u, values, vh)
+        clear = _above_noise(a, u, values, vh)
+        can_ask = isinstance(clear, RealArray) and a._bank.has_float64 and not deferred
+        if can_ask and not transfer.read(xp.all(clear), size_word=True):
+            # Single precision cannot tell such a column from rounding, and NumPy's double can.
+            a, b = (x.astype(np.result_type(dtype, FLOAT64)) for x in (a, b))
+            (values, u, vh), clear = singular("lstsq", a, True), True
+        counts = _above(values, cutoff) & clear
     else:
         counts = _above(values, rcond)
+    right = b[:, None] if b.ndim == 1 else b
 
     def solved(right: RealArray) -> RealArray:
         return adjoint(vh) @ _divided(adjoint(u) @ right, values[:, None], counts[:, None])
@@ -85,7 +92,6 @@ def lstsq(
     if a.is_gpu:  # Where columns differ in scale, a large unknown's rounding swamps a small one.
         x += solved(right - a @ x)
     rank, residuals = counts.sum(dtype=INT32), xp.empty(0, real, device=a.device)
-    deferred = a.is_gpu and state.listener.recording
     if rows > columns and (deferred or transfer.read(rank, size_word=True) == columns):
         residuals = (vector_norm(right - a @ x, axis=0) ** 2).astype(real, copy=False)
         if deferred:

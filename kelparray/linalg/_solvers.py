@@ -70,10 +70,13 @@ def solve_triangular(
     trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
 ) -> RealArray:
     """`solve` for the upper or `lower` triangle of `a`, with SciPy's arguments.
 
-    `trans` is "T" or 1 to solve with the transpose, and "C" or 2 with its conjugate.
+    `trans` is "T" or 1 to solve with the transpose, and "C" or 2 with its conjugate. The last two
+    arguments change nothing: `b` is kept, and NaN gives NaN.
 
     >>> ka.linalg.solve_triangular([[2.0, 9.0], [1.0, 1.0]], [2.0, 3.0], lower=True).tolist()
     [1.0, 2.0]

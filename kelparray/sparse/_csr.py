@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Self, SupportsIndex
+from typing import NoReturn, Self, SupportsIndex
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from ._structure import Structure, from_coordinates
 
 def _read_only(x: RealArray) -> RealArray:
     x._storage.buffer.readonly = True
-    return x.detach()
+    view = x.detach()
+    view._partial = True  # So that moving it leaves the matrix whole.
+    return view
 
 
 # As a dataclass it is a container of arrays to `capture`, which may then be given other matrices.
@@ -53,7 +55,7 @@ class csr_array:
         device: DeviceLike = None,
     ) -> None:
         if isinstance(arg1, csr_array):
-            shape = shape or arg1.shape
+            shape, copy = shape or arg1.shape, True  # Shared values would move together.
             arg1 = arg1.data, arg1.indices, arg1.indptr
         data, self._structure = parsed(arg1, shape, dtype, device)
         self._data, self._transposed = data.copy() if copy else data, None
@@ -167,7 +169,8 @@ class csr_array:
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> csr_array:
         """The matrix with its values converted."""
-        return self._with(self._data.astype(dtype, copy=copy))
+        data = self._data.astype(dtype, copy=copy)
+        return self if data is self._data else self._with(data)
 
     def copy(self) -> csr_array:
         """The matrix with values of its own."""
@@ -277,8 +280,21 @@ class csr_array:
             )
         return self._summed([self, other])
 
+    def __radd__(self, other: int) -> csr_array:
+        return self.copy() if type(other) is int and not other else self + other  # type: ignore[operator]
+
     def __sub__(self, other: csr_array) -> csr_array:
-        return self + -other
+        if isinstance(other, csr_array):  # Negated in its own dtype, it might wrap round.
+            other = -other.astype(np.result_type(self.dtype, other.dtype), copy=False)
+        return self + other
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("Sparse matrices cannot be compared. Use .data, or toarray().")
+
+    def __bool__(self) -> NoReturn:
+        raise ValueError("A sparse matrix has no truth value. Use .nnz, or .data.any().")
+
+    __hash__ = object.__hash__
 
     def sum(self, axis: SupportsIndex | None = None) -> RealArray:
         """The sum of all elements, or a dense vector of the sums along `axis`."""
@@ -295,7 +311,10 @@ class csr_array:
         return (chosen @ xp.ones(self.shape[1], self.dtype, device=self.device))[first:stop]
 
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
-        raise TypeError("A csr_array is not made dense unasked. Use toarray() or to_scipy().")
+        raise TypeError(
+            "A csr_array is not made dense unasked. Use `a @ x` for a product, and otherwise "
+            "toarray() or to_scipy()."
+        )
 
 
 def _refuse_sparse(other: object, work: str) -> None:

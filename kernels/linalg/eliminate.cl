@@ -30,7 +30,7 @@ INLINE Value eliminate_column(SPACE REAL *cells, idx pitch, int k, int from, int
         const Value above = AT(k, j);
         CREW_ROWS(i, k + 1, rows) {
             const Value old = ROWS_AT(i, j);
-            SET_ROWS(i, j, FROM_ROW(k + 1, i, minus_product(old, ROWS_AT(i, k), above), old));
+            SET_ROWS(i, j, FROM_ROW(k + 1, i, eliminated(old, ROWS_AT(i, k), above), old));
         }
     }
     TOGETHER();

@@ -48,7 +48,7 @@ KERNEL eliminate_tiny(OPERAND(a), OPERAND(b), OPERAND(first), OPERAND(second), i
             EACH (int i = k + 1; i < N; i++) {
                 const Value multiplier = over(m[i][k], divisor);
                 EACH (int j = k + 1; j < N + WANTED; j++)
-                    m[i][j] = minus_product(m[i][j], multiplier, m[k][j]);
+                    m[i][j] = eliminated(m[i][j], multiplier, m[k][j]);
             }
         }
         EACH (int j = 0; j < WANTED; j++) {

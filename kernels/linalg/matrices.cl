@@ -39,6 +39,11 @@ INLINE Value over(Value a, Value b) {
 #endif
 }
 
+// The product is rounded on its own, so that proportional rows cancel as they do in LAPACK.
+INLINE Value eliminated(Value old, Value multiplier, Value above) {
+    return minus(old, times(multiplier, above));
+}
+
 // A long product keeps its exponent apart, so that only the result can overflow.
 typedef struct { Value fraction; Part exponent; } Product;
 #define NO_FACTORS ((Product){FROM_REAL(1), (Part)0})

@@ -150,3 +150,18 @@ def test_eigenvalues_are_complex_unless_asked_through_numpy(bank):
     assert_same(linalg.eigvals(x), want.eigenvalues.astype("c8"), bank)
     assert_same(np.linalg.eig(x), want, bank)
     assert_same(np.linalg.eigvals(x), want.eigenvalues, bank)
+
+
+def test_a_parabola_far_from_zero_keeps_its_three_columns(solver):
+    years = np.linspace(1990, 2020, 200, dtype="f4")
+    a, b = np.vander(years, 3).astype("f4"), (0.01 * (years - 2005) ** 2).astype("f4")
+    found = ka.linalg.lstsq(*(ka.asarray(x, device=solver) for x in (a, b)))
+    assert found[2] == 3 and found[0].dtype == found[3].dtype == np.float32
+    np.testing.assert_allclose(found[0].numpy(), np.linalg.lstsq(a, b)[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-250, 1e-310, 1e300])
+def test_singular_values_of_extreme_doubles(scale):
+    a = np.array([[1.0, 2], [3, 4]]) * scale
+    found = ka.linalg.svdvals(ka.asarray(a, device="plain"))
+    np.testing.assert_allclose(found.numpy(), np.linalg.svdvals(a), rtol=1e-10)

@@ -132,3 +132,10 @@ def test_errors():
     ]:
         with pytest.raises(error, match=text):
             call()
+
+
+def test_a_spacing_on_the_device_stays_there(gpu):
+    x = ka.arange(6, dtype=ka.float32, device=gpu) / 4
+    with ka.no_transfers():
+        found = ka.fft.fftfreq(6, x[1] - x[0])
+    np.testing.assert_allclose(found.numpy(), np.fft.fftfreq(6, 0.25), rtol=1e-6)

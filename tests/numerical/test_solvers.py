@@ -202,3 +202,9 @@ def test_errors(bank):
     if x.is_gpu:
         with pytest.raises(ka.ResidencyError, match="solve"):
             linalg.solve(x[:, :2], np.ones(2))
+
+
+@pytest.mark.parametrize("values", [[[3, 6], [1, 2]], [[3, 3], [1, 1]], [[6, 9], [2, 3]]])
+def test_proportional_rows_are_singular(solver, values):
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        ka.linalg.inv(ka.asarray(values, ka.float32, device=solver))

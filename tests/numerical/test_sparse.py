@@ -262,3 +262,33 @@ def test_cg_stops_at_nan_and_refuses_bad_input():
         cg(a, ka.ones(3))
     with pytest.raises(TypeError, match="scipy"):
         cg(chain(60, "f8"), ka.ones(60))
+
+
+@pytest.mark.parametrize("passed", [False, True])
+def test_a_replay_sees_new_values(gpu, passed):
+    a, x = ka.sparse.csr_array(np.eye(2, dtype="f4"), device=gpu), ka.ones(2, "f4", device=gpu)
+    step = ka.capture(lambda x, *given: (given[0] if given else a) @ x)
+    for scale in (1, 1, 3, 3):
+        if a.data[0] != scale:
+            a.data = a.data * scale
+        assert step(x, *[a][:passed]).tolist() == [scale, scale]
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(1, "u1"), (-128, "i1"), (True, "?")])
+def test_subtracting_a_narrower_matrix(value, dtype):
+    a, b = ka.sparse.csr_array([[5.0]]), ka.sparse.csr_array(np.array([[value]], dtype))
+    assert (a - b).toarray().tolist() == [[5 - value]]
+    assert sum([a, b]).toarray().tolist() == [[5 + value]]
+
+
+def test_comparisons_are_refused():
+    a = ka.sparse.csr_array([[5.0]])
+    for compare in (a.__eq__, a.__ne__):
+        with pytest.raises(TypeError, match="compared"):
+            compare(0)
+
+
+def test_moving_a_part_or_a_twin_leaves_a_matrix_whole(gpu):
+    a = ka.sparse.csr_array(np.eye(2, dtype="f4"), device=gpu)
+    assert a.indices.to_cpu().tolist() == [0, 1] and not ka.sparse.csr_array(a).to_cpu().is_gpu
+    assert (a @ ka.ones(2, "f4", device=gpu)).tolist() == [1, 1]

@@ -202,7 +202,7 @@ class Role(enum.Enum):
 
 
 _OUR_ROLES = {
-    **dict.fromkeys(("nn", "optim", "data", "autograd", "_checkpoint"), Role.LIBRARY),
+    **dict.fromkeys(("nn", "optim", "data", "autograd", "sparse", "_checkpoint"), Role.LIBRARY),
     "_commands": Role.FOREIGN,
     **dict.fromkeys(("_core", "banks", "_runtime"), Role.SEALED),
 }

@@ -38,7 +38,8 @@ def _columns(plan: Composite, like: Operand, sets: int) -> tuple[Operand, list[O
 
 
 def _usual_exponent(dtype: DType) -> int:
-    return np.finfo(dtype).maxexp // 3
+    """Doubles have room to spare, and a lower one can be reached from the smallest of them."""
+    return 42 if np.finfo(dtype).bits == 32 else 8
 
 
 def _scales(plan: Composite, x: Operand, element: Callable[[Symbol], Symbol]) -> Operand:
