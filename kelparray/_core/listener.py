@@ -96,6 +96,9 @@ class Listener:
     def backward(self, root: "Node") -> None:
         """A backward pass is about to start from this node."""
 
+    def base_read(self, x: "RealArray") -> None:
+        """Python asks whether `x` is a view, and of what."""
+
     def grad_read(self, x: "RealArray") -> None:
         """`x.grad` is about to be read."""
 

@@ -19,7 +19,8 @@ INLINE Part size_of(Value a) {
 #define FRACTION_BITS (sizeof(REAL) == 4 ? 23 : 52)
 INLINE Part taming(Part size, Part *exponent) {
     const VECTOR(BITS) stored = PASTE(as_, VECTOR(BITS))(size) >> FRACTION_BITS & (2 * BIAS + 1);
-    const VECTOR(BITS) bits = clamp(stored, (BITS)1, (BITS)(2 * BIAS - 1));
+    // Oclgrind misreads a scalar bound beside a vector of integers.
+    const VECTOR(BITS) bits = clamp(stored, (VECTOR(BITS))1, (VECTOR(BITS))(2 * BIAS - 1));
     *exponent += CONVERT(CONVERT(bits, int) - BIAS, REAL);
     return PASTE(as_, VECTOR(REAL))((2 * BIAS - bits) << FRACTION_BITS);
 }
@@ -36,6 +37,11 @@ INLINE Value over(Value a, Value b) {
 #else
     return a / b;
 #endif
+}
+
+// The product is rounded on its own, so that proportional rows cancel as they do in LAPACK.
+INLINE Value eliminated(Value old, Value multiplier, Value above) {
+    return minus(old, times(multiplier, above));
 }
 
 // A long product keeps its exponent apart, so that only the result can overflow.
