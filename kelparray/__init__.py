@@ -98,8 +98,8 @@ _LOADED_ON_USE = (
 _NUMERICS = (
     "bartlett", "blackman", "convolve", "corrcoef", "correlate", "cov", "cross", "digitize",
     "ediff1d", "gradient", "hamming", "hanning", "histogram", "histogram2d", "histogram_bin_edges",
-    "histogramdd", "i0", "interp", "kaiser", "piecewise", "poly", "polyadd", "polyder", "polyfit",
-    "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
+    "histogramdd", "i0", "interp", "kaiser", "piecewise", "poly", "polyadd", "polyder", "polydiv",
+    "polyfit", "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
 )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from ._realarray import RealArray as RealArray
 from . import _graph as _graph, _residency as _residency
 from ._aliases import accepts_dim as accepts_dim
 from ._engine import Edge as Edge, Node as Node
-from ._flat import flatiter as flatiter
+from ._flat import flat_as_vector as flat_as_vector, flatiter as flatiter
 from ._fused import (
     NUMBER_TYPES as NUMBER_TYPES,
     Fused as Fused,

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Self, cast
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
-from .._core import DTypeLike, Shape
+from .._core import DTypeLike, Shape, tree
 from ._late import ops
 
 if TYPE_CHECKING:
     from ._hints import ArrayLike, Key
     from ._realarray import RealArray
+
+_T = TypeVar("_T")
+_WRITERS = (np.copyto, np.place, np.put, np.put_along_axis, np.putmask)
 
 
 class flatiter:
@@ -66,6 +70,27 @@ class flatiter:
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.base.data.ravel(), dtype, copy=copy)
 
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *inputs: object, **kwargs: object
+    ) -> Any:
+        if tree.found(flatiter, inputs[0] if method == "at" else kwargs.get("out")):
+            return NotImplemented  # The write might go to a copy.
+        return getattr(ufunc, method)(*_with_vectors(inputs), **_with_vectors(kwargs))
+
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: Collection[type],
+        args: Sequence[object],
+        kwargs: dict[str, object],
+    ) -> Any:
+        if tree.found(flatiter, args[:1] if function in _WRITERS else kwargs.get("out")):
+            return NotImplemented
+        kinds = [kind for kind in types if kind is not flatiter]
+        return self.base.__array_function__(
+            function, kinds, _with_vectors(args), _with_vectors(kwargs)
+        )
+
     def __getitem__(self, key: Key) -> RealArray:
         if _is_integer(key):
             return self.base[self._element(operator.index(cast(int, key)))]
@@ -107,6 +132,15 @@ class flatiter:
 
     def __ge__(self, other: ArrayLike) -> RealArray:
         return ops.greater_equal(self.copy(), other)
+
+
+def flat_as_vector(value: _T) -> _T | RealArray:
+    """`x.flat` as the vector that it stands for, where `x` lives. Anything else stays as it is."""
+    return value.base.reshape(-1) if isinstance(value, flatiter) else value
+
+
+def _with_vectors(values: object) -> Any:
+    return tree.mapped(flat_as_vector, values)
 
 
 def _is_integer(key: object) -> bool:

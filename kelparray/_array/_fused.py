@@ -30,6 +30,7 @@ from .._core import (
     Symbol,
     axis_order,
     broadcast_shape,
+    called_function,
     dense_layout,
     expr,
     is_inexact,
@@ -278,8 +279,8 @@ class Fused:
         full = broadcast_shape(shapes if shape is None else [*shapes, shape], self.name)
         if shape is not None and full != shape:
             raise ValueError(
-                f"{self.name}: could not broadcast shape {broadcast_shape(shapes, self.name)} "
-                f"into an output of shape {shape}."
+                f"{called_function(self.name)}: could not broadcast shape "
+                f"{broadcast_shape(shapes, self.name)} into an output of shape {shape}."
             )
         return full, order or axis_order(full, [layout.strides_in(full) for layout in layouts])
 
@@ -291,8 +292,8 @@ class Fused:
         for value, target in zip(exprs, targets, strict=True):
             if not np.can_cast(value.dtype, target.dtype, casting):
                 raise TypeError(
-                    f"{self.name}: cannot write a {value.dtype} result into a {target.dtype} "
-                    "array. Convert with astype() first."
+                    f"{called_function(self.name)}: cannot write a {value.dtype} result into a "
+                    f"{target.dtype} array. Convert with astype() first."
                 )
         return tuple(expr.cast(e, target.dtype) for e, target in zip(exprs, targets, strict=True))
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from ._flat import flatiter
 from ._late import ops
 
 if TYPE_CHECKING:
@@ -84,4 +85,4 @@ class Operators:
         return ops.round(self, ndigits or 0)
 
 
-_OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+_OPERANDS = (Operators, int, float, complex, np.generic, np.ndarray, list, tuple, range, flatiter)

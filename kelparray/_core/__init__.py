@@ -9,6 +9,7 @@ from . import (
     tree as tree,
 )
 from .caller import (
+    called_function as called_function,
     in_worker as in_worker,
     is_ours as is_ours,
     user_line as user_line,

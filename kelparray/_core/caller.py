@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from types import CodeType, FrameType
+from typing import cast
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -28,6 +29,23 @@ def user_line() -> str:
     """The innermost "file:line" on the stack that is outside the library."""
     frame, _ = _user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def called_function(otherwise: str) -> str:
+    """The outermost public function between here and the user's line, for an error to name."""
+    name, frame = otherwise, cast("FrameType | None", sys._getframe(1))
+    while frame is not None and is_ours(frame.f_code.co_filename):
+        name, frame = _public_name(frame) or name, frame.f_back
+    return name
+
+
+def _public_name(frame: FrameType) -> str | None:
+    name, scope = frame.f_code.co_qualname, frame.f_globals
+    owner, method = frame.f_locals.get("self"), frame.f_code.co_name
+    if owner is not None and hasattr(type(owner), "nin"):  # A ufunc.
+        return owner.__name__ if method.startswith("_") else f"{owner.__name__}.{method}"
+    package = sys.modules.get(scope.get("__package__") or "")
+    return name if name in scope.get("__all__", getattr(package, "__all__", ())) else None
 
 
 def user_statement() -> str:

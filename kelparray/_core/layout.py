@@ -9,6 +9,7 @@ from typing import SupportsIndex, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .caller import called_function
 from .dtypes import DType
 from .hints import AxisLike, ShapeLike
 
@@ -181,8 +182,8 @@ def broadcast_shape(shapes: Sequence[Shape], name: str) -> Shape:
                 result[axis] = length
             elif length not in (1, result[axis]):
                 raise ValueError(
-                    f"{name}: shapes {' and '.join(map(str, shapes))} could not be broadcast "
-                    "together. From the last axis back, lengths must be equal or 1."
+                    f"{called_function(name)}: shapes {' and '.join(map(str, shapes))} could not "
+                    "be broadcast together. From the last axis back, lengths must be equal or 1."
                 )
     return tuple(result)
 

@@ -25,10 +25,11 @@ from .._core import (
     functions as fn,
     is_complex,
     is_float,
+    is_integer,
     is_whole,
     is_widened,
 )
-from .._ops import Picking, dtype_on, halvings, last_not_above, operands, scatter
+from .._ops import Picking, dtype_on, halvings, last_not_above, operands, scatter, size_from
 
 Range: TypeAlias = Sequence[ArrayLike] | RealArray | np.ndarray | None
 _MOST_EVEN_BINS = 2**19  # Beyond, float32's rounding nears half a bin.
@@ -135,7 +136,8 @@ def bins_for(name: str, x: RealArray, bins: Any, limits: Range, alone: bool) -> 
             )
         return Bins(_given_edges(edges))
     try:
-        count = operator.index(bins)
+        is_word = isinstance(bins, RealArray) and is_integer(bins.dtype)
+        count = size_from(bins) if is_word else operator.index(bins)
     except TypeError:
         raise TypeError(f"{name}: a number of bins must be an integer, not {bins!r}.") from None
     if count < 1:

@@ -24,6 +24,7 @@ from .._core import (
     FLOAT64,
     AxisLike,
     DType,
+    Failure,
     RealNumber,
     Symbol,
     as_axes,
@@ -40,6 +41,8 @@ from .._core import (
 from .._ops import along, dtype_on, halvings, last_not_above, operand, operands
 
 __all__ = ["ediff1d", "gradient", "interp", "piecewise", "trapezoid", "unwrap"]
+
+_NO_PERIOD = Failure(ValueError, "interp: the period must not be zero.")
 
 
 def _beside(x: RealArray, value: Any) -> Any:
@@ -59,13 +62,17 @@ def _parabola_slope(
 ) -> Symbol:
     """The slope at point `at` of the parabola through three points, which are h and k apart."""
     a, b, c = (value.astype(computed_as(dtype)) for value in (a, b, c))
+    if at == 1:  # On an even grid the middle value has no part, even if it is NaN.
+        b = fn.where(even & ~fn.isfinite(b), a, b)
     first, second = (b - a) / h, (c - b) / k
     if at == 0:
         return (first - (second - first) * (h / (h + k))).astype(dtype)
     if at == 2:
         return (second + (second - first) * (k / (h + k))).astype(dtype)
-    # On an even grid the middle value has no part, even if it is NaN.
-    return fn.where(even, (c - a) / (h + k), (first * k + second * h) / (h + k)).astype(dtype)
+    # This is zero on an even grid, but its gradient for the coordinates is not.
+    skew = (first - second) * ((k - h) / (h + k))
+    central = (c - a) / (h + k) + fn.where(fn.isfinite(skew), skew, 0)
+    return fn.where(even, central, (first * k + second * h) / (h + k)).astype(dtype)
 
 
 def _derivative(f: RealArray, spacing: Any, axis: int, order: int) -> RealArray:
@@ -186,14 +193,14 @@ def unwrap(
     discont: RealNumber | None = None,
     axis: SupportsIndex = -1,
     *,
-    period: RealNumber = 2 * math.pi,
+    period: RealNumber | RealArray = 2 * math.pi,
     dim: SupportsIndex | None = None,
 ) -> RealArray:
     """Phases with whole periods added, so that no step exceeds `discont` or half a period."""
     p = operand(p)
     axis, limit = as_axis(axis, p.ndim), period / 2 if discont is None else discont
     before, after = along(p, axis, 0, -1), along(p, axis, 1, None)
-    corrections = _unwrapping.raw(before, after, period, limit)
+    corrections = _unwrapping(before.detach(), after.detach(), period, limit)
     result = p.astype(corrections.dtype)
     along(result, axis, 1, None)[...] = after + xp.cumsum(corrections, axis)
     return result
@@ -260,7 +267,7 @@ def interp(
     fp: ArrayLike,
     left: ArrayLike | None = None,
     right: ArrayLike | None = None,
-    period: RealNumber | None = None,
+    period: RealNumber | RealArray | None = None,
 ) -> RealArray:
     """The values at `x` of the straight lines between the points (xp, fp), where `xp` ascends.
 
@@ -278,17 +285,28 @@ def interp(
         )
     if is_complex(x.dtype) or is_complex(xp.dtype):
         raise TypeError(f"interp: x and xp must be real, not {x.dtype} and {xp.dtype}.")
-    if period == 0:
-        raise ValueError("interp: the period must not be zero.")
     dtype = dtype_on(x._bank, None, COMPLEX128 if is_complex(fp.dtype) else FLOAT64)
     knots, values = xp.astype(dtype_on(x._bank, None), copy=False), fp.astype(dtype, copy=False)
     if period is not None:
-        return _between_knots(*_one_period(x, knots, values, abs(float(period))), None, None)
+        return _between_knots(*_one_period(x, knots, values, _length_of(period, knots)), None, None)
     return _between_knots(x, knots, values, _beside(x, left), _beside(x, right))
 
 
+@fused
+def _valid_period(period: Symbol, *, dtype: DType) -> Symbol:
+    return fn.checked(abs(period.astype(dtype)), period != 0, _NO_PERIOD)
+
+
+def _length_of(period: RealNumber | RealArray, knots: RealArray) -> float | RealArray:
+    if isinstance(period, RealArray) and (period.is_gpu or not knots.is_gpu or needs_grad(period)):
+        return _valid_period(period.reshape(()), dtype=knots.dtype)
+    if period == 0:
+        raise ValueError(str(_NO_PERIOD))
+    return abs(float(period))
+
+
 def _one_period(
-    x: RealArray, knots: RealArray, values: RealArray, period: RealNumber
+    x: RealArray, knots: RealArray, values: RealArray, period: float | RealArray
 ) -> tuple[RealArray, RealArray, RealArray]:
     """Everything moved into the first period, with one more point on either side of it."""
     knots = knots % period

@@ -13,6 +13,7 @@ __all__ = ["corrcoef", "cov"]
 
 _NEGATIVE = Failure(ValueError, "cov: fweights and aweights must not be negative.")
 _FRACTIONAL = Failure(TypeError, "cov: fweights must be whole numbers. Others go in aweights.")
+_PARTIAL = Failure(ValueError, "cov: ddof must be an integer.")
 _WEIGHTLESS = Failure(ZeroDivisionError, "cov: the weights sum to zero.")
 
 
@@ -39,12 +40,27 @@ def _freedom(total: Symbol, overlap: Symbol, ddof: Symbol) -> Symbol:
     return fn.maximum(fn.checked(total, total != 0, _WEIGHTLESS) - ddof * overlap / total, 0)
 
 
+@fused
+def _valid_ddof(ddof: Symbol) -> Symbol:
+    ddof = ddof.astype(FLOAT64)
+    return fn.checked(ddof, ddof == fn.rint(ddof), _PARTIAL)
+
+
+def _removed(ddof: int | RealArray) -> float | RealArray:
+    """The degrees of freedom to take off. One that is on a device stays there."""
+    if isinstance(ddof, RealArray) and ddof.is_gpu:
+        return _valid_ddof.raw(ddof.reshape(()))
+    if ddof != int(ddof):
+        raise ValueError(f"cov: ddof must be an integer, not {ddof}.")
+    return float(ddof)
+
+
 def cov(
     m: ArrayLike,
     y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
-    ddof: int | None = None,
+    ddof: int | RealArray | None = None,
     fweights: ArrayLike | None = None,
     aweights: ArrayLike | None = None,
     *,
@@ -56,9 +72,8 @@ def cov(
     `fweights` says how often each was observed, and `aweights` how much it counts.
     As in NumPy, it works in double precision unless `dtype` says otherwise.
     """
-    if ddof is not None and ddof != int(ddof):
-        raise ValueError(f"cov: ddof must be an integer, not {ddof}.")
     given = operands(m) if y is None else operands(m, y)
+    removed = _removed(not bias if ddof is None else ddof)
     if any(x.ndim > 2 for x in given):
         shapes = " and ".join(str(x.shape) for x in given)
         raise ValueError(f"cov takes vectors and matrices, not shape {shapes}.")
@@ -72,12 +87,15 @@ def cov(
     if not len(tables[0]):
         return xp.empty((0, 0), device=tables[0].device)
     table = xp.concat(tables) if len(tables) > 1 else tables[0]
-    removed = float(not bias if ddof is None else ddof)
     counts, shares = _weights(table, fweights, "fweights"), _weights(table, aweights, "aweights")
     weights = shares if counts is None else counts if shares is None else counts * shares
     centred = (table - xp.average(table, 1, weights, keepdims=True)).astype(dtype, copy=False)
     if weights is None:
-        weighted, freedom = centred, max(table.shape[1] - removed, 0.0)
+        weighted, freedom = centred, table.shape[1] - removed
+        if isinstance(freedom, RealArray):
+            freedom = xp.maximum(freedom, 0).astype(np.finfo(dtype).dtype)
+        else:
+            freedom = max(freedom, 0.0)
     else:
         weighted, total = centred * weights, weights.sum()
         freedom = _freedom(total, total if shares is None else (weights * shares).sum(), removed)

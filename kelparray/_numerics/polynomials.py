@@ -10,16 +10,30 @@ import numpy as np
 
 from .. import _ops as xp, linalg
 from .._array import ArrayLike, RealArray, fused
-from .._core import INT64, DType, RealNumber, Symbol, functions as fn, is_complex, is_inexact
+from .._core import (
+    INT64,
+    DType,
+    Failure,
+    RealNumber,
+    Symbol,
+    functions as fn,
+    is_complex,
+    is_inexact,
+    state,
+)
 from .._ops import dtype_on, operand, operands, size_from
 from .convolution import convolve
 
 __all__ = [
-    "poly", "polyadd", "polyder", "polyfit", "polyint", "polymul", "polysub", "polyval", "roots",
-    "vander",
+    "poly", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval",
+    "roots", "vander",
 ]  # fmt: skip
 
 _TERMS_AT_ONCE = 12
+_LEADING_ZERO = Failure(
+    ValueError,
+    "polymul: a captured call cannot drop leading zeros. convolve keeps them.",
+)
 
 
 def _vector(name: str, p: RealArray) -> RealArray:
@@ -92,12 +106,42 @@ def _leading_zeros(p: RealArray) -> int:
     return size_from(xp.count_nonzero(xp.cumsum(p != 0) == 0))
 
 
+def _cannot_wait(x: RealArray) -> bool:
+    return x.is_gpu and state.listener.recording
+
+
+@fused
+def _led_by_no_zero(p: Symbol) -> Symbol:
+    return fn.checked(p, (fn.position(0) > 0) | (p != 0), _LEADING_ZERO)
+
+
+def _trimmed(p: RealArray) -> RealArray:
+    if p.size > 1:
+        p = _led_by_no_zero(p) if _cannot_wait(p) else p[_leading_zeros(p) :]
+    return p if p.size else xp.zeros(1, p.dtype, device=p.device)
+
+
 def polymul(a1: ArrayLike, a2: ArrayLike) -> RealArray:
-    """The product of two polynomials. It waits, to drop leading zeros; `convolve` does not."""
-    pair = [_vector("polymul", p) for p in operands(a1, a2)]
-    trimmed = [p[_leading_zeros(p) :] for p in pair]
-    a, b = (p if p.size else xp.zeros(1, p.dtype, device=p.device) for p in trimmed)
+    """The product of two polynomials. It waits, to drop leading zeros; `convolve` does not.
+
+    A captured call cannot change the result's length, so there a leading zero raises ValueError.
+    """
+    a, b = (_trimmed(_vector("polymul", p)) for p in operands(a1, a2))
     return convolve(a, b)
+
+
+def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[RealArray, RealArray]:
+    """The quotient and remainder. It waits, to drop the remainder's leading terms up to 1e-8."""
+    u, v = (_inexact(_vector("polydiv", p)) for p in operands(u, v))
+    if not (u.size and v.size):
+        raise ValueError(f"polydiv: both need a coefficient, but they have {u.size} and {v.size}.")
+    rest, terms = u.astype(xp.result_type(u, v)), []
+    while rest.size >= v.size:
+        terms.append(rest[:1] / v[:1])
+        rest = xp.concat([rest[1 : v.size] - terms[-1] * v[1:], rest[v.size :]])
+    zero = xp.zeros(1, rest.dtype, device=rest.device)
+    rest = rest[_leading_zeros(~(abs(rest[:-1]) <= 1e-8)) :] if rest.size else zero
+    return xp.concat(terms or [zero]), rest
 
 
 def _order(name: str, m: SupportsIndex) -> int:
@@ -180,6 +224,7 @@ def polyfit(
 
     `w` multiplies the residuals. `full` adds what `linalg.lstsq` found, and `rcond`; otherwise a
     fit of too low a rank gives NumPy's RankWarning. `cov` adds the coefficients' covariance.
+    A captured call cannot warn: with more points than coefficients it raises as `lstsq` does.
     """
     x, y, *weights = map(_inexact, operands(x, y) if w is None else operands(x, y, w))
     terms = _order("polyfit", int(deg)) + 1
@@ -200,7 +245,7 @@ def polyfit(
     result = solution / scale.reshape(-1, *columns)
     if full:
         return result, residuals, rank, singular_values, rcond
-    if size_from(rank) != terms:
+    if not _cannot_wait(rank) and size_from(rank) != terms:
         message = f"polyfit: these points do not determine {terms} coefficients. Lower the degree."
         warnings.warn(message, np.exceptions.RankWarning, stacklevel=2)
     if not cov:

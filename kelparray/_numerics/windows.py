@@ -56,7 +56,8 @@ def hanning(M: RealNumber, *, device: DeviceLike = None) -> RealArray:
     return _cosines(_places(M, device), 0.5, 0.5, 0.0)
 
 
-def kaiser(M: RealNumber, beta: RealNumber, *, device: DeviceLike = None) -> RealArray:
+def kaiser(M: RealNumber, beta: RealNumber | RealArray, *, device: DeviceLike = None) -> RealArray:
     """Kaiser's window of `M` points. A larger `beta` makes it narrower."""
-    t = _places(M, device)
-    return i0(float(beta) * xp.sqrt(1 - t * t)) / i0(xp.full(1, float(beta), device=t.device))
+    t = _places(M, device or (beta.device if isinstance(beta, RealArray) else None))
+    beta = xp.full(1, beta, t.dtype, device=t.device)
+    return i0(beta * xp.sqrt(1 - t * t)) / i0(beta)

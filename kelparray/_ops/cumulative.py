@@ -84,7 +84,8 @@ def _cumulative(
     if axis is None and x.ndim > 1:
         raise ValueError(f"{name}: an array of shape {x.shape} needs an axis.")
     axis = as_axis(0 if axis is None else axis, x.ndim)
-    dtype = accumulation_dtype(x, dtype if dtype is not None or out is None else out.dtype)
+    final = getattr(out, "dtype", None) if dtype is None else None
+    dtype = accumulation_dtype(x, dtype, out)
     if initial:
         shape = (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :])
         result = new_array(x._bank, dense_layout(dtype, shape))
@@ -101,7 +102,7 @@ def _cumulative(
             return (_product_backward(grad, saved[0], axis),)
 
         record(name, result, (x,), backward, () if kind == "sum" else (x,))
-    return deliver(result, out, name)
+    return deliver(result if final is None else result.astype(final, copy=False), out, name)
 
 
 @accepts_dim

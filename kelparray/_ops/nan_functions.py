@@ -41,6 +41,7 @@ from .creation import dtype_on, full, operand
 from .cumulative import cumprod, cumsum
 from .elementwise import fmax, fmin
 from .manipulation import broadcast_to
+from .reducing import mean_dtype_for_out, widened_for_out
 from .statistical import accumulation_dtype, degrees_removed, deliver, spread_dtypes, sum_of_squares
 
 __all__ = [
@@ -117,7 +118,7 @@ def nansum(
 ) -> RealArray:
     """The sum over the given axes, with NaN counted as zero."""
     x = operand(a)
-    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    axes, dtype = as_axes(axis, x.ndim), accumulation_dtype(x, dtype, out)
     mask = _mask("nansum", x, where)
     if initial is None:
         return _nansum(x, mask, dtype=dtype, axes=axes, keepdims=keepdims, out=out)
@@ -143,7 +144,7 @@ def nanprod(
     factors = _filled(x, _mask("nanprod", x, where), stand_in=1)
     if initial is None:
         return statistical.prod(factors, axis, dtype, out, keepdims)
-    product = statistical.prod(factors, axis, dtype, keepdims=keepdims)
+    product = statistical.prod(factors, axis, accumulation_dtype(x, dtype, out), keepdims=keepdims)
     return deliver(product * _initial("nanprod", initial, x, product.dtype), out, "nanprod")
 
 
@@ -199,7 +200,7 @@ def nanmean(
 ) -> RealArray:
     """The mean of the elements that are not NaN, or NaN if there are none."""
     x = _chosen("nanmean", a, where)
-    axes = as_axes(axis, x.ndim)
+    axes, dtype = as_axes(axis, x.ndim), mean_dtype_for_out(x, dtype, out)
     dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
     if not is_inexact(dtype):
         raise TypeError(f"nanmean: the dtype must be a floating one, not {dtype}.")
@@ -240,6 +241,7 @@ def _nanvariance(
     keepdims: bool,
     mean: ArrayLike | None,
 ) -> RealArray:
+    dtype = mean_dtype_for_out(x, dtype, out)
     (working, dtype), root = spread_dtypes(name, x, dtype), name == "nanstd"
     centre, count = _mean_and_count.raw(x, dtype=working, axes=axes, keepdims=True)
     if mean is not None:
@@ -324,6 +326,7 @@ def _extreme(
         if where is not True:
             raise ValueError(f"{name}: where needs initial too, for lanes that it leaves empty.")
         return statistical.extreme_by(kernel, x, axis, out, keepdims, skips_nan=True)
+    x = widened_for_out(x, out)
     start, mask = _initial(name, initial, x, x.dtype), _mask(name, x, where)
     if not x.size:
         shape = statistical.sum(x, axis, keepdims=keepdims).shape

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from .._array import ArrayLike, RealArray, needs_grad, ops, record
-from .._core import Shape, ShapeLike, as_axis, is_integer
+from .._core import Shape, ShapeLike, as_axis, is_integer, tree
 from .creation import empty_like, linspace, operand
 from .manipulation import along, flip, moveaxis
 
@@ -119,6 +119,8 @@ def _extend_oddly(x: RealArray, axis: int, length: int, skips_edge: bool) -> Non
 
 
 def _pairs(value: object, x: RealArray, name: str) -> list[Any]:
+    if needs_grad(*tree.found(RealArray, value)):
+        raise NotImplementedError(f"pad: {name} has no gradient. Use detach().")
     try:
         return np.broadcast_to(np.asarray(value), (x.ndim, 2)).tolist()
     except ValueError:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._array import ArrayLike, Out, RealArray, accepts_dim, fused, fused_reduce
+from .._array import ArrayLike, Out, RealArray, accepts_dim, flat_as_vector, fused, fused_reduce
 from .._core import (
     FLOAT64,
     INT64,
@@ -33,6 +33,7 @@ from .ranks import (
     quantile_place,
     ranked,
 )
+from .reducing import mean_dtype_for_out
 from .searching import bisection_steps
 from .sorting import argsort, sort
 from .statistical import deliver
@@ -59,7 +60,8 @@ def median(
     """The middle value, or the mean of the middle two; NaN if there is one. `a` never changes."""
     x = operand(a)
     lanes, shape = lanes_over(x, axis, keepdims)
-    dtype = dtype_on(x._bank, None, x.dtype if is_inexact(x.dtype) else FLOAT64)
+    own = x.dtype if is_inexact(x.dtype) else FLOAT64
+    dtype = dtype_on(x._bank, mean_dtype_for_out(x, None, out), own)
     if not (n := lanes.shape[-1]):
         return deliver(full(shape, math.nan, dtype, device=x.device), out, "median")
     parts = ranked(lanes, (n - 1) // 2, n // 2)
@@ -197,6 +199,7 @@ def _quantile(
     keepdims: bool,
     weights: ArrayLike | None,
 ) -> RealArray:
+    q = flat_as_vector(q)
     x, weights = (operand(a), None) if weights is None else operands(a, weights)
     whole, skips_nan = 100 if "percentile" in name else 1, name.startswith("nan")
     x = operand(a, q) if isinstance(q, RealArray) and weights is None else x

@@ -28,8 +28,10 @@ from .._core import (
     Shape,
     Symbol,
     as_axes,
+    called_function,
     computed_as,
     functions as fn,
+    is_inexact,
     kind_of,
 )
 from .creation import dtype_on, is_number_list, operand
@@ -49,10 +51,29 @@ def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
     return tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes)
 
 
-def accumulation_dtype(x: RealArray, dtype: DTypeLike) -> DType:
+def dtype_for_out(x: RealArray, dtype: DTypeLike, out: Out) -> DTypeLike:
+    """`dtype`, or failing that one that holds both `x` and `out`, in which NumPy would reduce."""
+    if dtype is not None or not isinstance(out, (RealArray, np.ndarray)):
+        return dtype
+    both = np.promote_types(x.dtype, out.dtype)
+    return dtype_on(x._bank, None, both) if np.can_cast(both, out.dtype, "same_kind") else None
+
+
+def mean_dtype_for_out(x: RealArray, dtype: DTypeLike, out: Out) -> DTypeLike:
+    """The same for means and variances, which take integers in the widest float anyway."""
+    return dtype_for_out(x, dtype, out) if out is not None and is_inexact(x.dtype) else dtype
+
+
+def widened_for_out(x: RealArray, out: Out) -> RealArray:
+    """`x` in that dtype, for a function that has no `dtype` argument."""
+    dtype = dtype_for_out(x, None, out)
+    return x if dtype is None else x.astype(dtype, copy=False)
+
+
+def accumulation_dtype(x: RealArray, dtype: DTypeLike, out: Out = None) -> DType:
     """The dtype of a sum or product: small integers widen, as in NumPy."""
     widened = {"b": INT64, "i": INT64, "u": UINT64}.get(kind_of(x.dtype), x.dtype)
-    return dtype_on(x._bank, dtype, widened)
+    return dtype_on(x._bank, dtype if out is None else dtype_for_out(x, dtype, out), widened)
 
 
 def deliver(result: RealArray, out: Out, name: str) -> RealArray:
@@ -63,6 +84,11 @@ def deliver(result: RealArray, out: Out, name: str) -> RealArray:
         raise TypeError(f"{name}: out must be an array, not {type(out).__name__}.")
     if out.shape != result.shape:
         raise ValueError(f"{name}: out has shape {out.shape}, not {result.shape}.")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(
+            f"{called_function(name)}: cannot write a {result.dtype} result into a {out.dtype} "
+            "array. Convert with astype() first."
+        )
     return _deliver(result, out=out)
 
 

@@ -7,7 +7,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from .._array import ArrayLike, RealArray, accepts_dim, needs_grad, no_grad, record
+from .._array import ArrayLike, RealArray, accepts_dim, flat_as_vector, needs_grad, no_grad, record
 from .._core import INT64, AxisLike, ShapeLike, as_axis, as_ints, as_shape, is_whole
 from .._runtime import copy as copy_into, transfer
 from .creation import arange, asarray, empty_like, operand
@@ -53,6 +53,7 @@ def repeat(
     axis = as_axis(axis, x.ndim)
     length = x.shape[axis]
     # Numbers stay with NumPy, so that `capture` sees no array's values being read.
+    repeats = flat_as_vector(repeats)
     counts = repeats if isinstance(repeats, RealArray) else np.asarray(repeats)
     if not is_whole(counts.dtype) and counts.size:
         raise TypeError(f"repeat: the counts must be integers, not {counts.dtype}.")

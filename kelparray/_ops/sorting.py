@@ -6,7 +6,7 @@ from typing import Literal, SupportsIndex
 
 import numpy as np
 
-from .._array import ArrayLike, RealArray, accepts_dim, fused, needs_grad, new_array
+from .._array import ArrayLike, RealArray, accepts_dim, flat_as_vector, fused, needs_grad, new_array
 from .._core import (
     COMPLEX128,
     INT64,
@@ -101,6 +101,7 @@ def _check_ranks(
     if kind != "introselect":
         raise ValueError(f'{name}: the only kind is "introselect", not {kind!r}.')
     length = x.size if axis is None else x.shape[as_axis(axis, x.ndim)]
+    kth = flat_as_vector(kth)
     ranks = kth if isinstance(kth, RealArray) else np.asarray(kth)
     if not is_integer(ranks.dtype) or ranks.ndim > 1:
         raise (ValueError if ranks.ndim > 1 or is_bool(ranks.dtype) else TypeError)(

@@ -48,8 +48,10 @@ from .reducing import (
     extreme_by as extreme_by,
     mask_for,
     masked,
+    mean_dtype_for_out,
     reduced_axes,
     reduced_shape,
+    widened_for_out,
 )
 
 __all__ = [
@@ -97,7 +99,7 @@ def sum(
     (10, [4, 6])
     """
     x = operand(a)
-    axes, dtype = reduced_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    axes, dtype = reduced_axes(axis, x.ndim), accumulation_dtype(x, dtype, out)
     if initial is not None:
         total = sum(x, axes, dtype, keepdims=keepdims, where=where)
         return deliver(total + as_initial(initial, dtype, "sum"), out, "sum")
@@ -126,6 +128,7 @@ def mean(
     """
     x = operand(a)
     axes = as_axes(axis, x.ndim)
+    dtype = mean_dtype_for_out(x, dtype, out)
     dtype = dtype_on(x._bank, dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
     if where is not True:
         result = mean_where(x, mask_for(x, where, "mean"), axes, dtype, keepdims)
@@ -153,7 +156,7 @@ def _extreme(
         if where is not True:
             raise ValueError(f"{name} has no identity, so where= needs initial= too.")
         return extreme_by(_EXTREMES[name], a, axis, out, keepdims)
-    x = operand(a)
+    x = widened_for_out(operand(a), out)
     axes, start = reduced_axes(axis, x.ndim), as_initial(initial, x.dtype, name)
     x = masked(x, where, start, name)
     if not x.size:
@@ -209,7 +212,8 @@ def ptp(
     keepdim: bool = False,
 ) -> RealArray:
     """The largest element minus the smallest, over the given axes or over all."""
-    return deliver(max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims), out, "ptp")
+    largest = widened_for_out(max(a, axis, keepdims=keepdims), out)
+    return deliver(largest - min(a, axis, keepdims=keepdims), out, "ptp")
 
 
 @fused_reduce
@@ -245,7 +249,7 @@ def prod(
 ) -> RealArray:
     """The product over the given axes, or over all."""
     x = operand(a)
-    axes, dtype = reduced_axes(axis, x.ndim), accumulation_dtype(x, dtype)
+    axes, dtype = reduced_axes(axis, x.ndim), accumulation_dtype(x, dtype, out)
     x = masked(x, where, 1, "prod")
     if initial is not None:
         product = prod(x, axes, dtype, keepdims=keepdims)
@@ -279,7 +283,7 @@ def var(
 ) -> RealArray:
     """The variance over the given axes, or over all. It divides by the count minus `ddof`."""
     x, removed = operand(a), degrees_removed("var", ddof, correction)
-    axes = as_axes(axis, x.ndim)
+    axes, dtype = as_axes(axis, x.ndim), mean_dtype_for_out(x, dtype, out)
     if where is True and mean is None:
         return variance("var", x, axes, dtype, out, removed, keepdims)
     return deliver(
@@ -304,7 +308,7 @@ def std(
 ) -> RealArray:
     """The standard deviation: the square root of `var`."""
     x, removed = operand(a), degrees_removed("std", ddof, correction)
-    axes = as_axes(axis, x.ndim)
+    axes, dtype = as_axes(axis, x.ndim), mean_dtype_for_out(x, dtype, out)
     if where is True and mean is None:
         return variance("std", x, axes, dtype, out, removed, keepdims)
     return deliver(

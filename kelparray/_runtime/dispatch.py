@@ -22,6 +22,7 @@ from .._core import (
     ResidencyError,
     Scatter,
     Source,
+    called_function,
     copy_of,
     count,
     inputs_read,
@@ -212,11 +213,14 @@ def _warn_of_lost_write(buffer: Buffer) -> None:
 
 def mixed_places(name: str, places: Sequence[str]) -> ResidencyError:
     """The error for operands on different devices."""
-    if len(places) == 2:
+    called = called_function(name)
+    if called != name:  # Then these are a kernel's operands, in an order of its own.
+        found = f"the operands are on {' and '.join(dict.fromkeys(places))}"
+    elif len(places) == 2:
         found = f"the left operand is on {places[0]} and the right one is on {places[1]}"
     else:
         found = f"the operands are on {', '.join(places[:-1])} and {places[-1]}"
-    return ResidencyError(f"{name}: {found}. Move one with .to_gpu() or .to_cpu().")
+    return ResidencyError(f"{called}: {found}. Move one with .to_gpu() or .to_cpu().")
 
 
 def _check_operands(

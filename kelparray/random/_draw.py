@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _ops as xp
-from .._array import NUMBER_TYPES, ArrayLike, Fused, RealArray, fused, needs_grad
+from .._array import NUMBER_TYPES, ArrayLike, Fused, RealArray, flat_as_vector, fused, needs_grad
 from .._core import (
     FLOAT32,
     FLOAT64,
@@ -84,6 +84,7 @@ class Draw:
 
     def read(self, label: str, value: ArrayLike, dtype: DType | None = None) -> Value:
         """A real parameter in `dtype`. By default that is float32 or float64, whichever it fits."""
+        value = flat_as_vector(value)
         array = value if isinstance(value, RealArray) else np.asarray(value)
         if not is_real(array.dtype) and not isinstance(value, int):
             raise TypeError(f"{self.name}: {label} must be real, not {array.dtype}.")
@@ -166,7 +167,7 @@ class Drawing:
 
     def _bank(self, name: str, *values: object) -> Bank:
         """Where to draw: the generator's device, else its arguments', else the default one."""
-        banks = [value._bank for value in values if isinstance(value, RealArray)]
+        banks = [x._bank for x in map(flat_as_vector, values) if isinstance(x, RealArray)]
         bank = banks[0] if banks and self._device is None else find_bank(self._device)
         for other in banks:
             if other is not bank:

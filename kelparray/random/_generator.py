@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex, cast
 import numpy as np
 
 from .. import _ops as xp
-from .._array import ArrayLike, Fused, RealArray
+from .._array import ArrayLike, Fused, RealArray, flat_as_vector
 from .._core import (
     INT64,
     DTypeLike,
@@ -336,6 +336,7 @@ def default_rng(seed: SeedLike | Generator = None, device: DeviceLike = None) ->
 
 def _real(name: str, value: ArrayLike, bank: Bank) -> float | RealArray | np.ndarray:
     """A parameter as a Python float, a float NumPy array that `bank` can hold, or a RealArray."""
+    value = flat_as_vector(value)
     array = value if isinstance(value, RealArray) else np.asarray(value)
     if not is_real(array.dtype) and not isinstance(value, int):
         raise TypeError(f"{name}: the parameters must be real numbers, not {array.dtype}.")
@@ -346,6 +347,7 @@ def _real(name: str, value: ArrayLike, bank: Bank) -> float | RealArray | np.nda
 
 def _whole(bound: ArrayLike) -> int | RealArray | np.ndarray:
     """A bound as a Python integer or an integer array. As in NumPy, a fraction is dropped."""
+    bound = flat_as_vector(bound)
     if not isinstance(bound, RealArray):
         number = cast(int, bound)
         if np.ndim(number) == 0:
@@ -380,6 +382,7 @@ def _within(value: int | RealArray | np.ndarray, least: int, most: int) -> bool:
 
 def _weights(p: ArrayLike, length: int, needed: int, bank: Bank) -> RealArray:
     """Checked probabilities as integers on `bank`. Those given on the host are converted there."""
+    p = flat_as_vector(p)
     values: Any = p.detach() if isinstance(p, RealArray) else np.asarray(p)
     if not is_real(values.dtype):
         raise TypeError(f"choice: p must be real numbers, not {values.dtype}.")

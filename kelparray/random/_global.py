@@ -100,6 +100,18 @@ def randint(
     return on(device).integers(low, high, size, dtype)
 
 
+def random_integers(
+    low: ArrayLike,
+    high: ArrayLike | None = None,
+    size: ShapeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> RealArray:
+    """Integers in [low, high], or in [1, low]."""
+    low, high = (1, low) if high is None else (low, high)
+    return on(device).integers(low, high, size, endpoint=True)
+
+
 def permutation(x: ArrayLike, *, device: DeviceLike = None) -> RealArray:
     """A copy of `x` shuffled along its first axis; for an integer, a shuffled `arange(x)`."""
     return on(device).permutation(x)
@@ -182,3 +194,10 @@ class RandomState(Generator):
     ) -> RealArray:
         """Integers in [low, high), or in [0, low)."""
         return self.integers(low, high, size, dtype)
+
+    def random_integers(
+        self, low: ArrayLike, high: ArrayLike | None = None, size: ShapeLike | None = None
+    ) -> RealArray:
+        """Integers in [low, high], or in [1, low]."""
+        low, high = (1, low) if high is None else (low, high)
+        return self.integers(low, high, size, endpoint=True)

@@ -190,7 +190,7 @@ def test_launches_waits_and_transfers(gpu):
 
 def test_operands_in_different_places(gpu):
     x = ka.ones(3, ka.float32, device=gpu)
-    with pytest.raises(ka.ResidencyError, match="index is on cpu"):
+    with ka.no_transfers(), pytest.raises(ka.ResidencyError, match="upload"):
         x[ka.asarray([0])]
     with pytest.raises(ka.ResidencyError, match="index is on"):
         ka.ones(3)[x > 0]

@@ -23,7 +23,7 @@ from .filled import (
     zeros_like,
 )
 from .orders import as_order as as_order, axes_in as axes_in, is_fortran as is_fortran
-from .ranges import arange, linspace, logspace
+from .ranges import arange, geomspace, linspace, logspace
 
 __all__ = [
     "arange",
@@ -34,6 +34,7 @@ __all__ = [
     "eye",
     "full",
     "full_like",
+    "geomspace",
     "identity",
     "linspace",
     "logspace",

@@ -8,7 +8,16 @@ from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray, array_over, flatiter, new_array, ops
+from ..._array import (
+    NUMBER_TYPES,
+    ArrayLike,
+    RealArray,
+    array_over,
+    flat_as_vector,
+    flatiter,
+    new_array,
+    ops,
+)
 from ..._core import FLOAT64, MAX_RANK, NARROWED, DType, DTypeLike, Order, as_dtype, dense_layout
 from ..._runtime import Storage, transfer
 from ...banks import Bank, DeviceLike, find_bank, known_banks
@@ -36,6 +45,8 @@ def operand(value: ArraySource, beside: RealArray | None = None) -> RealArray:
     """
     if isinstance(value, RealArray):
         return value
+    if isinstance(value, flatiter):
+        return value.base.reshape(-1)
     if beside is not None and (type(value) in NUMBER_TYPES or is_number_list(value)):
         return asarray(value, device=beside.device)
     anywhere = type(value) in NUMBER_TYPES or _holds_arrays(_leaf_types(value))
@@ -52,7 +63,8 @@ def is_number_list(value: object) -> bool:
 
 def placed(values: Iterable[Any], bank: Bank | None = None) -> list[Any]:
     """The values with each list made an array, beside the first array or else on `bank`."""
-    found = [operand(v) if isinstance(v, _LISTS) and not is_number_list(v) else v for v in values]
+    kinds = (*_LISTS, flatiter)
+    found = [operand(v) if isinstance(v, kinds) and not is_number_list(v) else v for v in values]
     bank = next((v._bank for v in found if isinstance(v, RealArray)), bank)
     device = "cpu" if bank is None else bank.device
     return [asarray(v, device=device) if isinstance(v, _LISTS) else v for v in found]
@@ -90,7 +102,7 @@ def _leaf_types(obj: object) -> set[type]:
 
 
 def _holds_arrays(leaves: set[type]) -> bool:
-    return any(issubclass(kind, RealArray) for kind in leaves)
+    return any(issubclass(kind, (RealArray, flatiter)) for kind in leaves)
 
 
 def dtype_on(bank: Bank, dtype: DTypeLike, default: DType = FLOAT64) -> DType:
@@ -162,7 +174,7 @@ def _stacked(items: Sequence[ArrayLike], dtype: DTypeLike, device: DeviceLike) -
     parts: list[ArrayLike] = [
         _stacked(item, dtype, device)
         if isinstance(item, (list, tuple)) and _holds_arrays(_leaf_types(item))
-        else item
+        else flat_as_vector(item)
         for item in items
     ]
     home = device or next(part.device for part in parts if isinstance(part, RealArray))

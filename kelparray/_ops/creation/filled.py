@@ -7,7 +7,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, new_array, ops
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, flat_as_vector, fused, new_array, ops
 from ..._core import (
     DType,
     DTypeLike,
@@ -63,6 +63,7 @@ def full(
         bank = find_bank(device)
         layout = dense_layout(dtype_on(bank, dtype), as_shape(shape))
         return _filled(new_array(bank, layout), fill_value, requires_grad)
+    fill_value = flat_as_vector(fill_value)
     if isinstance(fill_value, RealArray):
         device, own = device or fill_value.device, fill_value.dtype
     else:

@@ -7,12 +7,13 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, cast, overload
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray, fused, ops
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, flat_as_vector, fused, ops
 from ..._core import (
     FLOAT64,
     INT64,
     DType,
     DTypeLike,
+    Failure,
     RealNumber,
     Symbol,
     as_shape,
@@ -39,7 +40,8 @@ def _arange(first: Symbol, second: Symbol) -> Symbol:
 
 def _device_among(values: tuple[object, ...], device: DeviceLike) -> DeviceLike:
     """`device`, or failing that the device of the first array."""
-    return device or next((v.device for v in values if isinstance(v, RealArray)), None)
+    arrays = map(flat_as_vector, values)
+    return device or next((v.device for v in arrays if isinstance(v, RealArray)), None)
 
 
 def _size_number(value: Bound) -> float:
@@ -196,5 +198,38 @@ def logspace(
         rank = max(ranks)
         start, stop = (array(end, device=device, copy=None, ndmin=rank) for end in (start, stop))
     result = ops.pow(base, linspace(start, stop, num, endpoint, device=device))
+    result = result if axis == 0 else ops.moveaxis(result, 0, axis)
+    return result if dtype is None else result.astype(dtype, copy=False)
+
+
+@fused
+def _not_zero(end: Symbol, *, dtype: DType) -> Symbol:
+    failure = Failure(ValueError, "geomspace: a geometric sequence cannot start or stop at zero.")
+    return fn.checked(end.astype(dtype), end != 0, failure)
+
+
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike = None,
+    axis: SupportsIndex = 0,
+    *,
+    device: DeviceLike = None,
+) -> RealArray:
+    """`num` values from `start` to `stop`, each a constant multiple of the one before."""
+    bank = find_bank(_device_among((start, stop), device))
+    ends = [
+        end if device is None and isinstance(end, RealArray) else asarray(end, device=bank.device)
+        for end in (start, stop)
+    ]
+    wide = np.result_type(*(end.dtype for end in ends), dtype_on(bank, dtype), FLOAT64)
+    first, last = (_not_zero(end, dtype=dtype_on(bank, None, wide)) for end in ends)
+    sign = ops.sign(first)
+    result = sign * logspace(ops.log10(first / sign), ops.log10(last / sign), num, endpoint)
+    if endpoint:  # The ends are exact.
+        result[-1:] = last
+    result[:1] = first
     result = result if axis == 0 else ops.moveaxis(result, 0, axis)
     return result if dtype is None else result.astype(dtype, copy=False)

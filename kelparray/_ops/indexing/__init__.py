@@ -13,4 +13,4 @@ from .gather import (
     size_from as size_from,
     unravel as unravel,
 )
-from .key import beside as beside
+from .key import beside as beside, index_for as index_for

@@ -15,6 +15,8 @@ from ..._array import (
     RealArray,
     _graph,
     accepts_dim,
+    flat_as_vector,
+    flatiter,
     fused,
     identity,
     new_array,
@@ -50,6 +52,7 @@ from .key import (
     beside,
     check_bounds,
     first_axis_view,
+    index_for,
     integer_indices,
     is_basic,
     split_key,
@@ -78,10 +81,16 @@ def assignable(value: ArrayLike | LiveNumber, target: RealArray) -> ArrayLike | 
         return value
     if is_number_list(value):
         return asarray(value, target.dtype, device=target.device)
-    if isinstance(value, (list, tuple)) and tree.found(RealArray, value):
-        return asarray(value, target.dtype)
+    if isinstance(value, flatiter):
+        return operand(value)
+    if isinstance(value, (list, tuple)):
+        held = list(tree.walk(value))
+        if any(isinstance(x, (RealArray, flatiter)) for x in held):
+            return asarray(value, target.dtype)
+        if not any(getattr(x, "ndim", 0) or isinstance(x, np.ndarray) for x in held):
+            return asarray(value, target.dtype, device=target.device)  # Such as None, for NaN.
     converted = np.asarray(value, target.dtype)
-    return converted[()] if type(value) in NUMBER_TYPES else operand(converted)
+    return operand(converted) if converted.ndim or isinstance(value, np.ndarray) else converted[()]
 
 
 def _is_plain_copy(source: RealArray, target: RealArray) -> bool:
@@ -243,12 +252,18 @@ def _write_under_mask(
     return True
 
 
+def _written(x: ArrayLike, name: str) -> RealArray:
+    if isinstance(x, flatiter):  # Its vector may be a copy.
+        raise TypeError(f"{name} writes to an array, not to x.flat. Assign to x.flat[...] instead.")
+    return operand(x)
+
+
 def add_at(x: ArrayLike, key: Key, values: ArrayLike | LiveNumber, /) -> None:
     """Add `values` to `x[key]` in place. An element that `key` repeats gets each of its values.
 
     It is NumPy's `add.at`. The same operands give the same bits on every run.
     """
-    x = operand(x)
+    x = _written(x, "add_at")
     if not isinstance(values, (RealArray, LiveNumber)) and type(values) not in NUMBER_TYPES:
         values = operand(values, x)
     own = np.result_type(getattr(values, "dtype", getattr(values, "value", values)))
@@ -267,6 +282,7 @@ def add_at(x: ArrayLike, key: Key, values: ArrayLike | LiveNumber, /) -> None:
 
 def _source(x: ArrayLike, indices: ArrayLike) -> RealArray:
     """What is indexed. A list of numbers goes where its indices are."""
+    indices = flat_as_vector(indices)
     return operand(x, indices if isinstance(indices, RealArray) else None)
 
 
@@ -323,7 +339,8 @@ def take(
     """
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}.')
-    x, indices = _source(a, indices), _integers(indices, "take")
+    x = _source(a, indices)
+    indices = _integers(index_for(x, indices), "take")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = x.reshape(-1)
     axis = as_axis(axis or 0, x.ndim)
@@ -335,7 +352,8 @@ def take(
 def _along_axis(
     x: ArrayLike, indices: ArrayLike, axis: SupportsIndex | None, name: str
 ) -> tuple[RealArray, IndexArray, int]:
-    x, index = _source(x, indices), as_entry(indices)
+    x = _source(x, indices)
+    index = as_entry(index_for(x, indices))
     if not isinstance(index, (RealArray, np.ndarray)) or is_bool(index.dtype):
         raise IndexError(f"{name}: the indices must be an array of integers.")
     if axis is None:
@@ -397,7 +415,7 @@ def put_along_axis(
     dim: SupportsIndex | None = None,
 ) -> None:
     """In place, set the elements that `take_along_axis` would read."""
-    name, whole = "put_along_axis", operand(arr)
+    name, whole = "put_along_axis", _written(arr, "put_along_axis")
     x, indices, axis = _along_axis(whole, indices, axis, name)
     lanes = [
         indices if a == axis else _lane(axis=0, shape=(n,) + (1,) * (x.ndim - a - 1), bank=x._bank)

@@ -3,12 +3,21 @@
 import operator
 from functools import lru_cache
 from types import EllipsisType
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeGuard, cast
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 
-from ..._array import RealArray
-from ..._core import INT64, Layout, ResidencyError, broadcast_shape, is_bool, is_whole, reshaped
+from ..._array import RealArray, flat_as_vector
+from ..._core import (
+    INT64,
+    Layout,
+    ResidencyError,
+    broadcast_shape,
+    called_function,
+    is_bool,
+    is_whole,
+    reshaped,
+)
 from ..creation import asarray, full
 from .gather import Picking, compact, unravel
 
@@ -16,6 +25,7 @@ IndexArray: TypeAlias = RealArray | np.ndarray
 Basic: TypeAlias = int | np.integer | slice | EllipsisType | None
 Entry: TypeAlias = Basic | IndexArray
 
+_T = TypeVar("_T")
 _WHOLE = slice(None)
 
 
@@ -100,6 +110,7 @@ def as_entry(item: object) -> Entry:
     """One entry of an index as a basic one, or an integer or bool array, NumPy's or ours."""
     if is_basic(item):
         return item
+    item = flat_as_vector(item)
     if isinstance(item, (RealArray, np.ndarray)):
         array = item
     else:
@@ -125,13 +136,19 @@ def check_bounds(index: IndexArray, axis: int, length: int) -> None:
                 raise _out_of_bounds(extreme, axis, length)
 
 
+def index_for(x: RealArray, index: _T) -> _T | IndexArray:
+    """An index into `x`. If that is on a device, one of ours on the host is taken as NumPy's."""
+    own = flat_as_vector(index)
+    return own.data if isinstance(own, RealArray) and x.is_gpu and not own.is_gpu else own
+
+
 def beside(x: RealArray, index: IndexArray, name: str) -> RealArray:
     """An index array where `x` lives. Only a NumPy array is uploaded."""
     if isinstance(index, RealArray):
         if index._bank is not x._bank:
             raise ResidencyError(
-                f"{name}: the array is on {x.device} and its index is on {index.device}. "
-                "Move one with .to_gpu() or .to_cpu()."
+                f"{called_function(name)}: the array is on {x.device} and its index is on "
+                f"{index.device}. Move one with .to_gpu() or .to_cpu()."
             )
         return index
     if index.size == 1 and not index.ndim:
@@ -186,6 +203,7 @@ def split_key(x: RealArray, entries: tuple[Any, ...]) -> SplitKey:
             if is_basic(entry):
                 basic.append(entry)
             else:
+                entry = index_for(x, entry)
                 if is_bool(entry.dtype):
                     _check_mask(entry.shape, x.shape, axis)
                 # A single bool is a mask for a new axis of length one.

@@ -22,6 +22,7 @@ from ..._core import (
 )
 from ..creation import as_order, asarray, dtype_on, operand, operands
 from ..data_types import Casting
+from ..reducing import dtype_for_out
 from ..statistical import deliver
 from ..ufuncs import VectorProduct
 from . import subscripts as _subscripts
@@ -162,6 +163,8 @@ def einsum(
     arrays = operands(*values)
     inputs, result = _subscripts.parse(subscripts, tuple(x.shape for x in arrays))
     own = common_dtype(*arrays)
+    if dtype is None and casting not in ("no", "equiv"):
+        own = np.result_type(own, dtype_for_out(arrays[0], None, out) or own)
     dtype = dtype_on(arrays[0]._bank, dtype, own)
     if not all(np.can_cast(x.dtype, dtype, casting) for x in arrays) and (
         casting != "safe" or dtype != own  # A device without float64 has narrowed it.

@@ -7,13 +7,14 @@ from typing import Literal, SupportsIndex
 
 import numpy as np
 
-from ..._array import NUMBER_TYPES, ArrayLike, RealArray
+from ..._array import NUMBER_TYPES, ArrayLike, RealArray, flatiter
 from ..._core import INT64, DType, Shape, as_axis, is_whole, tree
 from ...banks import DeviceLike
 from ..creation import asarray, operand, operands, zeros
 from ..repeating import tile
 
 Mode = Literal["raise", "wrap", "clip"]
+_ARRAYS = (RealArray, np.ndarray, flatiter)
 
 
 def check_mode(mode: str, name: str) -> None:
@@ -29,7 +30,7 @@ def device_for(device: DeviceLike, like: RealArray | np.ndarray | None) -> Devic
 
 def as_arrays(*values: ArrayLike, device: DeviceLike = None) -> list[RealArray]:
     """Like `operands`, but lists and numbers with no array beside them make new arrays."""
-    if device is None and any(isinstance(x, (RealArray, np.ndarray)) for x in tree.walk(values)):
+    if device is None and any(isinstance(x, _ARRAYS) for x in tree.walk(values)):
         return operands(*values)
     return [asarray(value, device=device) for value in values]
 
@@ -44,7 +45,7 @@ def index_array(index: ArrayLike) -> RealArray | np.ndarray:
     """An index that is not yet ours stays with NumPy, which checks it before it is uploaded."""
     if isinstance(index, (RealArray, np.ndarray)):
         return index
-    if tree.found(RealArray, index):
+    if isinstance(index, flatiter) or tree.found(RealArray, index):
         return operand(index)
     found = np.asarray(index)
     return found if found.size else found.astype(INT64)
@@ -68,7 +69,7 @@ def with_length(shape: Shape, axis: int, length: int) -> Shape:
 
 def values_for(x: RealArray, values: ArrayLike) -> RealArray:
     """`values` in the dtype of `x`, converted as what is assigned to it would be."""
-    if not isinstance(values, np.ndarray) and not tree.found(RealArray, values):
+    if not isinstance(values, (np.ndarray, flatiter)) and not tree.found(RealArray, values):
         return asarray(values, x.dtype, device=x.device)
     return operand(values, x).astype(x.dtype, copy=False)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import ArrayLike, RealArray, fused, fused_reduce
+from ..._array import ArrayLike, RealArray, flatiter, fused, fused_reduce
 from ..._core import (
     DTypeLike,
     Failure,
@@ -128,9 +128,10 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> RealArray:
 
 def downloaded(value: object) -> Any:
     """`value` with a NumPy copy in place of each of our arrays, in any containers."""
-    if isinstance(value, RealArray):
-        return value.numpy()
-    return tree.mapped(downloaded, value) if tree.found(RealArray, value) else value
+    if isinstance(value, (RealArray, flatiter)):
+        return operand(value).numpy()
+    ours = any(isinstance(x, (RealArray, flatiter)) for x in tree.walk(value))
+    return tree.mapped(downloaded, value) if ours else value
 
 
 def asnumpy(

@@ -22,7 +22,7 @@ from ..._runtime import transfer
 from ...banks import Device
 from ..creation import arange, ones, operand
 from ..cumulative import cumulative_sum
-from ..indexing import beside, take
+from ..indexing import beside, index_for, take
 from ..joining import concat, stack
 from ..manipulation import along, broadcast_to, moveaxis
 from ..searching import flatnonzero
@@ -89,7 +89,7 @@ def delete(arr: ArrayLike, obj: slice | ArrayLike, axis: SupportsIndex | None = 
     length = x.shape[axis]
     if isinstance(obj, slice):
         return _without_range(x, range(length)[obj], axis)
-    index = index_array(obj)
+    index = index_array(index_for(x, obj))
     check_whole(index.dtype, "delete", IndexError)
     masked = is_bool(index.dtype)
     if masked and index.shape != (length,):
@@ -130,7 +130,7 @@ def _gaps_named(obj: slice | ArrayLike, x: RealArray, length: int) -> RealArray 
     if isinstance(obj, slice):
         chosen = range(length)[obj]
         return arange(chosen.start, chosen.stop, chosen.step, device=x.device)
-    index = index_array(obj)
+    index = index_array(index_for(x, obj))
     check_whole(index.dtype, "insert", TypeError if index.size == 1 else IndexError)
     if index.ndim > 1 or (is_bool(index.dtype) and not index.ndim):
         raise ValueError(

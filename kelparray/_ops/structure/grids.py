@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 import numpy as np
 from numpy import index_exp, ndindex, s_
 
-from ..._array import ArrayLike, RealArray, fused
+from ..._array import ArrayLike, RealArray, flat_as_vector, fused, needs_grad
 from ..._core import (
     INT64,
     DType,
@@ -22,7 +22,7 @@ from ..._core import (
     tree,
 )
 from ...banks import DeviceLike, find_bank
-from ..creation import arange, asarray, dtype_on, empty, linspace
+from ..creation import arange, asarray, dtype_on, empty, linspace, operand
 from ..data_types import result_type
 from ..indexing import beside, size_from
 from ..joining import concat, stack
@@ -31,7 +31,8 @@ from ..searching import flatnonzero
 from .arguments import arrays_and_numbers, as_arrays, device_for, index_array
 
 __all__ = [
-    "c_", "fromfunction", "index_exp", "indices", "ix_", "mgrid", "ndindex", "ogrid", "r_", "s_",
+    "c_", "fromfunction", "index_exp", "indices", "ix_", "mgrid", "ndenumerate", "ndindex",
+    "ogrid", "r_", "s_",
 ]  # fmt: skip
 
 _T = TypeVar("_T")
@@ -83,9 +84,14 @@ def _open_grid(key: Sequence[object], name: str) -> tuple[RealArray, ...]:
     return tuple(lines)
 
 
+def _has_gradient(key: slice) -> bool:
+    return bool(needs_grad(*tree.found(RealArray, (key.start, key.stop, key.step))))
+
+
 def _one_line(key: slice, name: str) -> RealArray:
     start, stop, step, count = _bounds(key, name)
-    return arange(start, stop, step) if count is None else _open_grid([key], name)[0]
+    plain = count is None and not _has_gradient(key)
+    return arange(start, stop, step) if plain else _open_grid([key], name)[0]
 
 
 class _DenseGrid:
@@ -148,12 +154,14 @@ class _Joiner:
 
     def _range(self, item: slice, device: DeviceLike) -> RealArray:
         start, stop, step, count = _bounds(item, self._name)
+        if count is None and _has_gradient(item):
+            return _one_line(item, self._name)
         if count is None:
             return arange(start, stop, step, device=device)
         return linspace(start, stop, count, device=device)
 
     def __getitem__(self, key: _Piece | tuple[_Piece, ...]) -> RealArray:
-        items: list[Any] = list(key) if isinstance(key, tuple) else [key]
+        items: list[Any] = [*map(flat_as_vector, key if isinstance(key, tuple) else [key])]
         directed = bool(items) and isinstance(items[0], str)
         axis, ndim, place = self._parsed(items.pop(0)) if directed else self._settings
         if any(isinstance(item, str) for item in items):
@@ -253,3 +261,9 @@ def fromfunction(
     """What `function` gives for the coordinates in `shape`. It is called once, with arrays."""
     device = device_for(device, like)
     return function(*indices(shape, dtype, device=device), **kwargs)
+
+
+def ndenumerate(arr: ArrayLike) -> Iterator[tuple[Shape, RealArray]]:
+    """Each element's coordinates, with the element as a 0-d array, in C order."""
+    x = operand(arr)
+    return zip(ndindex(x.shape), x.flat, strict=True)

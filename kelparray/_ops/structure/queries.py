@@ -11,7 +11,7 @@ import numpy as np
 from numpy import isscalar, iterable
 from numpy.lib.stride_tricks import as_strided
 
-from ..._array import ArrayLike, RealArray, fused
+from ..._array import ArrayLike, RealArray, flatiter, fused
 from ..._core import AxisLike, Shape, Symbol, as_axes, functions as fn, is_complex, tree
 from ..._runtime import transfer
 from ..creation import operand, operands
@@ -27,6 +27,8 @@ __all__ = [
 
 def outline(value: object) -> Any:
     """`value` with NumPy arrays of the same shape and dtype, and no memory, in place of ours."""
+    if isinstance(value, flatiter):
+        return np.broadcast_to(np.zeros((), value.base.dtype), len(value))
     if isinstance(value, RealArray):
         return np.broadcast_to(np.zeros((), value.dtype), value.shape)
     return tree.mapped(outline, value) if tree.found(RealArray, value) else value

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias, TypedDict, cast
 
 import numpy as np
 
-from ..._array import ArrayLike, Fused, Out, RealArray
+from ..._array import ArrayLike, Fused, Out, RealArray, flat_as_vector
 from ..._core import (
     DType,
     DTypeLike,
@@ -141,7 +141,7 @@ def call(
     signature: Signature = None,
 ) -> Any:
     """An element-wise ufunc's results. Without `out`, what `where` leaves out is zero."""
-    targets = targets_of(rule, out)
+    targets, inputs = targets_of(rule, out), [*map(flat_as_vector, inputs)]
     given = tuple(target for target in targets if target is not None)
     chosen = dtype is not None or signature is not None
     usual = not chosen and where is True and (casting, order) == ("same_kind", "K")

@@ -31,9 +31,17 @@ from ..._core import (
 )
 from ..creation import dtype_on, empty_like, full
 from ..cumulative import running
-from ..indexing import Picking, beside, gather
+from ..indexing import Picking, beside, gather, index_for
 from ..manipulation import moveaxis, permute_dims
-from ..reducing import as_initial, deliver, mask_for, masked, reduced_axes, reduced_shape
+from ..reducing import (
+    as_initial,
+    deliver,
+    dtype_for_out,
+    mask_for,
+    masked,
+    reduced_axes,
+    reduced_shape,
+)
 from .rules import REORDERABLE, Rule, TooManySteps, check_steps
 
 _SCANS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
@@ -60,6 +68,14 @@ def _dtype_of(method: Callable[..., Any], x: RealArray, dtype: DTypeLike, **opti
         return dtype_on(x._bank, None, as_dtype(method(probe, dtype=asked, **options).dtype))
 
 
+def _asked(rule: Rule, x: RealArray, dtype: DTypeLike, out: Out) -> DTypeLike:
+    """`dtype`, or the one that `out` calls for if the ufunc can stay in that."""
+    if dtype is not None or (wide := dtype_for_out(x, None, out)) is None:
+        return dtype
+    letter = as_dtype(wide).char
+    return wide if f"{letter}{letter}->{letter}" in rule.model.types else None
+
+
 def _widened(x: RealArray, dtype: DType) -> RealArray:
     return x.astype(dtype, copy=False).astype(computed_as(dtype), copy=False)
 
@@ -84,7 +100,7 @@ def reduce(
         native = ops.sum if rule.name == "add" else ops.prod
         return native(x, axes, dtype, out, keepdims, initial, where)
     given = {} if initial is None else {"initial": 1}
-    dtype = _dtype_of(rule.model.reduce, x, dtype, axis=axes, **given)
+    dtype = _dtype_of(rule.model.reduce, x, _asked(rule, x, dtype, out), axis=axes, **given)
     if where is not True and initial is None and rule.model.identity is None:
         raise ValueError(f"{name} has no identity, so where= needs initial= too.")
     start = None if initial is None else as_initial(initial, dtype, name)
@@ -152,7 +168,7 @@ def accumulate(
 ) -> RealArray:
     """The body of `ufunc.accumulate`."""
     name = f"{rule.name}.accumulate"
-    dtype = _dtype_of(rule.model.accumulate, x, dtype, axis=axis)
+    dtype = _dtype_of(rule.model.accumulate, x, _asked(rule, x, dtype, out), axis=axis)
     axis = as_axis(0 if axis is None else axis, x.ndim)
     kind = _OF_TRUTHS.get(rule.name) if dtype == BOOL else _SCANS.get(rule.name)
     if kind in ("sum", "prod") and dtype != BOOL:
@@ -213,7 +229,7 @@ def reduceat(
 ) -> RealArray:
     """The body of `ufunc.reduceat`. Segments may overlap, and their ends are never read back."""
     name = f"{rule.name}.reduceat"
-    dtype = _dtype_of(rule.model.accumulate, x, dtype, axis=axis)
+    dtype = _dtype_of(rule.model.accumulate, x, _asked(rule, x, dtype, out), axis=axis)
     if rule.name not in REORDERABLE and rule.name != "subtract":
         raise TooManySteps(
             f"{name} is not supported: each step needs the one before. Use {rule.name}.reduce on "
@@ -245,6 +261,7 @@ def _with_blocks(total: Symbol, *args: Symbol, combine: Callable[..., Symbol]) -
 
 def _segments(name: str, rows: RealArray, indices: ArrayLike) -> tuple[RealArray, int]:
     """The segments' starts, beside `rows`, and a length that none exceeds."""
+    indices = index_for(rows, indices)
     index, length = indices if isinstance(indices, RealArray) else np.asarray(indices), len(rows)
     if index.ndim != 1:
         raise ValueError(f"{name}: the indices are a vector, but their shape is {index.shape}.")
