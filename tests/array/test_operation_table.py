@@ -59,6 +59,8 @@ for _name in REDUCTIONS:
     for _options in ({}, {"axis": 0}, {"axis": -1, "keepdims": True}, {"axis": (1, 0)}):
         _label = f"{_name}({', '.join(f'{k}={v}' for k, v in _options.items())})"
         TABLE[_label] = (named(_name, **_options), 1, ANYWHERE, _name not in ("all", "any"))
+for _name in ("nanargmax", "nanargmin", "nancumprod", "nancumsum"):
+    TABLE[f"{_name}(axis=1)"] = (named(_name, axis=1), 1, ANYWHERE, "cum" in _name)
 for _label, _function in {
     "var(ddof)": named("var", axis=0, ddof=1),
     "std(correction)": named("std", axis=1, correction=1.5),
