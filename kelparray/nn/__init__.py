@@ -6,14 +6,27 @@ from ._batch_norm import BatchNorm1d, BatchNorm2d, _BatchNorm as _BatchNorm
 from ._class_losses import CrossEntropyLoss, NLLLoss
 from ._containers import ModuleDict, ModuleList, Sequential
 from ._convolution_layers import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from ._distances import CosineSimilarity, PairwiseDistance
 from ._dropout import Dropout, Dropout2d
 from ._embedding import Embedding
-from ._linear import Flatten, Identity, Linear, Unflatten
-from ._losses import BCEWithLogitsLoss, HuberLoss, L1Loss, MSELoss, SmoothL1Loss
+from ._group_norm import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
+from ._linear import Flatten, Identity, Linear, MaskedLinear, Unflatten
+from ._losses import BCELoss, BCEWithLogitsLoss, HuberLoss, KLDivLoss, L1Loss, MSELoss, SmoothL1Loss
 from ._module import Module
 from ._multihead import MultiheadAttention
-from ._normalisation import LayerNorm, LocalResponseNorm
+from ._normalisation import LayerNorm, LocalResponseNorm, RMSNorm
 from ._parameter import Parameter
+from ._parameter_containers import ParameterDict, ParameterList
+from ._piecewise_activations import (
+    Hardshrink,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    PReLU,
+    RReLU,
+    Softshrink,
+    Threshold,
+)
 from ._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -22,21 +35,33 @@ from ._pooling import (
     MaxPool1d,
     MaxPool2d,
 )
-from ._recurrent import GRU, LSTM, GRUCell, LSTMCell
+from ._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from ._smooth_activations import CELU, GLU, SELU, LogSigmoid, Softmin, Softsign, Tanhshrink
 from ._softmax import LogSoftmax, Softmax
+from ._stochastic_depth import StochasticDepth
+from ._transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
 __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AvgPool1d",
     "AvgPool2d",
+    "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "CELU",
     "Conv1d",
     "Conv2d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "CosineSimilarity",
     "CrossEntropyLoss",
     "Dropout",
     "Dropout2d",
@@ -44,10 +69,20 @@ __all__ = [
     "Embedding",
     "Flatten",
     "GELU",
+    "GLU",
     "GRU",
     "GRUCell",
+    "GroupNorm",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
     "HuberLoss",
     "Identity",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "KLDivLoss",
     "L1Loss",
     "LSTM",
     "LSTMCell",
@@ -55,8 +90,10 @@ __all__ = [
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
+    "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MaskedLinear",
     "MaxPool1d",
     "MaxPool2d",
     "Mish",
@@ -65,16 +102,36 @@ __all__ = [
     "ModuleList",
     "MultiheadAttention",
     "NLLLoss",
+    "PReLU",
+    "PairwiseDistance",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
+    "RMSNorm",
+    "RNN",
+    "RNNCell",
+    "RReLU",
     "ReLU",
     "ReLU6",
+    "SELU",
     "Sequential",
     "SiLU",
     "Sigmoid",
     "SmoothL1Loss",
     "Softmax",
+    "Softmin",
     "Softplus",
+    "Softshrink",
+    "Softsign",
+    "StochasticDepth",
     "Tanh",
+    "Tanhshrink",
+    "Threshold",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Unflatten",
     "functional",
     "init",

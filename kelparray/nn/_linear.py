@@ -6,13 +6,14 @@ import math
 from functools import lru_cache, partial
 from typing import Any
 
-from .._array import ArrayLike, RealArray, needs_grad, new_array, record, still_needed
+from .._array import ArrayLike, RealArray, fused, needs_grad, new_array, record, still_needed
 from .._core import (
     DType,
     DTypeLike,
     Layout,
     Matmul,
     ShapeLike,
+    Symbol,
     as_axis,
     as_ints,
     dense_layout,
@@ -22,13 +23,13 @@ from .._core import (
     result_of,
     symbol,
 )
-from .._ops import conjugated, operand
+from .._ops import conjugated, ones_like, operand
 from .._runtime import dispatch, dispatch_later
 from ..banks import DeviceLike
 from . import init
 from ._module import Module
 from ._parameter import MaybeParameter, new_parameter
-from ._shared import Integer, bare_permuted, check_matching, count_of, in_order, summed
+from ._shared import Integer, bare_permuted, check_matching, check_shape, count_of, in_order, summed
 
 
 @lru_cache(maxsize=4096)
@@ -161,6 +162,48 @@ class Linear(Module):
 
     def forward(self, input: RealArray) -> RealArray:
         return linear(input, self.weight, self.bias)
+
+
+@fused
+def _masked(weight: Symbol, mask: Symbol) -> Symbol:
+    return weight * mask.astype(weight.dtype)
+
+
+class MaskedLinear(Linear):
+    """Linear with `weight * mask` for its weight, so that masked weights get a gradient of zero.
+
+    `mask` is a buffer of the weight's shape and dtype. It starts as a copy of the argument, or as
+    ones, and `layer.mask[...] = values` changes it.
+
+    >>> layer = nn.MaskedLinear(2, 1, mask=[[True, False]])
+    >>> layer(ka.ones(2, ka.float32)).backward()
+    >>> layer.weight.grad.tolist()
+    [[1.0, 0.0]]
+    """
+
+    mask: RealArray
+
+    def __init__(
+        self,
+        in_features: Integer,
+        out_features: Integer,
+        bias: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(in_features, out_features, bias, device, dtype)
+        self.register_buffer("mask", ones_like(self.weight))
+        if mask is not None:
+            given = operand(mask).detach()
+            check_shape("MaskedLinear", "the mask", given, self.mask.shape)
+            self.mask[...] = given.astype(self.mask.dtype).to_device(self.mask.device)
+
+    def forward(self, input: RealArray) -> RealArray:
+        weight = self.weight
+        check_shape("MaskedLinear", "the mask", self.mask, weight.shape)
+        return linear(input, _masked(weight, self.mask), self.bias)
 
 
 class Identity(Module):

@@ -6,11 +6,11 @@ import math
 import warnings
 from collections.abc import Callable
 
-from .._array import ArrayLike, Fused, FusedReduce, RealArray
-from .._core import FLOAT32, Symbol, broadcast_shape, functions as fn
+from .._array import ArrayLike, Fused, FusedReduce, RealArray, fused, needs_grad, record
+from .._core import FLOAT32, Failure, Symbol, broadcast_shape, functions as fn
 from .._ops import asarray, operand
 from ._module import Module
-from ._shared import float_input, optional, wide
+from ._shared import bare, float_input, optional, wide
 
 
 def check_reduction(name: str, reduction: str) -> None:
@@ -33,7 +33,12 @@ class _Elementwise:
         )
 
     def __call__(
-        self, input: ArrayLike, target: ArrayLike, reduction: str, *rest: RealArray | float | None
+        self,
+        input: ArrayLike,
+        target: ArrayLike,
+        reduction: str,
+        *rest: RealArray | float | None,
+        divisor: int = 1,
     ) -> RealArray:
         name = self._name
         x, target = float_input(name, input), operand(target)
@@ -48,7 +53,7 @@ class _Elementwise:
             )
         if reduction == "none":
             return self._each(x, target, *rest)
-        count = float(math.prod(shape)) if reduction == "mean" else 1.0
+        count = float(math.prod(shape)) if reduction == "mean" else float(divisor)
         return self._total(count, x, target, *rest, axes=tuple(range(len(shape))))
 
 
@@ -68,11 +73,57 @@ def _logits_element(
     return loss if weight is None else loss * weight.astype(x.dtype)
 
 
+_LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12  # PyTorch's limits for the loss and for its slope.
+_NO_PROBABILITY = Failure(
+    ValueError,
+    "binary_cross_entropy: an input or a target is NaN or outside the range 0 to 1. Apply a "
+    "sigmoid first, or use binary_cross_entropy_with_logits.",
+)
+
+
+def _limited_logs(x: Symbol) -> tuple[Symbol, Symbol]:
+    """The logarithms of `x` and of `1 - x`."""
+    first, second = fn.log(fn.where(x > 0, x, 1)), fn.log1p(-fn.where(x < 1, x, 0))
+    return fn.where(x > 0, fn.at_least(first, _LEAST_LOG), _LEAST_LOG), fn.where(
+        x < 1, second, _LEAST_LOG
+    )
+
+
+def _binary_element(x: Symbol, target: Symbol, weight: Symbol | None) -> Symbol:
+    yes, no = _limited_logs(x)
+    valid = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
+    loss = fn.checked((target - 1) * no - target * yes, valid, _NO_PROBABILITY)
+    return loss if weight is None else loss * weight.astype(x.dtype)
+
+
+@fused
+def _binary_cross_entropy_backward(
+    grad: Symbol, x: Symbol, target: Symbol, weight: Symbol | None, count: Symbol, *, of: int
+) -> Symbol:
+    """The gradient of argument `of`. The input's does not vanish where the loss is limited."""
+    p = wide(x)
+    target, (yes, no) = target.astype(p.dtype), _limited_logs(p)
+    slope = (
+        (p - target) / fn.at_least(p * (1 - p), _LEAST_VARIANCE),
+        no - yes,
+        (target - 1) * no - target * yes,
+    )[of]
+    slope = slope if weight is None or of == 2 else slope * weight.astype(p.dtype)
+    return (wide(grad) / count * slope).astype(x.dtype)
+
+
+def _kl_element(x: Symbol, target: Symbol) -> Symbol:
+    return target * (fn.log(fn.where(target == 0, 1, target)) - x)
+
+
 _mse = _Elementwise("mse_loss", lambda x, target: (x - target) * (x - target))
 _l1 = _Elementwise("l1_loss", lambda x, target: abs(x - target))
 _huber = _Elementwise("huber_loss", _huber_element)
 _smooth_l1 = _Elementwise("smooth_l1_loss", lambda x, t, beta: _huber_element(x, t, beta) / beta)
 _logits = _Elementwise("binary_cross_entropy_with_logits", _logits_element)
+_binary = _Elementwise("binary_cross_entropy", _binary_element)
+_kl = _Elementwise("kl_div", _kl_element)
+_kl_of_logs = _Elementwise("kl_div", lambda x, target: fn.exp(target) * (target - x))
 
 
 def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> RealArray:
@@ -109,6 +160,45 @@ def smooth_l1_loss(
     return _smooth_l1(input, target, reduction, float(beta))
 
 
+def _check_binary(name: str, x: RealArray, target: RealArray, *factors: object) -> None:
+    if target.shape != x.shape:
+        raise ValueError(
+            f"{name}: the target must have the input's shape, {x.shape}, not {target.shape}."
+        )
+    for factor in factors:
+        if (
+            isinstance(factor, RealArray)
+            and broadcast_shape([x.shape, factor.shape], name) != x.shape
+        ):
+            raise ValueError(f"{name}: weights of shape {factor.shape} do not fit shape {x.shape}.")
+
+
+def binary_cross_entropy(
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, reduction: str = "mean"
+) -> RealArray:
+    """The cross-entropy between probabilities. A logarithm counts as at least -100.
+
+    `weight` scales each element's loss, and broadcasts. A value outside the range 0 to 1 is a
+    ValueError, which on a device comes at the next read.
+    """
+    name = "binary_cross_entropy"
+    x, target = float_input(name, input), operand(target)
+    weight = None if weight is None else operand(weight, x)
+    _check_binary(name, x, target, weight)
+    result = _binary(bare(x), bare(target), reduction, None if weight is None else bare(weight))
+    if needs := needs_grad(x, target, weight):
+        count = float(x.size) if reduction == "mean" else 1.0
+
+        def backward(*given: RealArray | None) -> list[RealArray | None]:
+            return [
+                _binary_cross_entropy_backward(*given, count, of=k) if need else None
+                for k, need in enumerate(needs)
+            ]
+
+        record(name, result, (x, target, weight), backward, (x, target, weight), True)
+    return result
+
+
 def binary_cross_entropy_with_logits(
     input: ArrayLike,
     target: ArrayLike,
@@ -123,18 +213,31 @@ def binary_cross_entropy_with_logits(
     """
     name = "binary_cross_entropy_with_logits"
     x, target = operand(input), operand(target)
-    if target.shape != x.shape:
-        raise ValueError(
-            f"{name}: the target must have the input's shape, {x.shape}, not {target.shape}."
-        )
     factors = [f if isinstance(f, (int, float)) else optional(f) for f in (weight, pos_weight)]
-    for factor in factors:
-        if (
-            isinstance(factor, RealArray)
-            and broadcast_shape([x.shape, factor.shape], name) != x.shape
-        ):
-            raise ValueError(f"{name}: weights of shape {factor.shape} do not fit shape {x.shape}.")
+    _check_binary(name, x, target, *factors)
     return _logits(x, target, reduction, *factors)
+
+
+def _check_divergence(name: str, reduction: str) -> None:
+    if reduction not in ("batchmean", "mean", "sum", "none"):
+        raise ValueError(
+            f'{name}: reduction is "batchmean", "mean", "sum" or "none", not {reduction!r}.'
+        )
+
+
+def kl_div(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
+) -> RealArray:
+    """`target * (log(target) - input)`, for log-probabilities `input`.
+
+    The reduction "batchmean" gives the Kullback-Leibler divergence of an average sample; "mean"
+    divides by the number of classes as well. With `log_target`, the target holds logarithms too.
+    """
+    _check_divergence("kl_div", reduction)
+    x, loss = operand(input), _kl_of_logs if log_target else _kl
+    if reduction == "batchmean":
+        return loss(x, target, "sum", divisor=len(x) if x.ndim else 1)
+    return loss(x, target, reduction)
 
 
 class Loss(Module):
@@ -185,6 +288,32 @@ class SmoothL1Loss(Loss):
 
     def forward(self, input: RealArray, target: RealArray) -> RealArray:
         return smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class KLDivLoss(Module):
+    """`functional.kl_div` as a module."""
+
+    _shown = ("reduction", "log_target")
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        _check_divergence("KLDivLoss", reduction)
+        self.reduction, self.log_target = reduction, log_target
+
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
+        return kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+
+
+class BCELoss(Loss):
+    """`functional.binary_cross_entropy` as a module."""
+
+    weight: RealArray | None
+
+    def __init__(self, weight: ArrayLike | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self._keep("weight", weight)
+
+    def forward(self, input: RealArray, target: RealArray) -> RealArray:
+        return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(Loss):

@@ -6,8 +6,19 @@ import math
 from functools import partial, reduce
 from operator import add
 
-from .._array import ArrayLike, RealArray, fused, fused_rows, needs_grad, record, rederived
-from .._core import DTypeLike, ShapeLike, Symbol, as_shape, functions as fn
+import numpy as np
+
+from .._array import (
+    ArrayLike,
+    RealArray,
+    fused,
+    fused_reduce,
+    fused_rows,
+    needs_grad,
+    record,
+    rederived,
+)
+from .._core import DTypeLike, Shape, ShapeLike, Symbol, as_shape, computed_as, functions as fn
 from .._ops import pad
 from ..banks import DeviceLike
 from . import init
@@ -50,6 +61,21 @@ def _layer_norm_backward(
     return ((slope - level - unit * along) * inverse).astype(x.dtype)
 
 
+def _checked_rows(
+    name: str, x: RealArray, last: Shape, weight: RealArray | None, bias: RealArray | None
+) -> RealArray:
+    """`x` as a dense matrix, since the kernels pass over a row many times."""
+    shape = x.shape
+    if not last or shape[-len(last) :] != last:
+        raise ValueError(
+            f"{name}: the input has shape {shape}, but it must end in normalized_shape, {last}."
+        )
+    check_shape(name, "the weight", weight, last)
+    check_shape(name, "the bias", bias, last)
+    check_matching(name, x, weight, bias)
+    return in_order(bare_reshaped(x, (math.prod(shape[: -len(last)]), math.prod(last))), (0, 1))
+
+
 def layer_norm(
     input: ArrayLike,
     normalized_shape: ShapeLike,
@@ -61,16 +87,8 @@ def layer_norm(
     name = "layer_norm"
     x, weight, bias = float_input(name, input), optional(weight), optional(bias)
     shape, last = x.shape, as_shape(normalized_shape)
-    if not last or shape[-len(last) :] != last:
-        raise ValueError(
-            f"{name}: the input has shape {shape}, but it must end in normalized_shape, {last}."
-        )
-    check_shape(name, "the weight", weight, last)
-    check_shape(name, "the bias", bias, last)
-    check_matching(name, x, weight, bias)
-    width = math.prod(last)
-    matrix = (math.prod(shape[: -len(last)]), width)
-    rows = in_order(bare_reshaped(x, matrix), (0, 1))  # The kernels pass over a row many times.
+    rows = _checked_rows(name, x, last, weight, bias)
+    _, width = matrix = rows.shape
     scale, shift = (p if p is None else bare_reshaped(p, (width,)) for p in (weight, bias))
     result, mean, inverse = _layer_norm.raw(rows, scale, shift, float(width), float(eps))
     result = bare_reshaped(result, shape)
@@ -96,6 +114,71 @@ def layer_norm(
 
         saved = rows, mean, inverse, scale
         record(name, result, (x, weight, bias), backward, saved, second, (0, None, None, 1))
+    return result
+
+
+@fused_rows
+def _rms_norm(x: Symbol, weight: Symbol | None, count: Symbol, eps: Symbol) -> tuple[Symbol, ...]:
+    inverse = 1 / fn.sqrt(fn.over("sum", wide(x) * x) / count + eps)
+    return (x * inverse if weight is None else x * inverse * weight).astype(x.dtype), inverse
+
+
+@fused_rows
+def _rms_norm_backward(
+    grad: Symbol, x: Symbol, inverse: Symbol, weight: Symbol | None, count: Symbol
+) -> Symbol:
+    slope, unit = wide(grad) if weight is None else wide(grad) * weight, x * inverse
+    return ((slope - unit * (fn.over("sum", slope * unit) / count)) * inverse).astype(x.dtype)
+
+
+@fused_reduce
+def _rms_weight_gradient(grad: Symbol, x: Symbol, inverse: Symbol) -> Symbol:
+    return fn.over("sum", grad * (x * inverse))
+
+
+def _plain_rms_norm(eps: float, rows: RealArray, weight: RealArray | None) -> RealArray:
+    x = widened(rows)
+    unit = x / ((x * x).mean(1, keepdims=True) + eps).sqrt()
+    return unit if weight is None else unit * weight
+
+
+def rms_norm(
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
+) -> RealArray:
+    """Divide by the root mean square over the last axes, of `normalized_shape`, then scale.
+
+    `eps` defaults to the machine epsilon of the dtype, which for float16 is float32's.
+    """
+    name = "rms_norm"
+    x, weight = float_input(name, input), optional(weight)
+    shape, last = x.shape, as_shape(normalized_shape)
+    rows = _checked_rows(name, x, last, weight, None)
+    _, width = matrix = rows.shape
+    floor = float(np.finfo(computed_as(x.dtype)).eps if eps is None else eps)
+    scale = None if weight is None else bare_reshaped(weight, (width,))
+    result, inverse = _rms_norm.raw(rows, scale, float(width), floor)
+    result = bare_reshaped(result, shape)
+    if needs := needs_grad(x, weight):
+
+        def shaped(*grads: RealArray | None) -> list[RealArray | None]:
+            pairs = zip(grads, (shape, last), strict=True)
+            return [x if x is None else x.reshape(own) for x, own in pairs]
+
+        def backward(grad: RealArray, *saved: RealArray | None) -> list[RealArray | None]:
+            given = in_order(bare_reshaped(grad, matrix), (0, 1)), *saved
+            return shaped(
+                _rms_norm_backward.raw(*given, float(width)) if needs[0] else None,
+                _rms_weight_gradient.raw(*given[:3], axes=(0,), later=True) if needs[1] else None,
+            )
+
+        def second(grad: RealArray, *saved: RealArray | None) -> list[RealArray | None]:
+            plain = partial(_plain_rms_norm, floor)
+            return shaped(*rederived(plain, [saved[0], saved[2]], grad.reshape(matrix)))
+
+        record(name, result, (x, weight), backward, (rows, inverse, scale), second, (0, None, 1))
     return result
 
 
@@ -201,6 +284,33 @@ class LayerNorm(Module):
 
     def forward(self, input: RealArray) -> RealArray:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(Module):
+    """Divides by the root mean square over the last axes, of `normalized_shape`, then scales."""
+
+    _shown = ("normalized_shape", "eps", "elementwise_affine")
+    weight: MaybeParameter
+
+    def __init__(
+        self,
+        normalized_shape: ShapeLike,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+    ) -> None:
+        self.normalized_shape = shape = as_shape(normalized_shape)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.weight = new_parameter(shape, device, dtype) if elementwise_affine else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set the weight to one."""
+        init._as_identity(self.weight, None)
+
+    def forward(self, input: RealArray) -> RealArray:
+        return rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
 class LocalResponseNorm(Module):

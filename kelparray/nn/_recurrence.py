@@ -29,9 +29,6 @@ from ._linear import as_rows, linear, product_into, transposed
 from ._parameter import MaybeArray
 from ._shared import bare, bare_reshaped, copied, summed, wide
 
-_SIDE_BY_SIDE = 4  # The gates of a Recurrence.
-_KEPT = 4  # The values for each unit that a step keeps for backward.
-
 
 def _total(*grads: Symbol | None) -> Symbol:
     """The sum of those Symbols that are there."""
@@ -91,7 +88,7 @@ def _gru_step_backward(
 
 
 class Cell(NamedTuple):
-    """A kind of recurrence. Its steps read the last of its states, and give its gradient."""
+    """A kind of recurrence."""
 
     name: str
     gates: int
@@ -99,9 +96,37 @@ class Cell(NamedTuple):
     step: Callable[..., tuple[Symbol, ...]]
     step_backward: Fused
 
+    @property
+    def gated(self) -> bool:
+        """Whether a step also reads its last state outside the product."""
+        return self.gates > 1
+
+    @property
+    def width(self) -> int:
+        """The gates of its Recurrence, and the values for each unit that are kept for backward."""
+        return 4 if self.gated else 1
+
+
+def _simple_cell(squash: Callable[[Symbol], Symbol], pull: Callable[..., Symbol]) -> Cell:
+    """`pull` gives the gradient before `squash`, from the one after it and its result."""
+
+    def step(products: Sequence[Symbol], *args: Symbol, keeps: bool) -> tuple[Symbol, ...]:
+        return (squash(wide(args[0]) + products[0]),) * (1 + keeps)
+
+    def backward(
+        from_output: Symbol | None, from_hidden: Symbol | None, hidden: Symbol
+    ) -> tuple[Symbol]:
+        return (pull(_total(from_output, from_hidden), wide(hidden)),)
+
+    return Cell("rnn", 1, 1, step, Fused(backward, "rnn_step_backward"))
+
 
 LSTM_CELL = Cell("lstm", 4, 2, _lstm_step, _lstm_step_backward)
 GRU_CELL = Cell("gru", 3, 1, _gru_step, _gru_step_backward)
+RNN_CELLS = {
+    "tanh": _simple_cell(fn.tanh, lambda grad, y: grad * (1 - y * y)),
+    "relu": _simple_cell(fn.relu, lambda grad, y: fn.where(y > 0, grad, 0)),
+}
 
 
 def _finished(dtype: DType, gates: int, results: Sequence[Symbol]) -> Recurrence:
@@ -110,18 +135,20 @@ def _finished(dtype: DType, gates: int, results: Sequence[Symbol]) -> Recurrence
 
 @lru_cache(maxsize=64)
 def _forward_step(cell: Cell, dtype: DType, inputs: int, keeps: bool) -> Recurrence:
-    products = [symbol(result_of(k, dtype)) for k in range(_SIDE_BY_SIDE)]
+    products = [symbol(result_of(k, dtype)) for k in range(cell.width)]
     args = [symbol(input_of(2 + i, dtype)) for i in range(inputs)]
-    return _finished(dtype, _SIDE_BY_SIDE, cell.step(products, *args, keeps=keeps))
+    return _finished(dtype, cell.width, cell.step(products, *args, keeps=keeps))
 
 
 @lru_cache(maxsize=64)
 def _backward_step(cell: Cell, dtype: DType, from_output: bool) -> Recurrence:
     """Its inputs are any from the output, what the step before passed on directly, and the kept."""
-    args = [symbol(input_of(2 + i, dtype)) for i in range(from_output + 2 + _KEPT)]
-    output, (direct, *kept) = args[0] if from_output else None, args[from_output:]
-    product = symbol(result_of(0, dtype))
-    carried = (product, direct) if cell is LSTM_CELL else (wide(product) + direct,)
+    count = from_output + 2 * cell.gated + cell.width
+    args = [symbol(input_of(2 + i, dtype)) for i in range(count)]
+    output = args.pop(0) if from_output else None
+    carried, kept = [symbol(result_of(0, dtype)), *args[: cell.gated]], args[cell.gated :]
+    if cell is GRU_CELL:
+        carried = [wide(carried[0]) + carried[1]]
     return _finished(dtype, 1, cell.step_backward.body(output, *carried, *kept))
 
 
@@ -182,8 +209,8 @@ def recur(
         inner_bias = [biases[1][2 * size :]] if cell is GRU_CELL else []
     from_input = product(rows, transposed(weights[0]), bias)
     from_input = bare_reshaped(from_input, (steps, batch, cell.gates * size))
-    recurrent = _side_by_side.raw(weights[1], size, shape=(size, size, _SIDE_BY_SIDE))
-    recurrent = bare_reshaped(recurrent, (size, size * _SIDE_BY_SIDE))
+    recurrent = _side_by_side.raw(weights[1], size, shape=(size, size, cell.width))
+    recurrent = bare_reshaped(recurrent, (size, size * cell.width))
 
     # Step t reads entry t + before of each history, and writes entry t + after.
     before, after = (1, 0) if reverse else (0, 1)
@@ -192,12 +219,13 @@ def recur(
     entries = [[matrix for (matrix,) in _sliced(history)] for history in histories]
     for history, start in zip(entries, states, strict=True):
         history[times[0] + before][...] = 0 if start is None else bare(start)
-    kept = _empty(x, steps, batch, _KEPT * size) if needs else None
-    keeping = [[]] * steps if kept is None else _sliced(kept, _KEPT)
+    kept = _empty(x, steps, batch, cell.width * size) if needs else None
+    keeping = [[]] * steps if kept is None else _sliced(kept, cell.width)
     inputs = _sliced(from_input, cell.gates)
-    op = _forward_step(cell, x.dtype, cell.gates + len(inner_bias) + 1, bool(needs))
+    op = _forward_step(cell, x.dtype, cell.gates + len(inner_bias) + cell.gated, bool(needs))
     for t in times:
-        read = entries[0][t + before], recurrent, *inputs[t], *inner_bias, entries[-1][t + before]
+        last = [entries[-1][t + before]] if cell.gated else []
+        read = entries[0][t + before], recurrent, *inputs[t], *inner_bias, *last
         dispatch(op, read, [history[t + after] for history in entries] + keeping[t], (), cell.name)
     results = [_steps_from(histories[0], after)]
     results += [copied.raw(history[times[-1] + after]) for history in entries]
@@ -224,7 +252,7 @@ def recur(
 @fused
 def _plain_step(*args: Symbol, cell: Cell) -> tuple[Symbol, ...]:
     """From the state's gates with their biases, the input's, and the last state."""
-    products = (*args[: cell.gates], args[0])[:_SIDE_BY_SIDE]
+    products = (*args[: cell.gates], args[0])[: cell.width]
     found = cell.step(products, *args[cell.gates :], keeps=False)
     return tuple(x.astype(args[0].dtype) for x in found)
 
@@ -248,22 +276,23 @@ def _backward(
     from_output, *carried = given[: 1 + cell.states]
     rows, input_weight, state_weight, kept, hiddens, last_states = given[1 + cell.states :]
     steps, batch, size = hiddens.shape
-    shared = cell is LSTM_CELL  # Its gates are plain sums, so both sides get one gradient.
+    shared = cell is not GRU_CELL  # Where gates are plain sums, both sides get one gradient.
     sides = [_empty(kept, steps, batch, cell.gates * size) for _ in range(1 if shared else 2)]
     outputs = [[None]] * steps if from_output is None else _sliced(from_output)
-    values, previous = _sliced(kept, _KEPT), _sliced(last_states)
+    values = _sliced(kept, cell.width)
+    previous = _sliced(last_states) if cell.gated else [[]] * steps
     gates, wholes = [_sliced(side, cell.gates) for side in sides], _sliced(sides[-1])
     # Two take turns, so that no step writes what it reads.
-    direct = [_empty(kept, batch, size) for _ in range(2)]
+    direct = [[_empty(kept, batch, size)] if cell.gated else [] for _ in range(2)]
     op, name = _backward_step(cell, kept.dtype, from_output is not None), f"{cell.name} backward"
     for done, t in zip([None, *times], times, strict=False):
-        written = [direct[t % 2], *(gate for side in gates for gate in side[t])]
+        written = [*direct[t % 2], *(gate for side in gates for gate in side[t])]
         if done is None:
             cell.step_backward.raw(*outputs[t], *carried, *values[t], *previous[t], out=written)
             continue
         passed = [
             *outputs[t][: from_output is not None],
-            direct[done % 2],
+            *direct[done % 2],
             *values[t],
             *previous[t],
         ]
@@ -271,8 +300,8 @@ def _backward(
     last, hidden = direct[times[-1] % 2], None
     if needs[5]:
         hidden = _empty(kept, batch, size)
-        product_into(hidden, wholes[times[-1]][0], state_weight, None if shared else last, name)
-    carried = [hidden, last][: cell.states]
+        product_into(hidden, wholes[times[-1]][0], state_weight, None if shared else last[0], name)
+    carried = [hidden, *last][: cell.states]
 
     of_input, of_state = as_rows(sides[0]), as_rows(sides[-1])
     of_bias = summed.raw(of_input, axes=(0,)) if needs[3] or (shared and needs[4]) else None

@@ -1,4 +1,4 @@
-"""LSTM, GRU and their cells."""
+"""RNN, LSTM, GRU and their cells."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from . import init
 from ._dropout import dropout
 from ._module import Module
 from ._parameter import new_parameter
-from ._recurrence import GRU_CELL, LSTM_CELL, Cell, recur
+from ._recurrence import GRU_CELL, LSTM_CELL, RNN_CELLS, Cell, recur
 from ._shared import Integer, check_matching, check_shape, count_of, probability
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -22,7 +22,15 @@ State = TypeVar("State")  # One array, or an LSTM's pair.
 
 
 class _Gated(Module):
-    _cell: Cell
+    @property
+    def _cell(self) -> Cell:
+        """An RNN's, which goes by name so that it can be pickled. The others fix theirs."""
+        if self.nonlinearity not in RNN_CELLS:
+            raise ValueError(
+                f'{type(self).__name__}: nonlinearity is "tanh" or "relu", '
+                f"not {self.nonlinearity!r}."
+            )
+        return RNN_CELLS[self.nonlinearity]
 
     def _configure(self, input_size: Integer, hidden_size: Integer, bias: bool) -> None:
         self.input_size = count_of(type(self).__name__, "input_size", input_size)
@@ -185,6 +193,48 @@ class GRU(_Sequence[RealArray]):
     """Gated recurrent units: `output, h = gru(x, h)`, with the shapes of LSTM."""
 
     _cell = GRU_CELL
+
+
+class RNN(_Sequence[RealArray]):
+    """Elman's network, with "tanh" or "relu": `output, h = rnn(x, h)`, with the shapes of LSTM."""
+
+    _shown = (*_Sequence._shown, "nonlinearity")
+
+    def __init__(
+        self,
+        input_size: Integer,
+        hidden_size: Integer,
+        num_layers: Integer = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+    ) -> None:
+        self.nonlinearity = nonlinearity
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
+
+
+class RNNCell(_Step[RealArray]):
+    """One step of an RNN: `h = cell(x, h)`, for `x` of `(batch, input_size)`."""
+
+    _shown = (*_Step._shown, "nonlinearity")
+
+    def __init__(
+        self,
+        input_size: Integer,
+        hidden_size: Integer,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+    ) -> None:
+        self.nonlinearity = nonlinearity
+        super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
 class LSTMCell(_Step[tuple[RealArray, RealArray]]):

@@ -5,11 +5,31 @@ from ._attention import scaled_dot_product_attention
 from ._batch_norm import batch_norm
 from ._class_losses import cross_entropy, nll_loss
 from ._convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from ._distances import cosine_similarity, normalize, pairwise_distance
 from ._dropout import dropout, dropout2d
 from ._embedding import embedding, one_hot
+from ._group_norm import group_norm, instance_norm
 from ._linear import linear
-from ._losses import binary_cross_entropy_with_logits, huber_loss, l1_loss, mse_loss, smooth_l1_loss
-from ._normalisation import layer_norm, local_response_norm
+from ._losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    smooth_l1_loss,
+)
+from ._normalisation import layer_norm, local_response_norm, rms_norm
+from ._piecewise_activations import (
+    hardshrink,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    prelu,
+    rrelu,
+    softshrink,
+    threshold,
+)
 from ._pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -18,6 +38,7 @@ from ._pooling import (
     max_pool1d,
     max_pool2d,
 )
+from ._smooth_activations import celu, glu, logsigmoid, selu, softmin, softsign, tanhshrink
 from ._softmax import log_softmax, softmax
 
 __all__ = [
@@ -26,37 +47,60 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
+    "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "celu",
     "conv1d",
     "conv2d",
     "conv_transpose1d",
     "conv_transpose2d",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
     "dropout2d",
     "elu",
     "embedding",
     "gelu",
+    "glu",
+    "group_norm",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
     "huber_loss",
+    "instance_norm",
+    "kl_div",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
     "local_response_norm",
     "log_softmax",
+    "logsigmoid",
     "max_pool1d",
     "max_pool2d",
     "mish",
     "mse_loss",
     "nll_loss",
+    "normalize",
     "one_hot",
+    "pairwise_distance",
+    "prelu",
     "relu",
     "relu6",
+    "rms_norm",
+    "rrelu",
     "scaled_dot_product_attention",
+    "selu",
     "sigmoid",
     "silu",
     "smooth_l1_loss",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
+    "softsign",
     "tanh",
+    "tanhshrink",
+    "threshold",
 ]

@@ -7,11 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .. import _ops as xp
-from .._array import RealArray, fused, fused_reduce
-from .._core import FLOAT32, DType, ResidencyError, Symbol, functions as fn
-
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+from ... import _ops as xp
+from ..._array import RealArray, fused, fused_reduce
+from ..._core import FLOAT32, DType, ResidencyError, Symbol, functions as fn
 
 
 def _gradients(name: str, parameters: RealArray | Iterable[RealArray]) -> list[RealArray]:

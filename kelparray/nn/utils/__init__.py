@@ -1,0 +1,16 @@
+"""Gradient clipping, and weights that are computed from other parameters."""
+
+from . import parametrizations, parametrize
+from ._clipping import clip_grad_norm_, clip_grad_value_
+from ._normalised import remove_spectral_norm, remove_weight_norm, spectral_norm, weight_norm
+
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "parametrizations",
+    "parametrize",
+    "remove_spectral_norm",
+    "remove_weight_norm",
+    "spectral_norm",
+    "weight_norm",
+]
