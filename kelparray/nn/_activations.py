@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 from .._array import ArrayLike, Fused, RealArray, fused, needs_grad, record
-from .._core import BOOL, FLOAT64, Symbol, functions as fn
+from .._core import BOOL, FLOAT64, Scalar, Symbol, functions as fn
 from .._ops import operand
 from ._module import Module
 from ._shared import copied, float_input, may_overwrite, wide, written_back
@@ -32,7 +32,7 @@ class _Activation:
             f"{name} backward",
         )
 
-    def __call__(self, input: ArrayLike, *numbers: float, inplace: bool = False) -> RealArray:
+    def __call__(self, input: ArrayLike, *numbers: Scalar, inplace: bool = False) -> RealArray:
         x = float_input(self._name, input)
         if not needs_grad(x):
             return self._forward.raw(x, *numbers, out=x if inplace else None)

@@ -11,6 +11,7 @@ from functools import partial
 
 from .._array import (
     ArrayLike,
+    FusedRows,
     RealArray,
     fused,
     fused_reduce,
@@ -110,7 +111,7 @@ def _normalise(
     length, members = math.prod(shape[2:]), channels // groups
     flat, grouped = (samples, channels, length), (samples, groups, members)
 
-    def pooled(kernel: fused_rows, *args: RealArray | float | None) -> list[RealArray]:
+    def pooled(kernel: FusedRows, *args: RealArray | float | None) -> list[RealArray]:
         return [bare_reshaped(total, (samples, channels, 1)) for total in kernel.raw(*args)]
 
     lines = bare_reshaped(x, flat)

@@ -76,7 +76,7 @@ class _Gated(Module):
 
 
 class _Step(_Gated, Generic[State]):
-    _shown = ("input_size", "hidden_size", "bias")
+    _shown: tuple[str, ...] = ("input_size", "hidden_size", "bias")
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class _Step(_Gated, Generic[State]):
 
 
 class _Sequence(_Gated, Generic[State]):
-    _shown = (
+    _shown: tuple[str, ...] = (
         *("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout"),
         "bidirectional",
     )

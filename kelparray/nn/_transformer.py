@@ -235,14 +235,14 @@ class Transformer(Module):
         device: DeviceLike = None,
         dtype: DTypeLike = None,
     ) -> None:
-        sizes = d_model, nhead, dim_feedforward
-        options = dropout, activation, layer_norm_eps, batch_first, norm_first, bias, device, dtype
+        first = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps
+        options = (*first, batch_first, norm_first, bias, device, dtype)
         norm = partial(LayerNorm, d_model, layer_norm_eps, True, bias, device, dtype)
         if custom_encoder is None:
-            encoding = TransformerEncoderLayer(*sizes, *options)
+            encoding = TransformerEncoderLayer(*options)
             custom_encoder = TransformerEncoder(encoding, num_encoder_layers, norm())
         if custom_decoder is None:
-            decoding = TransformerDecoderLayer(*sizes, *options)
+            decoding = TransformerDecoderLayer(*options)
             custom_decoder = TransformerDecoder(decoding, num_decoder_layers, norm())
         self.encoder, self.decoder = custom_encoder, custom_decoder
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first

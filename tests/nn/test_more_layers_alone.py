@@ -271,6 +271,13 @@ def test_group_norm_keeps_its_digits_far_from_zero():
     close(F.group_norm(x, 2), F.group_norm(x.astype(ka.float64), 2), 2e-4)
 
 
+def test_group_norm_of_an_empty_batch_gives_gradients_of_zero():
+    layer = nn.GroupNorm(2, 4)
+    y = layer(randn(0, 4, 3))
+    y.sum().backward()
+    assert y.shape == (0, 4, 3) and [p.grad.tolist() for p in layer.parameters()] == [[0] * 4] * 2
+
+
 def test_binary_cross_entropy_refuses_logits(bank):
     x = ka.asarray([0.5, 1.5], ka.float32, device=bank)
     with pytest.raises(ValueError, match="outside the range 0 to 1"):

@@ -45,7 +45,7 @@ def _subclass(base: type[Module], prefix: str, names: tuple[str, ...]) -> type[M
     return metaclass(prefix + base.__name__, (base,), members)
 
 
-def _blank(base: type[Module], prefix: str, names: tuple[str, ...]) -> Module:
+def _blank(base: type, prefix: str, names: tuple[str, ...]) -> Module:
     """What copying and unpickling start from, since the subclass cannot be imported."""
     return Module.__new__(_subclass(base, prefix, names))
 

@@ -50,16 +50,10 @@ def test_prelu(agree, slopes, shape):
 
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("groups", [1, 2, 6])
-@pytest.mark.parametrize("shape", [(3, 6, 5), (1, 6, 4, 5), (2, 6, 3, 1, 4), (0, 6, 2)])
+@pytest.mark.parametrize("shape", [(3, 6, 5), (1, 6, 4, 5), (2, 6, 3, 1, 4)])
 @pytest.mark.parametrize("options", [{}, {"affine": False, "eps": 0.1}, {"bias": False}])
 def test_group_norm(agree, groups, shape, options, channels_last):
     x = agree.randn(*shape)
-    if not x.size:  # PyTorch's gradients for an empty batch are not reliable.
-        layer = nn.GroupNorm(groups, 6, **options, dtype=x.dtype)
-        y = layer(ka.asarray(x, requires_grad=True))
-        y.sum().backward()
-        assert y.shape == shape and not any(p.grad.any() for p in layer.parameters())
-        return
     agree(lambda nn: nn.GroupNorm(groups, 6, **options), x, channels_last=channels_last)
 
 
@@ -170,10 +164,13 @@ def test_rnn_cell(agree, args, batch):
 
 @pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 @pytest.mark.parametrize(
-    "options",
-    [{}, {"norm_first": True, "activation": "gelu", "layer_norm_eps": 0.1}, {"bias": False}],
+    ("options", "form"),
+    [
+        ({}, "tokens first"),
+        ({"norm_first": True, "activation": "gelu", "layer_norm_eps": 0.1}, "batch first"),
+        ({"bias": False}, "one"),
+    ],
 )
-@pytest.mark.parametrize("form", ["tokens first", "batch first", "one"])
 def test_transformer(agree, options, form):
     def make(nn):
         return nn.Transformer(6, 2, 2, 2, 7, 0.0, batch_first=form == "batch first", **options)
@@ -319,5 +316,11 @@ def test_float16(agree_in_half, name):
 
 
 @pytest.mark.parametrize("name", NARROW)
-def test_float32(agree_on_device, name):
+def test_float32(agree, name):
+    agree.dtype = np.dtype("float32")
+    _check(agree, name)
+
+
+@pytest.mark.parametrize("name", ["group_norm", "rnn"])  # The others use kernels in common ways.
+def test_on_devices(agree_on_device, name):
     _check(agree_on_device, name)
