@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE, PINNED = ROOT / "docs" / "reference.md", ROOT / "tests" / "public_api.txt"
 SUBMODULES = (
-    "linalg fft sparse sparse.linalg special random autograd autograd.functional "
+    "linalg fft sparse sparse.linalg special random distributions autograd autograd.functional "
     "nn nn.functional nn.init nn.utils "
     "optim optim.lr_scheduler data data.transforms parallel banks lib.stride_tricks testing"
 )

@@ -3,12 +3,14 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _array, _interop, _moved, _ops
+from . import _array, _habits as _habits, _interop, _moved, _ops
 from ._array import (
     RealArray as RealArray,
     enable_grad as enable_grad,
     flatiter as flatiter,
+    is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
 )
 from ._capture import capture as capture, fused as fused
 from ._capture.vectorizing import vectorize as vectorize
@@ -19,6 +21,11 @@ from ._core import (
     OutOfMemoryError as OutOfMemoryError,
     ResidencyError as ResidencyError,
 )
+from ._habits.arithmetic import *
+from ._habits.draws import *
+from ._habits.making import *
+from ._habits.picking import *
+from ._habits.shapes import *
 from ._interop.exchange import *
 from ._interop.user_kernels import *
 from ._io.files import *
@@ -84,6 +91,7 @@ __array_api_version__ = "2025.12"
 _LOADED_ON_USE = (
     "autograd",
     "data",
+    "distributions",
     "fft",
     "lib",
     "linalg",
@@ -101,12 +109,14 @@ _NUMERICS = (
     "histogramdd", "i0", "interp", "kaiser", "piecewise", "poly", "polyadd", "polyder", "polyfit",
     "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
 )  # fmt: skip
+_ACTIVATIONS = ("log_softmax", "relu", "sigmoid", "softmax")
 
 
 if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
     from . import (
         autograd as autograd,
         data as data,
+        distributions as distributions,
         fft as fft,
         lib as lib,
         linalg as linalg,
@@ -119,6 +129,12 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         testing as testing,
     )
     from ._numerics import *
+    from .nn.functional import (
+        log_softmax as log_softmax,
+        relu as relu,
+        sigmoid as sigmoid,
+        softmax as softmax,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -126,15 +142,17 @@ else:
             return _importlib.import_module(f"{__name__}.{name}")
         if name in _NUMERICS:
             return getattr(_importlib.import_module(f"{__name__}._numerics"), name)
+        if name in _ACTIVATIONS:
+            return getattr(_importlib.import_module(f"{__name__}.nn.functional"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS})
+    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS, *_ACTIVATIONS})
 
 
 __all__ = [
     name for name in globals() if not name.startswith("_") and name not in ("banks", "random")
 ]
 if not _typing.TYPE_CHECKING:
-    __all__ += _NUMERICS
+    __all__ += _NUMERICS + _ACTIVATIONS

@@ -36,7 +36,12 @@ from ._graph import (
 from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
 from ._hooks import RemovableHandle as RemovableHandle
 from ._late import bind as bind, ops as ops
-from ._modes import enable_grad as enable_grad, no_grad as no_grad
+from ._modes import (
+    enable_grad as enable_grad,
+    is_grad_enabled as is_grad_enabled,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
+)
 from ._passes import (
     BackwardPass as BackwardPass,
     backward as backward,

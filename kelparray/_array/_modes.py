@@ -78,3 +78,35 @@ class enable_grad(_GradMode):
     """Record gradients again inside `no_grad`."""
 
     _enabled = True
+
+
+class set_grad_enabled(_GradMode):
+    """Switch recording on or off: from now on, or for a `with` block or a decorated function."""
+
+    def __new__(cls, mode: bool) -> Self:
+        return object.__new__(cls)
+
+    def __init__(self, mode: bool) -> None:
+        if state.fusing:
+            raise TypeError("set_grad_enabled has no effect on part of a kernel.")
+        self._enabled = bool(mode)
+        self._outer: bool | None = state.grad_enabled
+        state.grad_enabled = self._enabled
+
+    def _undo(self) -> None:
+        """A block or a decorator takes over from the switch that making this object threw."""
+        if self._outer is not None:
+            state.grad_enabled, self._outer = self._outer, None
+
+    def __enter__(self) -> None:
+        self._undo()
+        super().__enter__()
+
+    def __call__(self, function: _F) -> _F:
+        self._undo()
+        return super().__call__(function)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records gradients at present."""
+    return state.grad_enabled

@@ -31,6 +31,7 @@ from ._memory import Memory
 from ._methods import Methods
 from ._operators import Operators
 from ._protocols import Interop
+from ._tensor_methods import TensorMethods
 
 if TYPE_CHECKING:
     from ._hints import ArrayLike, Key
@@ -50,7 +51,7 @@ class Mark:
         self.pin: tuple[Edge, Edge | None, int] | None = None
 
 
-class RealArray(Operators, Methods, Memory, Interop, View):
+class RealArray(Operators, Methods, TensorMethods, Memory, Interop, View):
     """An n-dimensional array that lives in one place, and moves only when asked.
 
     It follows NumPy, and with `requires_grad` it records gradients as a PyTorch tensor does.

@@ -101,9 +101,14 @@ class Recorder(Listener):
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         """Record a block. When it ends, however it does, its work has been queued."""
+        mode = state.grad_enabled
         try:
             with switched(listener=self):
                 yield
+                if state.grad_enabled != mode:
+                    self.refuse(
+                        "leaves the gradient mode changed. Use set_grad_enabled in a `with`"
+                    )
         except BaseException:
             self.release()
             raise

@@ -46,7 +46,7 @@ from .searching import *
 from .searching import bisect as bisect, bisection_steps as bisection_steps
 from .sets import *
 from .sorting import *
-from .sorting import SortKind as SortKind
+from .sorting import SortKind as SortKind, TopK as TopK
 from .statistical import *
 from .statistical import deliver as deliver
 from .structure import *

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, SupportsIndex
+import operator
+from typing import Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -24,8 +25,10 @@ from .._core import (
 from .._runtime import dispatch
 from .creation import dtype_on, full, operand, operands
 from .indexing import record_along, take_along_axis
+from .manipulation import along
+from .searching import argmax
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex", "topk"]
 
 SortKind = Literal["quicksort", "mergesort", "heapsort", "stable"]
 
@@ -93,6 +96,41 @@ def argsort(
     x = operand(a)
     x, axis = _lanes(x if x.ndim else x.reshape(1), axis, kind, order, "argsort")
     return run_sort(x, axis, Sort(bool(descending), False, True))[0]
+
+
+class TopK(NamedTuple):
+    """What `topk` gives."""
+
+    values: RealArray
+    indices: RealArray
+
+
+def topk(
+    input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> TopK:
+    """The `k` largest or smallest elements along `dim`, and their positions, as in PyTorch.
+
+    >>> values, indices = ka.topk(ka.asarray([3, 9, 1, 9]), 3)
+    >>> values.tolist(), indices.tolist()
+    ([9, 9, 3], [1, 3, 0])
+
+    They are in order whatever `sorted` says, with ties by position. NaN counts as the largest.
+    """
+    x, k = operand(input), operator.index(k)
+    if is_complex(x.dtype):
+        raise TypeError(f"topk needs real numbers, not {x.dtype}.")
+    axis = as_axis(dim, x.ndim)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(
+            f"topk: k is {k}, but axis {dim} of shape {x.shape} allows 0 to {x.shape[axis]}."
+        )
+    if k == 1 and largest:
+        indices = argmax(x, axis, keepdims=True)
+        return TopK(take_along_axis(x, indices, axis), indices)
+    ordered = run_sort(x, axis, Sort(bool(largest), True, True))
+    values, indices = (along(whole, axis, 0, k).copy() for whole in ordered)
+    record_along("topk", values, x, indices, axis, unique=True)
+    return TopK(values, indices)
 
 
 def _check_ranks(

@@ -1,13 +1,20 @@
 """Datasets: readers for common formats, and loaders that put their samples on devices."""
 
 from . import transforms
+from ._collate import pad_sequence
 from ._errors import DataError
 from ._formats import Cifar, Idx, ImageFolder, RecordIO, RecordIOWriter, SparseNpz
-from ._hints import Dataset as Dataset, Devices as Devices, Transforms as Transforms
+from ._hints import (
+    Collate as Collate,
+    Dataset as Dataset,
+    Devices as Devices,
+    Transforms as Transforms,
+)
 from ._loading import (
     Loader,
     LoaderStats,
     banks_for as banks_for,
+    is_stream as is_stream,
     load,
     share as share,
     split_and_load,
@@ -29,6 +36,7 @@ __all__ = [
     "SparseNpz",
     "as_source",
     "load",
+    "pad_sequence",
     "random_split",
     "split_and_load",
     "transforms",

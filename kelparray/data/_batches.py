@@ -22,17 +22,18 @@ _CHUNKS_PER_KERNEL = 4
 _StepForm = tuple[Callable[..., Symbol], int, Options, int]
 
 
-def check_fields(fields: Sequence[Field], bank: Bank) -> None:
+def check_fields(fields: Sequence[Field], bank: Bank, label: str | None = None) -> None:
     """Raise unless `bank` can hold every field."""
     for number, field in enumerate(fields):
+        what = label or f"Field {number} of the samples"
         if field.dtype not in SUPPORTED:
             raise TypeError(
-                f"Field {number} of the samples is {field.dtype}, but arrays hold only numbers "
+                f"{what} is {field.dtype}, but arrays hold only numbers "
                 "and booleans. Convert it or leave it out with map()."
             )
         if field.dtype in NARROWED and not bank.has_float64:
             raise TypeError(
-                f"Field {number} of the samples is {field.dtype}, which {bank.name} does not "
+                f"{what} is {field.dtype}, which {bank.name} does not "
                 f"have. Convert it to {NARROWED[field.dtype]} with map()."
             )
 

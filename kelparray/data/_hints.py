@@ -23,4 +23,6 @@ Count: TypeAlias = SupportsIndex | float
 # A function of a batch. Within a list, only the last may return something other than an array.
 Transform: TypeAlias = Callable[[RealArray], Any]
 _Chain: TypeAlias = Transform | Sequence[Transform] | None
-Transforms: TypeAlias = _Chain | Mapping[int, _Chain]
+Transforms: TypeAlias = _Chain | Mapping[int, _Chain] | Mapping[str, _Chain]
+# From a list of samples to a batch.
+Collate: TypeAlias = Callable[[list[Any]], object]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self, SupportsIndex, TypeVar, Unpack, cast
 
 import numpy as np
@@ -80,7 +80,10 @@ class DataParallel(Wrapper):
         return [self.module, *copies]
 
     def loader(
-        self, dataset: Dataset, batch_size: SupportsIndex, **options: Unpack[LoaderOptions]
+        self,
+        dataset: Dataset | Iterable[object],
+        batch_size: SupportsIndex,
+        **options: Unpack[LoaderOptions],
     ) -> Loader:
         """A `Loader` whose batches of `batch_size` are split over the devices."""
         return Loader(dataset, batch_size, devices=self.devices, split=True, **options)

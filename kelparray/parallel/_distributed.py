@@ -14,7 +14,7 @@ from .._array import RealArray
 from .._core import state
 from .._runtime import live, transfer
 from ..banks import Device, DeviceLike, find_bank
-from ..data import Dataset, Devices, Loader, as_source, banks_for
+from ..data import Dataset, Devices, Loader, as_source, banks_for, is_stream
 from ..nn import Module
 from ..random import as_seed, default_stream
 from ._agreement import facts_of, require_same
@@ -82,7 +82,10 @@ class DistributedDataParallel(Wrapper):
             self._reducer = Reducer(module, job, self._banks[0], bucket_bytes)
 
     def loader(
-        self, dataset: Dataset, batch_size: SupportsIndex, **options: Unpack[LoaderOptions]
+        self,
+        dataset: Dataset | Iterable[object],
+        batch_size: SupportsIndex,
+        **options: Unpack[LoaderOptions],
     ) -> Loader:
         """A `Loader` of this rank's part of each batch of `batch_size`. All ranks call it."""
         job = world()
@@ -90,7 +93,8 @@ class DistributedDataParallel(Wrapper):
             options["seed"] = job.gather("choosing a seed", as_seed(default_stream().advance()))[0]
         if job.rank:
             options.setdefault("progress", False)
-        facts: dict[str, object] = {"samples": len(as_source(dataset)), "batch_size": batch_size}
+        samples = "a stream" if is_stream(dataset) else len(as_source(cast(Dataset, dataset)))
+        facts: dict[str, object] = {"samples": samples, "batch_size": batch_size}
         for name in ("shuffle", "seed", "drop_last", "resident", "device_memory"):
             facts[name] = options.get(name, "the default")
         require_same("loader", "datasets or options", {key: str(x) for key, x in facts.items()})

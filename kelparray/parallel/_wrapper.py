@@ -13,7 +13,7 @@ from .._array import Accumulator, RealArray
 from .._core import ResidencyError, state, tree
 from .._runtime import switched, watch
 from ..banks import Bank, Device, find_bank
-from ..data import Dataset, Loader, Transforms, whole_number
+from ..data import Collate, Dataset, Loader, Transforms, whole_number
 from ..nn import Module, Parameter
 
 _T = TypeVar("_T")
@@ -33,6 +33,9 @@ class LoaderOptions(TypedDict, total=False):
     num_threads: SupportsIndex | None
     on_error: Literal["raise", "skip"]
     progress: bool | None
+    sampler: Iterable[SupportsIndex] | None
+    batch_sampler: Iterable[Iterable[SupportsIndex]] | None
+    collate_fn: Collate | None
 
 
 class Wrapper(Module):
@@ -106,7 +109,10 @@ class Wrapper(Module):
         return self._banks[0].device
 
     def loader(
-        self, dataset: Dataset, batch_size: SupportsIndex, **options: Unpack[LoaderOptions]
+        self,
+        dataset: Dataset | Iterable[object],
+        batch_size: SupportsIndex,
+        **options: Unpack[LoaderOptions],
     ) -> Loader:
         """A `Loader` of this process's parts. `batch_size` counts all devices and ranks."""
         raise NotImplementedError

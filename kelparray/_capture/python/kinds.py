@@ -203,6 +203,7 @@ class Role(enum.Enum):
 
 _OUR_ROLES = {
     **dict.fromkeys(("nn", "optim", "data", "autograd", "_checkpoint"), Role.LIBRARY),
+    "distributions": Role.LIBRARY,
     "_commands": Role.FOREIGN,
     **dict.fromkeys(("_core", "banks", "_runtime"), Role.SEALED),
 }

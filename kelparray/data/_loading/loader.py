@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import logging
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self, cast
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any, Literal, Self, SupportsIndex, cast
 
 import numpy as np
 
@@ -18,63 +18,28 @@ from ...banks import Bank, Device
 from ...random import as_seed, default_stream
 from .._batches import Pipeline, check_fields
 from .._errors import DataError
-from .._hints import Count, Dataset, Devices, Transform, Transforms
-from .._sources import Field, Unlike, as_source
-from ..transforms import Compose, _for_later_field
+from .._hints import Collate, Count, Dataset, Devices, Transforms
+from .._sources import Field, Keyed, Unlike, as_source
+from .collated import Collated
 from .load import banks_for
 from .order import MAX_SAMPLES, Deal, transform_key
+from .pipelines import pipelines_for
 from .reader import DEFAULT_HOST_MEMORY, Reading, whole_number
 from .repeats import DEFAULT_SEED, note_first_epoch, warn_of_repeat
 from .resident import Resident, ResidentEpoch, bytes_needed, stored_fields
+from .sampling import Sampling, is_stream
+from .stats import LoaderStats
 from .streaming import Streaming, StreamingEpoch
 
 _log = logging.getLogger("kelparray.data")
 _DEFAULT_SHARE = 4  # Of a device's free memory, "auto" takes one part in this many at most.
 
 
-@dataclasses.dataclass(frozen=True)
-class LoaderStats:
-    """A loader's mode, its footprint, and totals over all its epochs.
-
-    Attributes:
-        mode: "resident" or "streaming".
-        reason: Why it has that mode.
-        sharded: Whether each device keeps only its own share of the samples.
-        host_bytes: The decode buffers, now.
-        peak_host_bytes: The same, at their largest.
-        device_bytes: For each device's name, the resident samples and the batch buffers.
-        batches: Steps given out.
-        samples: Samples in them.
-        skipped: Distinct samples that could not be read.
-        wait_seconds: Time that epochs spent waiting for samples to be decoded.
-    """
-
-    mode: str
-    reason: str
-    sharded: bool
-    host_bytes: int
-    peak_host_bytes: int
-    device_bytes: dict[str, int]
-    batches: int
-    samples: int
-    skipped: int
-    wait_seconds: float
-
-    def __str__(self) -> str:
-        devices = ", ".join(f"{name} {format_bytes(n)}" for name, n in self.device_bytes.items())
-        return (
-            f"{self.mode}: {self.reason}\n"
-            f"host {format_bytes(self.host_bytes)} (peak {format_bytes(self.peak_host_bytes)}), "
-            f"{devices}\n"
-            f"{self.batches} batches, {self.samples} samples, {self.skipped} skipped, "
-            f"{self.wait_seconds:.2f} s waiting for data"
-        )
-
-
 class Loader:
     """Batches of a dataset, on one device or several. Each `for` loop over it is one epoch.
 
-    A batch is a tuple with one array for each field of the samples. It is yours to keep or change.
+    A batch is a tuple with one array for each field of the samples, or a dict if they are dicts.
+    It is yours to keep or change.
 
     >>> source = ka.data.Arrays(np.ones((5, 2), np.float32), np.arange(5))
     >>> for x, y in ka.data.Loader(source, batch_size=3, devices="cpu"):
@@ -83,7 +48,7 @@ class Loader:
     (2, 2) [3, 4]
 
     Args:
-        dataset: A source, or any object with `len` and indexing.
+        dataset: A source, any object with `len` and indexing, or an iterable of samples.
         batch_size: Samples in a step, over all devices and ranks.
         devices: One device or several; by default, where `to_gpu()` goes. Whole batches go to
             each in turn, from the first in every epoch.
@@ -93,7 +58,7 @@ class Loader:
         drop_last: Leave out a last batch that would be short.
         split: Give each step as a list, with one part of the batch for each device.
         transform: For the first field: one of `data.transforms`, any function of a batch, or a
-            list of these. A dict from field numbers to such values transforms other fields.
+            list of these. A dict from field numbers or keys to such values chooses the fields.
         resident: True decodes the dataset once, now, and keeps it on the devices, each holding
             its own shard. False streams it in every epoch. "auto" takes the first that fits
             `device_memory` of a copy on each device, shards and streaming; it always streams your
@@ -110,11 +75,14 @@ class Loader:
         rank: With `world_size`, which of several processes this is. Each gets its part of every
             batch, as `split=True` deals it, and all have the same number of steps.
         world_size: The number of processes.
+        sampler: An iterable of indices, which gives each epoch's order.
+        batch_sampler: An iterable of lists of indices, one for each step.
+        collate_fn: Makes a batch of a list of samples. The arrays in its result go to the device.
     """
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Dataset | Iterable[object],
         batch_size: Count = 1,
         *,
         devices: Devices = None,
@@ -132,12 +100,18 @@ class Loader:
         progress: bool | None = None,
         rank: int | np.integer = 0,
         world_size: int | np.integer = 1,
+        sampler: Iterable[SupportsIndex] | None = None,
+        batch_sampler: Iterable[Iterable[SupportsIndex]] | None = None,
+        collate_fn: Collate | None = None,
     ) -> None:
         if resident not in (True, False, "auto"):
             raise ValueError(f'resident must be True, False or "auto", not {resident!r}.')
         budget = None if device_memory is None else whole_number(device_memory, "device_memory", 0)
         self._prefetch = whole_number(prefetch, "prefetch", 0)
-        self._dataset, source = dataset, as_source(dataset)._for_devices()
+        if collate_fn is not None and not callable(collate_fn):
+            raise TypeError(f"collate_fn must be a function, not {collate_fn!r}.")
+        source = as_source([] if is_stream(dataset) else cast(Dataset, dataset))
+        self._dataset, source = dataset, source if collate_fn else source._for_devices()
         self._banks = banks_for(devices)
         self._deal = Deal(
             samples=_checked_length(len(source)),
@@ -155,22 +129,29 @@ class Loader:
         self._seed = as_seed(default_stream().advance() if seed is None else seed)
         self._shuffle = bool(shuffle)
         self._seed_given, self._epoch_given = seed is not DEFAULT_SEED, False
+        self._sampling = Sampling(dataset, sampler, batch_sampler, self._deal, self._shuffle)
+        if self._sampling.is_stream and on_error == "skip":
+            raise ValueError("An iterable dataset ends at its first error, so it cannot skip any.")
+        if collate_fn is not None and num_threads is None:
+            num_threads = 0  # It is the user's code.
         self._reading = Reading(
             source, packed=True, devices=len(set(self._banks)), host_memory=host_memory,
             num_threads=num_threads, on_error=on_error, progress=progress,
         )  # fmt: skip
-        self._transform = transform
+        self._transform, self._collate_fn = transform, collate_fn
+        # What calls for batches of no fixed form, if anything.
+        self._collating = self._sampling.chooser or (None if collate_fn is None else "collate_fn")
         self._pipelines: list[Pipeline] = []
         # An empty dataset that is streamed may be filled later, and shows its shapes then.
         if self._deal.samples or not source._may_vary or resident not in (False, "auto"):
-            self._fit(self._reading.find_fields())
+            self._look()
         # The ring: batches prefer the blocks that earlier ones had, and take others from the
         # pool only while the user holds those.
         self._ring = LayerCache("Loader")
         self._epoch = self._batches = self._samples = 0
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
         feed, self._reason = self._choose(resident, budget)
-        self._feed: Resident | Streaming | None = feed
+        self._feed: Resident | Streaming | Collated | None = feed
         self._resident = isinstance(feed, Resident)
         self._sharded = isinstance(feed, Resident) and feed.sharded
         self._reading.wait_seconds = 0.0
@@ -181,9 +162,17 @@ class Loader:
                 print(message, file=sys.stderr)
         self._reading.report()
 
+    def _look(self) -> None:
+        """Learn the form of the samples from the first."""
+        try:
+            if not self._collating:
+                self._fit(self._reading.find_fields())
+        except Keyed:
+            self._collating = "a dict in the samples"
+
     def _fit(self, fields: tuple[Field, ...]) -> None:
         """Prepare for samples with these shapes and dtypes."""
-        pipelines = _pipelines(fields, self._transform)
+        pipelines = pipelines_for(fields, self._transform)
         for bank in self._banks:
             check_fields(fields, bank)
             for pipeline in pipelines:
@@ -194,7 +183,12 @@ class Loader:
 
     def _choose(
         self, resident: bool | Literal["auto"], given: int | None
-    ) -> tuple[Resident | Streaming, str]:
+    ) -> tuple[Resident | Streaming | Collated, str]:
+        if self._collating:
+            reason = f"with {self._collating.lower()}, each batch is made on the host."
+            if resident not in (False, "auto"):
+                raise ValueError(f"A Loader cannot be resident: {reason} Leave out resident=True.")
+            return self._collated(), reason
         deal, several = self._deal, self._deal.devices * self._deal.world_size > 1
         if not resident:
             return self._streaming(deal), "resident=False was given."
@@ -267,6 +261,10 @@ class Loader:
         seed = self._seed if self._shuffle else None
         return Streaming(self._reading, self._banks, deal, self._pipelines, seed, self._prefetch)
 
+    def _collated(self) -> Collated:
+        settings = self._collate_fn, self._transform, self._prefetch
+        return Collated(self._reading, self._banks, self._sampling, *settings)
+
     def _next_deal(self) -> Deal:
         """How an epoch that started now would be dealt."""
         if self._resident or self._feed is None:
@@ -309,10 +307,12 @@ class Loader:
         self._epoch_given = True
 
     def __len__(self) -> int:
-        return self._next_deal().steps
+        return self._sampling.steps(self._next_deal())
 
     def __repr__(self) -> str:
         devices = ", ".join(bank.name for bank in self._banks)
+        if self._sampling.chooser:
+            return f"<Loader with {self._sampling.chooser.lower()}, {self.mode} on {devices}>"
         return f"<Loader of {len(self)} batches of {self.batch_size}, {self.mode} on {devices}>"
 
     def __iter__(self) -> Iterator[Any]:
@@ -320,7 +320,9 @@ class Loader:
             raise ValueError("This Loader is closed. Make a new one.")
         deal, source = self._next_deal(), self._reading.source
         if deal.samples and not self._reading.fields:
-            self._fit(self._reading.find_fields())
+            self._look()
+        if self._collating and not isinstance(self._feed, Collated):
+            self._feed = self._collated()
         if self._resident and len(source) != deal.samples:
             warn(
                 f"The dataset has {len(source)} samples, but this Loader gives the {deal.samples} "
@@ -328,7 +330,10 @@ class Loader:
             )
         if self._epoch == 0 and not self._seed_given:
             self._check_for_repeat(deal)
-        steps = self._steps(self._feed, deal, self._epoch)
+        if isinstance(self._feed, Collated):
+            steps = self._collated_steps(self._feed, deal, self._epoch)
+        else:
+            steps = self._steps(self._feed, deal, self._epoch)
         self._epoch += 1
         self._running.add(steps)
         return steps
@@ -339,6 +344,17 @@ class Loader:
             settings = (shuffled, deal.samples, deal.rank, deal.world_size)
             if note_first_epoch(self._reading.source, settings) and not self._epoch_given:
                 warn_of_repeat(shuffled)
+
+    def _collated_steps(
+        self, feed: Collated, deal: Deal, number: int
+    ) -> Generator[Any, None, None]:
+        try:
+            with contextlib.closing(feed.epoch(deal, self._seed, self._shuffle, number)) as epoch:
+                for count, batch in epoch:
+                    self._batches, self._samples = self._batches + 1, self._samples + count
+                    yield batch
+        finally:
+            self._reading.report()
 
     def _steps(
         self, feed: Resident | Streaming, deal: Deal, number: int
@@ -421,22 +437,3 @@ def _checked_length(count: int) -> int:
     if count > MAX_SAMPLES:
         raise ValueError(f"A Loader takes up to {MAX_SAMPLES:,} samples, not {count:,}.")
     return count
-
-
-def _pipelines(fields: Sequence[Field], transform: Transforms) -> list[Pipeline]:
-    chosen = transform if isinstance(transform, Mapping) else {0: transform}
-    for number in chosen:
-        if number not in range(len(fields)):
-            raise ValueError(
-                f"transform names field {number!r}, but the samples have fields 0 to "
-                f"{len(fields) - 1}."
-            )
-    pipelines = []
-    for number, field in enumerate(fields):
-        given = chosen.get(number)
-        chain = given if isinstance(given, (list, tuple)) else [] if given is None else [given]
-        members = Compose(cast("list[Transform]", chain))._members()
-        if number:
-            members = [_for_later_field(member, number, field.dtype) for member in members]
-        pipelines.append(Pipeline(field, members, packed=True))
-    return pipelines

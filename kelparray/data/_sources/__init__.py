@@ -13,10 +13,12 @@ from .source import (
     Failures as Failures,
     Field as Field,
     Folder as Folder,
+    Keyed as Keyed,
     Sample as Sample,
     Source as Source,
     Unlike as Unlike,
     allocate as allocate,
+    as_value as as_value,
     checksum as checksum,
     real_paths as real_paths,
 )

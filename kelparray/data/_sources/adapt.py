@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import numbers
 import os
-from collections.abc import Iterable, Mapping, Sized
-from typing import cast
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,8 +30,14 @@ class Adapted(Source):
         return len(cast(Sized, self._dataset))
 
     def _sample(self, index: int) -> Sample:
+        return self._read(index, as_sample)
+
+    def _item(self, index: int) -> object:
+        return self._read(index, lambda item: item)
+
+    def _read(self, index: int, convert: Callable[[object], Any]) -> Any:
         try:
-            return as_sample(self._dataset[index])
+            return convert(self._dataset[index])
         except (DataError, OSError) as error:  # OSError is how Pillow reports a broken image.
             path = getattr(error, "path", None) or getattr(error, "filename", None)
             raise DataError(f"{self._place(index)}: {error}", path=path, record=index) from error

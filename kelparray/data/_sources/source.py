@@ -5,6 +5,7 @@ A loader calls `as_source(dataset)` and then uses only:
 - `source._for_devices()`: the source without the members of a .npz file that hold text;
 - `source._fields()`: the shape and dtype of each value of a sample;
 - `source._read_into(indices, out, skip=, packed=)`, with `out` laid out as `allocate` does;
+- `source._item(index)`: a sample as the user's code gave it, for dicts and `collate_fn`;
 - `source._vectorised`: whether reading is a plain copy, so that more threads gain little;
 - `source._may_vary`: whether the user's code makes the samples, which may then change, and
   which threads may break;
@@ -60,6 +61,10 @@ class Unlike(ValueError):
 
     It is not a `DataError`: skipping would quietly drop every image of another size.
     """
+
+
+class Keyed(TypeError):
+    """A sample that is or holds a mapping, which only a Loader takes."""
 
 
 def checksum(array: np.ndarray) -> int:
@@ -150,6 +155,10 @@ class Source:
     def _sample(self, index: int) -> Sample:
         """Sample `index`, which is in range, in memory that the caller may change."""
         raise NotImplementedError
+
+    def _item(self, index: int) -> object:
+        """Sample `index` before any conversion."""
+        return self._sample(index)
 
     def _sample_using(self, index: int, first: np.ndarray) -> Sample:
         """As `_sample`, but the first value may be written into `first`, and then is `first`."""
@@ -308,6 +317,9 @@ class Subset(Derived):
     def _sample(self, index: int) -> Sample:
         return self._source._sample(int(self.indices[index]))
 
+    def _item(self, index: int) -> object:
+        return self._source._item(int(self.indices[index]))
+
     def _place(self, index: int) -> str:
         return self._source._place(int(self.indices[index]))
 
@@ -347,9 +359,15 @@ class Mapped(Derived):
         return len(self._source)
 
     def _sample(self, index: int) -> Sample:
+        return self._read(index, as_sample)
+
+    def _item(self, index: int) -> object:
+        return self._read(index, lambda item: item)
+
+    def _read(self, index: int, convert: Callable[[object], Any]) -> Any:
         sample = self._source._sample(index)
         try:
-            return as_sample(self._function(*sample))
+            return convert(self._function(*sample))
         except DataError as error:
             message = f"{self._place(index)}: {error}"
             raise DataError(message, path=error.path, record=index) from error
@@ -372,14 +390,15 @@ def as_sample(item: object) -> Sample:
     values = item if isinstance(item, (tuple, list)) else (item,)
     if not values:
         raise TypeError("A sample needs at least one value, but this one is empty.")
-    return tuple(_as_value(value) for value in values)
+    return tuple(as_value(value) for value in values)
 
 
-def _as_value(value: object) -> np.ndarray | np.generic:
+def as_value(value: object) -> np.ndarray | np.generic:
+    """One value of a sample, as a NumPy copy."""
     if isinstance(value, Mapping):
-        raise TypeError(
-            f"A sample is a tuple of values, not a mapping with keys {list(value)}. "
-            "Return the values that you need, in order."
+        raise Keyed(
+            f"A sample is a tuple of values here, not a mapping with keys {list(value)}. "
+            "Only a Loader takes those. Return the values that you need, in order."
         )
     if isinstance(value, (bytes, bytearray)):
         return np.frombuffer(bytearray(value), np.uint8)
