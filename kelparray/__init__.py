@@ -110,6 +110,16 @@ _NUMERICS = (
     "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
 )  # fmt: skip
 _ACTIVATIONS = ("log_softmax", "relu", "sigmoid", "softmax")
+_INSTEAD_OF_PYTORCHS = {
+    "Tensor": "The class is RealArray, and tensor() makes one.",
+    "FloatTensor": "Use tensor(values, dtype=float32).",
+    "LongTensor": "Use tensor(values, dtype=int64).",
+    "cuda": 'The device is called "gpu", and devices() lists them.',
+    "device": 'A device is a string, such as "gpu" or "cpu".',
+    "float": "Use float32.",
+    "int": "Use int32.",
+    "utils": "Datasets and loaders are in kelparray.data.",
+}
 
 
 if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
@@ -144,7 +154,8 @@ else:
             return getattr(_importlib.import_module(f"{__name__}._numerics"), name)
         if name in _ACTIVATIONS:
             return getattr(_importlib.import_module(f"{__name__}.nn.functional"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        advice = f". {_INSTEAD_OF_PYTORCHS[name]}" if name in _INSTEAD_OF_PYTORCHS else ""
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{advice}")
 
 
 def __dir__() -> list[str]:

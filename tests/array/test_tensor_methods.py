@@ -87,6 +87,7 @@ def test_capture_does_not_replay_a_function_that_leaves_the_mode_changed(gpu):
     ("call", "error", "advice"),
     [
         (lambda x: x.cuda(), AttributeError, "to_gpu"),
+        (lambda x: ka.Tensor, AttributeError, "RealArray"),
         (lambda x: x.is_cuda, AttributeError, "is_gpu"),
         (lambda x: x.to("cuda"), ValueError, '"gpu"'),
         (lambda x: x.to(0), TypeError, '"gpu"'),

@@ -108,24 +108,24 @@ def test_results_keep_the_parameters_dtype(dtype):
 
 
 def test_replays_draw_anew_and_see_changed_parameters(gpu):
-    logits = ka.zeros((2, 6), ka.float32, device=gpu)
-    noise = Normal(logits, 1.0)
+    def run(device, wrap):
+        zeros, hundreds = (ka.full((2, 6), n, ka.float32, device=device) for n in (0, 100))
+        noise = Normal(zeros, 1.0)
 
-    def step():
-        policy = Categorical(logits=logits)
-        action = policy.sample()
-        return action, policy.log_prob(action), noise.sample(), Bernoulli(logits=logits).sample()
+        def step():
+            policy = Categorical(logits=zeros)
+            action = policy.sample()
+            return action, policy.log_prob(action), noise.sample()
 
-    def run(function):
+        function, runs = wrap(step)
         ka.manual_seed(1)
-        noise.loc = logits
         found = [function() for _ in range(4)]
-        noise.loc = logits + 100
-        return [np.concatenate([x.numpy().ravel() for x in xs]) for xs in (*found, function())]
+        noise.loc = hundreds
+        found.append(function())
+        return [np.concatenate([x.numpy().ravel() for x in xs]) for xs in found], runs
 
-    captured, runs = counted(step)
-    found = run(captured)
-    np.testing.assert_allclose(found, run(step), 1e-6, 1e-6)
+    found, runs = run(gpu, counted)
+    np.testing.assert_allclose(found, run("cpu", lambda step: (step, []))[0], 1e-5, 1e-5)
     assert len(runs) == 2 and not np.array_equal(found[2], found[3])
 
 

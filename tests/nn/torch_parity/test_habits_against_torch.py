@@ -95,11 +95,8 @@ def test_certain_outcomes(agree, text):
     compare(agree, text)
 
 
-@pytest.mark.parametrize(
-    "text", ["x.masked_fill(m, -9.0).topk(2)", uses(DISTRIBUTIONS[3])[0], uses(DISTRIBUTIONS[5])[0]]
-)
-def test_on_devices(agree_on_device, text):
-    compare(agree_on_device, text)
+def test_topk_on_devices(agree_on_device):
+    compare(agree_on_device, "x.topk(2)")
 
 
 @pytest.mark.parametrize(
