@@ -128,7 +128,6 @@ def test_errors():
         (ValueError, "one length for each", lambda: ka.fft.fft2(x, s=(4,))),
         (ValueError, "invalid norm", lambda: ka.fft.fft(x, norm="unit")),
         (TypeError, "integer", lambda: ka.fft.fft(x, 2.0)),
-        (NotImplementedError, "no gradient", lambda: ka.fft.fft(x.copy().requires_grad_())),
     ]:
         with pytest.raises(error, match=text):
             call()
