@@ -26,20 +26,24 @@ INLINE ELEMENT NAMED(pow)(ELEMENT base, ELEMENT exponent) {
     return (ELEMENT)result;
 }
 
-// On the absolute values, which always fit the unsigned type.
-INLINE ELEMENT NAMED(gcd)(ELEMENT a, ELEMENT b) {
+// On the absolute values, which always fit the unsigned type. It is never narrowed on the way to
+// a division, since Mesa's llvmpipe crashes on that.
 #if ELEMENT_BYTES == 8
-    ulong larger = abs(a), rest = abs(b), next;
+#define MAGNITUDE ulong
 #else
-    uint larger = abs(a), rest = abs(b), next;
+#define MAGNITUDE uint
 #endif
+INLINE MAGNITUDE NAMED(common_divisor)(ELEMENT a, ELEMENT b) {
+    MAGNITUDE larger = abs(a), rest = abs(b), next;
     for (; rest; larger = rest, rest = next) next = larger % rest;
-    return (ELEMENT)larger;
+    return larger;
 }
+
+INLINE ELEMENT NAMED(gcd)(ELEMENT a, ELEMENT b) { return (ELEMENT)NAMED(common_divisor)(a, b); }
 
 INLINE ELEMENT NAMED(lcm)(ELEMENT a, ELEMENT b) {
-    const ELEMENT common = NAMED(gcd)(a, b);
-    return common ? (ELEMENT)((ulong)(abs(a) / abs(common)) * abs(b)) : 0;
+    return (ELEMENT)(abs(a) / max(NAMED(common_divisor)(a, b), (MAGNITUDE)1) * abs(b));
 }
 
+#undef MAGNITUDE
 #undef IS_MINUS_ONE
