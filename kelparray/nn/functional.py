@@ -10,6 +10,8 @@ from ._embedding import embedding, one_hot
 from ._linear import linear
 from ._losses import binary_cross_entropy_with_logits, huber_loss, l1_loss, mse_loss, smooth_l1_loss
 from ._normalisation import layer_norm, local_response_norm
+from ._padding import pad
+from ._patches import fold, pixel_shuffle, pixel_unshuffle, unfold
 from ._pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -18,11 +20,14 @@ from ._pooling import (
     max_pool1d,
     max_pool2d,
 )
+from ._resizing import interpolate
 from ._softmax import log_softmax, softmax
+from ._warping import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
@@ -36,8 +41,11 @@ __all__ = [
     "dropout2d",
     "elu",
     "embedding",
+    "fold",
     "gelu",
+    "grid_sample",
     "huber_loss",
+    "interpolate",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
@@ -50,6 +58,9 @@ __all__ = [
     "mse_loss",
     "nll_loss",
     "one_hot",
+    "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "relu",
     "relu6",
     "scaled_dot_product_attention",
@@ -59,4 +70,5 @@ __all__ = [
     "softmax",
     "softplus",
     "tanh",
+    "unfold",
 ]

@@ -3,10 +3,12 @@
 from . import lr_scheduler
 from ._adam import AdaBound, Adam, AdamW
 from ._adaptive import Adadelta, Adagrad, RMSprop
+from ._lbfgs import LBFGS
 from ._optimizer import Optimizer
 from ._sgd import SGD
 
 __all__ = [
+    "LBFGS",
     "SGD",
     "AdaBound",
     "Adadelta",

@@ -5,120 +5,31 @@ They change only numbers on the host, so they queue no work and `capture` replay
 
 from __future__ import annotations
 
-import copy
 import math
-import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
-from .._core import RealNumber, Touches
-from .._runtime import live, self_guarding
+from .._core import RealNumber
+from ._combined_schedules import ChainedScheduler, SequentialLR
 from ._optimizer import Optimizer
+from ._plateau import ReduceLROnPlateau
+from ._schedule import LRScheduler, check_optimizer, per_group, step_count
 
-__all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "LinearLR", "OneCycleLR", "StepLR"]
-
-
-class LRScheduler:
-    """The base of all schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs`.
-
-    `last_epoch` counts the calls to `step`, whether they come after each epoch or each batch.
-    """
-
-    _SETS: tuple[str, ...] = ("last_epoch", "_last_lr", "lr")  # Here and in each group.
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        _check_optimizer(self, optimizer)
-        self.optimizer = optimizer
-        for group in optimizer.param_groups:
-            if last_epoch == -1:
-                group.setdefault("initial_lr", group["lr"])
-            elif "initial_lr" not in group:
-                raise KeyError(
-                    f"{type(self).__name__}: last_epoch={last_epoch} resumes a schedule, but the "
-                    'optimizer has no "initial_lr". Load its state first.'
-                )
-        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
-        self.last_epoch = last_epoch
-        self._advance()
-
-    def get_lr(self) -> Sequence[float]:
-        """Each group's rate for `last_epoch`. `step` calls it; to log, use `get_last_lr`."""
-        raise NotImplementedError(f"{type(self).__name__} does not define get_lr().")
-
-    def get_last_lr(self) -> list[float]:
-        """Each group's rate, as this schedule last set it."""
-        return list(self._last_lr)
-
-    @self_guarding
-    def step(self) -> None:
-        """Move on by one, and set each group's rate."""
-        built_in = type(self).__module__ == __name__ and not isinstance(self, LambdaLR)
-        tables = [vars(self), *self.optimizer.param_groups]
-        live(self._advance, Touches(self, tables, self._SETS, not built_in))
-
-    def _advance(self) -> tuple[()]:
-        groups = self.optimizer.param_groups
-        self.last_epoch += 1
-        try:
-            rates = [float(rate) for rate in self.get_lr()]
-            if len(rates) != len(groups):
-                raise ValueError(
-                    f"{type(self).__name__} has rates for {len(rates)} parameter groups, and the "
-                    f"optimizer has {len(groups)}. Make the schedule after adding the groups."
-                )
-        except BaseException:
-            self.last_epoch -= 1
-            raise
-        for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = rate
-        self._last_lr = rates
-        return ()
-
-    def _scaled(self, factor: RealNumber) -> list[float]:
-        """The present rates times `factor`. Schedules written this way can be combined."""
-        if self.last_epoch > 0 and not hasattr(self, "_last_lr"):
-            factor = 1  # Made with `last_epoch`: the optimizer's state has this step's rates.
-        return [group["lr"] * factor for group in self.optimizer.param_groups]
-
-    def state_dict(self) -> dict[str, Any]:
-        """The settings and position. The rates in force are part of the optimizer's state."""
-        left_out = ("optimizer", "lr_lambdas")
-        return {key: copy.deepcopy(v) for key, v in vars(self).items() if key not in left_out}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restore what `state_dict()` gave. If it does not fit, nothing changes."""
-        if problems := self._mismatches(state_dict):
-            raise ValueError(
-                f"{type(self).__name__}: the state does not fit, so nothing was loaded:\n  "
-                + "\n  ".join(problems)
-            )
-        vars(self).update({k: copy.deepcopy(v) for k, v in state_dict.items() if k != "optimizer"})
-
-    def _mismatches(self, state_dict: Mapping[str, Any]) -> list[str]:
-        if missing := [key for key in self.state_dict() if key not in state_dict]:
-            return [f"missing keys {missing}: is it another schedule's?"]
-        saved, own = len(state_dict["base_lrs"]), len(self.base_lrs)
-        return [] if saved == own else [f"it is for {saved} parameter groups, not {own}"]
-
-
-def _check_optimizer(schedule: LRScheduler, optimizer: object) -> None:
-    if not hasattr(optimizer, "param_groups"):
-        raise TypeError(f"{type(schedule).__name__} takes an optimizer, not {optimizer!r}.")
-
-
-def _count(name: str, value: object) -> int:
-    if not isinstance(value, numbers.Real) or not float(value).is_integer() or float(value) < 1:
-        raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}.")
-    return int(float(value))
-
-
-def _per_group(name: str, value: object, optimizer: Optimizer) -> list[Any]:
-    count = len(optimizer.param_groups)
-    if not isinstance(value, (list, tuple)):
-        return [value] * count
-    if len(value) != count:
-        raise ValueError(f"{name} has {len(value)} values, for {count} parameter groups.")
-    return list(value)
+__all__ = [
+    "ChainedScheduler",
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "OneCycleLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
 
 
 class StepLR(LRScheduler):
@@ -140,12 +51,70 @@ class StepLR(LRScheduler):
         gamma: RealNumber = 0.1,
         last_epoch: int = -1,
     ) -> None:
-        self.step_size, self.gamma = _count("StepLR: step_size", step_size), gamma
+        self.step_size, self.gamma = step_count("StepLR: step_size", step_size), gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
         return self._scaled(self.gamma if due else 1)
+
+
+class MultiStepLR(LRScheduler):
+    """Multiply the rate by `gamma` at each of the steps in `milestones`."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[RealNumber],
+        gamma: RealNumber = 0.1,
+        last_epoch: int = -1,
+    ) -> None:
+        steps = (step_count("MultiStepLR: each milestone", step, 0) for step in milestones)
+        self.milestones, self.gamma = dict(Counter(steps)), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(self.gamma ** self.milestones.get(self.last_epoch, 0))
+
+
+class ExponentialLR(LRScheduler):
+    """Multiply the rate by `gamma` at every step."""
+
+    def __init__(self, optimizer: Optimizer, gamma: RealNumber, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(self.gamma if self.last_epoch > 0 else 1)
+
+    def _mismatches(self, state_dict: Mapping[str, Any]) -> list[str]:
+        # The states of the two other schedules with a `gamma` have all of this one's keys.
+        if others := sorted({"step_size", "milestones"} & state_dict.keys() - vars(self).keys()):
+            return [f"unexpected keys {others}: is it another schedule's?"]
+        return super()._mismatches(state_dict)
+
+
+class ConstantLR(LRScheduler):
+    """Scale the rate by `factor` for the first `total_iters` steps."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        factor: float = 1 / 3,
+        total_iters: RealNumber = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not 0 <= factor <= 1:
+            raise ValueError(f"ConstantLR: factor must be from 0 to 1, not {factor}.")
+        self.factor = factor
+        self.total_iters = step_count("ConstantLR: total_iters", total_iters, 0)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        step, end = self.last_epoch, self.total_iters
+        if step == end > 0:
+            return self._scaled(1 / self.factor) if self.factor else list(self.base_lrs)
+        return self._scaled(self.factor if step == 0 < end else 1)
 
 
 class LinearLR(LRScheduler):
@@ -165,7 +134,7 @@ class LinearLR(LRScheduler):
                 f"not {start_factor} and {end_factor}."
             )
         self.start_factor, self.end_factor = start_factor, end_factor
-        self.total_iters = _count("LinearLR: total_iters", total_iters)
+        self.total_iters = step_count("LinearLR: total_iters", total_iters)
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, step: int) -> float:
@@ -188,7 +157,7 @@ class CosineAnnealingLR(LRScheduler):
         eta_min: RealNumber = 0.0,
         last_epoch: int = -1,
     ) -> None:
-        self.T_max = _count("CosineAnnealingLR: T_max", T_max)
+        self.T_max = step_count("CosineAnnealingLR: T_max", T_max)
         self.eta_min = cast(float, eta_min)
         super().__init__(optimizer, last_epoch)
 
@@ -198,7 +167,7 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         step, floor = self.last_epoch, self.eta_min
         rates, height = self._scaled(1), self._height(step)
-        if not hasattr(self, "_last_lr"):
+        if step == 0 or not hasattr(self, "_last_lr"):
             return rates
         # A ratio to the last rate is of no use on rising from the floor.
         if (step - 1) % (2 * self.T_max) == self.T_max:
@@ -215,14 +184,16 @@ class LambdaLR(LRScheduler):
     [0.25]
     """
 
+    _CALLS_USER = True
+
     def __init__(
         self,
         optimizer: Optimizer,
         lr_lambda: Callable[[int], RealNumber] | Sequence[Callable[[int], RealNumber]],
         last_epoch: int = -1,
     ) -> None:
-        _check_optimizer(self, optimizer)
-        self.lr_lambdas = _per_group("LambdaLR: lr_lambda", lr_lambda, optimizer)
+        check_optimizer(self, optimizer)
+        self.lr_lambdas = per_group("LambdaLR: lr_lambda", lr_lambda, optimizer)
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -257,12 +228,12 @@ class OneCycleLR(LRScheduler):
         three_phase: bool = False,
         last_epoch: int = -1,
     ) -> None:
-        _check_optimizer(self, optimizer)
+        check_optimizer(self, optimizer)
         if total_steps is None:
             if epochs is None or steps_per_epoch is None:
                 raise ValueError("OneCycleLR needs total_steps, or epochs and steps_per_epoch.")
-            total_steps = _count("OneCycleLR: epochs", epochs)
-            total_steps *= _count("OneCycleLR: steps_per_epoch", steps_per_epoch)
+            total_steps = step_count("OneCycleLR: epochs", epochs)
+            total_steps *= step_count("OneCycleLR: steps_per_epoch", steps_per_epoch)
         if not 0 <= pct_start <= (0.5 if three_phase else 1):
             raise ValueError(
                 f"OneCycleLR: pct_start is from 0 to 1 (0.5 with three_phase), not {pct_start}."
@@ -276,13 +247,13 @@ class OneCycleLR(LRScheduler):
                 f"OneCycleLR: {type(optimizer).__name__} has no momentum. "
                 "Pass cycle_momentum=False."
             )
-        self.total_steps = _count("OneCycleLR: total_steps", total_steps)
+        self.total_steps = step_count("OneCycleLR: total_steps", total_steps)
         self.pct_start, self.three_phase = pct_start, three_phase
         self.anneal_strategy, self.cycle_momentum = anneal_strategy, cycle_momentum
         if last_epoch == -1:
-            peaks = _per_group("OneCycleLR: max_lr", max_lr, optimizer)
-            lows = _per_group("OneCycleLR: base_momentum", base_momentum, optimizer)
-            highs = _per_group("OneCycleLR: max_momentum", max_momentum, optimizer)
+            peaks = per_group("OneCycleLR: max_lr", max_lr, optimizer)
+            lows = per_group("OneCycleLR: base_momentum", base_momentum, optimizer)
+            highs = per_group("OneCycleLR: max_momentum", max_momentum, optimizer)
             for group, peak, low, high in zip(
                 optimizer.param_groups, peaks, lows, highs, strict=True
             ):
