@@ -43,7 +43,7 @@ def _constant(x: RealArray, widths: Widths, value: Number | None) -> RealArray:
         raise TypeError(f"pad: value must be a number, not {type(value).__name__}.")
     if value and is_integer(x.dtype):
         limits = np.iinfo(x.dtype)
-        if not limits.min <= value <= limits.max:  # type: ignore[operator]
+        if not limits.min <= value <= limits.max:
             raise ValueError(f"pad: the value {value} does not fit in {x.dtype}.")
     order = memory_order(x._layout)
     result = _framed(x, widths, x.dtype.type(value) if value else None, order)
@@ -73,7 +73,7 @@ def _source(mode: str, place: Symbol, tap: Tap, before: Symbol, low: Symbol, hig
 def _copies(mode: str, place: Symbol, tap: Tap, before: Symbol, low: Symbol, high: Symbol) -> Read:
     if mode == "replicate":
         # The first element's copies count up from the start, and the last's from itself.
-        copy = fn.where(place == low, fn.minimum(place + before, 0), place + before) + tap
+        copy = fn.where(place == low, 0, place + before) + tap
         valid = (place == high) | (copy <= place + before)
     elif tap == 0:
         copy, valid = place + before, (place >= low) & (place <= high)

@@ -94,8 +94,8 @@ def area(axis: int, old: int, new: int, real: DType) -> Pair:
         return -(-(other + own - math.gcd(own, other)) // own)
 
     return (
-        Taps(axis, new, most(new, old), _area, real, (old, new)),
-        Taps(axis, old, most(old, new), _areas_over, real, (old, new)),
+        Taps(axis, new, most(new, old), _area, real, (old, new), True),
+        Taps(axis, old, most(old, new), _areas_over, real, (old, new), True),
     )
 
 
@@ -131,9 +131,13 @@ class _Filter(NamedTuple):
 
     def reads(self, centre: Symbol, length: Symbol) -> list[tuple[Symbol, Symbol]]:
         """Without antialiasing, the elements at the ends stand for those beyond."""
+        last = short(length) - 1
         if self.radius == 1:
-            centre = fn.maximum(centre, 0)
-        below, last = fn.floor(centre), short(length) - 1
+            centre = _clamped(centre, 0, last.astype(self.real))
+            below = short(centre)
+            part = centre - below.astype(self.real)
+            return [(below, 1 - part), (fn.minimum(below + 1, last), part)]
+        below = fn.floor(centre)
         weights = enumerate(weights_at(centre - below, self.radius), 1 - self.radius)
         return [(_clamped(short(below) + k, 0, last), weight) for k, weight in weights]
 
@@ -168,6 +172,10 @@ def _filters_over(how: _Filter, place: Symbol, tap: Tap, *numbers: Symbol) -> Re
     centre = how.centre(reader, step, start)
     if how.antialias:
         return _unless_zero(reader, how.widened(place.astype(how.real) - centre, narrowing))
+    if how.radius == 1:
+        centre = _clamped(centre, 0, length.astype(how.real) - 1)
+        weight = 1 - abs(centre - place.astype(how.real))
+        return fn.where(weight > 0, reader, -1), weight
     shares = [fn.where(index == place, weight, 0) for index, weight in how.reads(centre, length)]
     return _unless_zero(reader, sum(shares[1:], shares[0]))
 
@@ -188,6 +196,6 @@ def filtered(
     readers = min(math.ceil(2 * reach * scale - 1e-9), new) if step else new
     lead = (reach + start) * scale if step else 1.0
     return (
-        Taps(axis, new, reads, _filtered, form, (*shared, reach)),
-        Taps(axis, old, readers, _filters_over, form, (*shared, scale, lead)),
+        Taps(axis, new, reads, _filtered, form, (*shared, reach), True),
+        Taps(axis, old, readers, _filters_over, form, (*shared, scale, lead), True),
     )

@@ -36,6 +36,7 @@ class Taps(NamedTuple):
     rule: Callable[..., Read]
     setting: Hashable
     numbers: tuple[float, ...] = ()
+    costly: bool = False  # Whether working out the weights takes longer than the reads.
 
 
 class _Form(NamedTuple):
@@ -84,12 +85,21 @@ class _Launch(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _launches(shape: Shape, axes: tuple[Taps, ...]) -> list[_Launch]:
-    groups: list[list[Taps]] = []
+def _launches(shape: Shape, axes: tuple[Taps, ...], fastest: int) -> list[_Launch]:
+    def apart(taps: Taps) -> bool:
+        """Along the fastest axis no two neighbours share weights, so few should need them."""
+        return taps.costly and taps.axis == fastest
+
     # Axes that shrink go first, which leaves less for the others to do.
-    for taps in sorted(axes, key=lambda taps: taps.length / shape[taps.axis]):
-        if groups and math.prod(other.width for other in groups[-1]) * taps.width <= MOST_UNROLLED:
-            groups[-1].append(taps)
+    groups: list[list[Taps]] = []
+    for taps in sorted(axes, key=lambda taps: 1 if apart(taps) else taps.length / shape[taps.axis]):
+        joined = [*groups[-1], taps] if groups else []
+        if (
+            joined
+            and math.prod(t.width for t in joined) <= MOST_UNROLLED
+            and not any(map(apart, joined))
+        ):
+            groups[-1] = joined
         else:
             groups.append([taps])
     launches, lengths = [], list(shape)
@@ -97,7 +107,7 @@ def _launches(shape: Shape, axes: tuple[Taps, ...]) -> list[_Launch]:
         group.sort(key=lambda taps: taps.axis)
         looped = (group[0].width,) if group[0].width > MOST_UNROLLED else ()
         forms = []
-        for axis, length, width, rule, setting, own in group:
+        for axis, length, width, rule, setting, own, _ in group:
             lengths[axis] = length
             forms.append(_Form(axis, 0 if looped else width, rule, setting, len(own)))
         numbers = tuple(number for taps in group for number in taps.numbers)
@@ -107,7 +117,7 @@ def _launches(shape: Shape, axes: tuple[Taps, ...]) -> list[_Launch]:
 
 def _gathered(x: RealArray, axes: tuple[Taps, ...], order: Shape) -> RealArray:
     ndim = len(order)
-    for shape, forms, numbers in _launches(x.shape, axes):
+    for shape, forms, numbers in _launches(x.shape, axes, order[-1]):
         if len(shape) == ndim:
             places = tuple(range(ndim))
             x = _unrolled.raw(x, *numbers, forms=forms, places=places, shape=shape, order=order)

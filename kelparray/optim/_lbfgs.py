@@ -13,7 +13,18 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray, _residency, enable_grad, fused, fused_reduce, no_grad
-from .._core import DType, RealNumber, ResidencyError, Symbol, computed_as, copy_of, functions as fn
+from .._core import (
+    CaptureError,
+    DType,
+    RealNumber,
+    ResidencyError,
+    Shape,
+    Symbol,
+    computed_as,
+    copy_of,
+    functions as fn,
+    state as modes,
+)
 from .._runtime import dispatch_runs, refuse_replay
 from . import _curvature as curvature
 from ._line_search import Point, strong_wolfe
@@ -177,10 +188,15 @@ class LBFGS(Optimizer):
                 "LBFGS: step needs a closure that calls zero_grad() and backward(), and returns "
                 f"the loss, not {type(closure).__name__}."
             )
-        refuse_replay("steps an LBFGS, which decides as it goes. Capture its closure instead")
         (group,) = self.param_groups
         self._check_group(group)
         params = group["params"]
+        if modes.listener.recording and not params[0]._bank.is_host:
+            raise CaptureError(
+                f"LBFGS.step reads the loss to decide what to do next, so {modes.listener.name} "
+                "cannot be captured. Capture the closure instead, and pass that to step()."
+            )
+        refuse_replay("steps an LBFGS, which decides as it goes. Capture its closure instead")
         if len(places := {str(p.device) for p in params}) > 1:
             raise ResidencyError(
                 f"LBFGS: the parameters are on {' and '.join(sorted(places))}. "
@@ -258,7 +274,7 @@ class LBFGS(Optimizer):
         needed += curvature.ARRAYS if values.get("pairs") else ()
         if missing := [name for name in needed if name not in values]:
             return [f"missing keys {missing}"]
-        arrays = [(name, values[name], (size,)) for name in _VECTORS]
+        arrays: list[tuple[str, Any, Shape]] = [(name, values[name], (size,)) for name in _VECTORS]
         if listed:
             arrays += [(name, x, (size,)) for name in curvature.ARRAYS[:2] for x in values[name]]
         elif values["pairs"]:

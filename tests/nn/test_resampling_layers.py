@@ -16,11 +16,11 @@ SHAPE = (2, 4, 4, 6)
 LINEAR = {
     "nearest": (lambda x: F.interpolate(x, scale_factor=2), 1, 1),
     "uneven": (lambda x: F.interpolate(x, (7, 5), mode="nearest-exact"), 1, 1),
-    "bilinear": (lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"), 1, 1),
-    "aligned": (nn.UpsamplingBilinear2d(scale_factor=2), 1, 1),
-    "bicubic": (lambda x: F.interpolate(x, (9, 70), mode="bicubic"), 1, 2),
-    "area": (lambda x: F.interpolate(x, (3, 4), mode="area"), 1, 1),
-    "antialias": (lambda x: F.interpolate(x, (2, 4), mode="bilinear", antialias=True), 4, 2),
+    "bilinear": (lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"), 2, 2),
+    "aligned": (nn.UpsamplingBilinear2d(scale_factor=2), 2, 2),
+    "bicubic": (lambda x: F.interpolate(x, (9, 70), mode="bicubic"), 2, 2),
+    "area": (lambda x: F.interpolate(x, (3, 4), mode="area"), 2, 2),
+    "antialias": (lambda x: F.interpolate(x, (2, 4), mode="bilinear", antialias=True), 6, 3),
     "constant": (nn.ConstantPad2d((1, -1, 2, 0), 3.0), 1, 1),
     "reflect": (nn.ReflectionPad2d(2), 1, 1),
     "replicate": (nn.ReplicationPad2d(2), 1, 1),
@@ -68,6 +68,8 @@ def test_higher_derivatives_of_warping(mode, padding, axes):
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
 def test_few_launches_and_the_order_in_memory_is_kept(name, order):
     function, forward, backward = LINEAR[name]
+    if order[-1] == 1 and name in ("bilinear", "aligned"):
+        forward = backward = 1
     x = ka.ones([SHAPE[axis] for axis in order], ka.float32, device=QUICK)
     x = x.transpose(*np.argsort(order)).detach().requires_grad_()
     with ka.no_transfers(), ka.track() as there:

@@ -37,9 +37,9 @@ def test_lbfgs_converges_in_float32_with_a_history_that_grows_and_wraps():
     assert Fit(QUICK, max_iter=100, history_size=40).go(3)[-1] < 1e-4
 
 
-def test_lbfgs_costs_the_same_however_long_its_history(gpu):
-    scales = ka.asarray(np.geomspace(1, 1e3, 50), ka.float32, device=gpu)
-    w = nn.Parameter(ka.ones(50, ka.float32, device=gpu))
+def test_lbfgs_costs_the_same_however_long_its_history():
+    scales = ka.asarray(np.geomspace(1, 1e3, 50), ka.float32, device=QUICK)
+    w = nn.Parameter(ka.ones(50, ka.float32, device=QUICK))
     twin = nn.Parameter(ka.ones(50, ka.float32))
     optimizer, reference = (optim.LBFGS([p], 0.5, 1, history_size=8) for p in (w, twin))
 
@@ -54,7 +54,7 @@ def test_lbfgs_costs_the_same_however_long_its_history(gpu):
         reference.step(lambda: closure(twin, ka.asarray(scales.numpy())))
         costs.append((counts.launches, counts.uploads, counts.downloads))
         assert counts.download_bytes <= 32
-    assert set(costs[2:]) == {costs[-1]} and costs[-1][0] <= 20 and costs[-1][1:] == (0, 2)
+    assert set(costs[2:]) == {costs[-1]} and costs[-1][0] <= 18 and costs[-1][1:] == (0, 2)
     assert_allclose(w.numpy(), twin.numpy(), atol=1e-4)
 
 
@@ -80,8 +80,9 @@ def test_lbfgs_takes_a_captured_closure_and_is_not_itself_replayed():
     assert_allclose(inner.go(3), expected, rtol=1e-4)
     assert len(runs) <= 2
     step = ka.capture(lambda: outer.optimizer.step(outer.closure))
-    with pytest.warns(Warning, match="Capture its closure"):
-        assert_allclose([step().item() for _ in range(3)], expected, rtol=1e-4)
+    with pytest.raises(ka.CaptureError, match="Capture the closure"):
+        step()
+    assert outer.go(3) == expected
 
 
 def test_the_line_search_backs_away_from_nan():
@@ -159,7 +160,7 @@ def test_a_plateau_resumes_and_reaches_a_captured_step(tmp_path):
     assert_allclose(-np.diff(weights), [1, 1, 0.1, 0.1], atol=1e-5)
     assert len(runs) == 1
 
-    inside = ka.capture(lambda: schedule.step(1.0))
+    inside = ka.capture(lambda: (optimizer.step(), schedule.step(1.0)))
     with pytest.warns(Warning, match="Step it outside"):
         for _ in range(4):
             inside()

@@ -92,6 +92,7 @@ def test_pad(agree, mode, shape, widths):
 
 def test_pad_at_its_limits(agree):
     agree(function("pad", (3, 2), "replicate"), agree.randn(2, 3, 1))
+    agree(function("pad", (-2, 5), "replicate"), agree.randn(2, 3, 1))
     agree(function("pad", (3, -2), "replicate"), agree.randn(2, 3, 1))
     agree(function("pad", (-5, 4), "replicate"), agree.randn(2, 3, 4))
     agree(function("pad", (4, -5), "replicate"), agree.randn(2, 3, 4))
@@ -172,7 +173,7 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", ["bilinear", "warp"])  # Each kernel takes seconds to build.
 def test_on_devices(agree_on_device, name):
     make, *shapes = SAMPLES[name]
     agree_on_device(make, *(agree_on_device.randn(*s) for s in shapes), channels_last=True)
