@@ -173,10 +173,14 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", ["bilinear", "warp"])  # Each kernel takes seconds to build.
-def test_on_devices(agree_on_device, name):
-    make, *shapes = SAMPLES[name]
-    agree_on_device(make, *(agree_on_device.randn(*s) for s in shapes), channels_last=True)
+def test_interpolate_on_devices(agree_on_device):
+    agree_on_device(SAMPLES["bilinear"][0], agree_on_device.randn(*IMAGES), channels_last=True)
+
+
+def test_grid_sample_on_a_device(agree, gpu):
+    agree = type(agree)(gpu, "float32")
+    make, *shapes = SAMPLES["warp"]
+    agree(make, *(agree.randn(*shape) for shape in shapes), channels_last=True)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
