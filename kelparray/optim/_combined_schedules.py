@@ -68,9 +68,12 @@ class SequentialLR(_Combined):
     >>> parts = [schedules.LinearLR(optimizer, 0.5, 1, 2), schedules.ExponentialLR(optimizer, 0.5)]
     >>> scheduler = schedules.SequentialLR(optimizer, parts, milestones=[2])
     >>> for epoch in range(4):
-    ...     print(scheduler.get_last_lr(), end=" ")
+    ...     print(scheduler.get_last_lr())
     ...     scheduler.step()
-    [0.5] [0.75] [1.0] [0.5]
+    [0.5]
+    [0.75]
+    [1.0]
+    [0.5]
     """
 
     def __init__(
