@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[1]
 REFERENCE, PINNED = ROOT / "docs" / "reference.md", ROOT / "tests" / "public_api.txt"
 SUBMODULES = (
     "linalg fft sparse sparse.linalg special random distributions autograd autograd.functional "
-    "nn nn.functional nn.init nn.utils "
+    "nn nn.functional nn.init nn.utils nn.utils.parametrizations nn.utils.parametrize "
     "optim optim.lr_scheduler data data.transforms parallel banks lib.stride_tricks testing"
 )
 MODULES = ["kelparray", *(f"kelparray.{name}" for name in SUBMODULES.split())]

@@ -1,4 +1,4 @@
-"""Train a 784-512-512-10 network, or a small convolutional one, on Fashion-MNIST.
+"""Train a 784-512-512-10 network, or one of two convolutional ones, on Fashion-MNIST.
 
     python examples/fashion_mnist.py
     python examples/fashion_mnist.py --model cnn --plot curves.png
@@ -124,11 +124,25 @@ def load_data(args, device):
     return [resident(source, device) for source in sources]
 
 
+def block(channels, filters):
+    return (
+        nn.Conv2d(channels, filters, 3, padding=1, bias=False),
+        nn.BatchNorm2d(filters),
+        nn.ReLU(),
+    )
+
+
 def make_model(kind):
     if kind == "mlp":
         return nn.Sequential(
             *(nn.Flatten(), nn.Linear(784, 512), nn.ReLU()),
             *(nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10)),
+        )
+    if kind == "bn":
+        return nn.Sequential(
+            *(*block(1, 16), *block(16, 32), nn.MaxPool2d(2)),
+            *(*block(32, 64), nn.MaxPool2d(2), *block(64, 128), nn.MaxPool2d(2, ceil_mode=True)),
+            *(nn.Flatten(), nn.Dropout(0.2), nn.Linear(2048, 10)),
         )
     return nn.Sequential(
         *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
@@ -172,8 +186,8 @@ def plot(history, path):
 
 def parse(argv):
     options = parser(__doc__)
-    options.add_argument("--model", choices=["mlp", "cnn"], default="mlp")
-    options.add_argument("--epochs", type=positive, help="default: 5")
+    options.add_argument("--model", choices=["mlp", "cnn", "bn"], default="mlp")
+    options.add_argument("--epochs", type=positive, help="default: 5, or 8 for bn")
     options.add_argument("--data", type=Path, metavar="DIR", help="a folder with the four files")
     options.add_argument("--mirror", default=SOURCE, metavar="URL", help="where to download from")
     options.add_argument(
@@ -184,7 +198,7 @@ def parse(argv):
     )
     options.add_argument("--seed", type=int, default=0)
     args = options.parse_args(argv)
-    args.epochs = args.epochs or (2 if args.quick else 5)
+    args.epochs = args.epochs or (2 if args.quick else 8 if args.model == "bn" else 5)
     # What would fail after the training fails now.
     if args.plot:
         require("matplotlib", "plot")
@@ -202,9 +216,11 @@ def main(argv=None):
 
     ka.manual_seed(args.seed)
     model = make_model(args.model).to(device)
-    optimizer = optim.Adam(model.parameters(), lr=1e-3)
+    optimizer, smoothing = optim.Adam(model.parameters(), lr=1e-3), 0.0
+    if args.model == "bn":
+        optimizer, smoothing = optim.AdamW(model.parameters(), weight_decay=0.2), 0.1
     schedule = None
-    if args.model == "cnn":
+    if args.model != "mlp":
         schedule = optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, args.epochs * steps)
     history = []
     if args.checkpoint and args.checkpoint.exists():
@@ -218,7 +234,7 @@ def main(argv=None):
 
     def step(x, target):
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(normalised(x)), target)
+        loss = nn.functional.cross_entropy(model(normalised(x)), target, label_smoothing=smoothing)
         loss.backward()
         optimizer.step()
         if schedule:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from .._core import Scalar, state
+from .._core import state
 from .._runtime import switched
 from ..banks import next_serial
 from ._engine import Node
 from ._graph import Saved
 from ._realarray import RealArray
 
-Key = tuple[Scalar, ...]
+T = TypeVar("T")
 
 
 class Segment:
@@ -26,17 +26,17 @@ class Segment:
         self._name, self._call, self.outer = name, call, state.segment
         self._versions = [(x._storage.buffer, x._storage.buffer.version) for x in arrays]
         self._started, self._default_bank = next_serial(), state.default_bank
-        self._keys: list[Key] = []
-        self._again: Iterator[Key] = iter(())
+        self._keys: list[Any] = []
+        self._again: Iterator[Any] = iter(())
         self._forms: list[object] = []
         self._dropped: list[tuple[int, int]] = []
         self._values: dict[tuple[int, int], Saved] = {}
         self._lock = threading.RLock()
 
-    def key(self, draw: Callable[[], Key]) -> Key:
-        """A new random key, or in a repeat the one that was drawn here before."""
+    def repeatable(self, draw: Callable[[], T]) -> T:
+        """`draw()`, such as a random key, or in a repeat what it gave here before."""
         if not self.repeating:
-            self._keys.append(draw() if self.outer is None else self.outer.key(draw))
+            self._keys.append(draw() if self.outer is None else self.outer.repeatable(draw))
             return self._keys[-1]
         if (key := next(self._again, None)) is None:
             raise self._differs()

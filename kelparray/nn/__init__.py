@@ -15,8 +15,26 @@ from ._losses import BCELoss, BCEWithLogitsLoss, HuberLoss, KLDivLoss, L1Loss, M
 from ._module import Module
 from ._multihead import MultiheadAttention
 from ._normalisation import LayerNorm, LocalResponseNorm, RMSNorm
+from ._padding import (
+    CircularPad1d,
+    CircularPad2d,
+    CircularPad3d,
+    ConstantPad1d,
+    ConstantPad2d,
+    ConstantPad3d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReflectionPad3d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ReplicationPad3d,
+    ZeroPad1d,
+    ZeroPad2d,
+    ZeroPad3d,
+)
 from ._parameter import Parameter
 from ._parameter_containers import ParameterDict, ParameterList
+from ._patches import Fold, PixelShuffle, PixelUnshuffle, Unfold
 from ._piecewise_activations import (
     Hardshrink,
     Hardsigmoid,
@@ -36,6 +54,7 @@ from ._pooling import (
     MaxPool2d,
 )
 from ._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from ._resizing import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from ._smooth_activations import CELU, GLU, SELU, LogSigmoid, Softmin, Softsign, Tanhshrink
 from ._softmax import LogSoftmax, Softmax
 from ._stochastic_depth import StochasticDepth
@@ -57,6 +76,12 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "CELU",
+    "CircularPad1d",
+    "CircularPad2d",
+    "CircularPad3d",
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ConstantPad3d",
     "Conv1d",
     "Conv2d",
     "ConvTranspose1d",
@@ -68,6 +93,7 @@ __all__ = [
     "ELU",
     "Embedding",
     "Flatten",
+    "Fold",
     "GELU",
     "GLU",
     "GRU",
@@ -107,12 +133,20 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "RMSNorm",
     "RNN",
     "RNNCell",
     "RReLU",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReflectionPad3d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
+    "ReplicationPad3d",
     "SELU",
     "Sequential",
     "SiLU",
@@ -133,6 +167,13 @@ __all__ = [
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Unflatten",
+    "Unfold",
+    "Upsample",
+    "UpsamplingBilinear2d",
+    "UpsamplingNearest2d",
+    "ZeroPad1d",
+    "ZeroPad2d",
+    "ZeroPad3d",
     "functional",
     "init",
     "utils",

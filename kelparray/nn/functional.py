@@ -20,6 +20,8 @@ from ._losses import (
     smooth_l1_loss,
 )
 from ._normalisation import layer_norm, local_response_norm, rms_norm
+from ._padding import pad
+from ._patches import fold, pixel_shuffle, pixel_unshuffle, unfold
 from ._piecewise_activations import (
     hardshrink,
     hardsigmoid,
@@ -38,12 +40,15 @@ from ._pooling import (
     max_pool1d,
     max_pool2d,
 )
+from ._resizing import interpolate
 from ._smooth_activations import celu, glu, logsigmoid, selu, softmin, softsign, tanhshrink
 from ._softmax import log_softmax, softmax
+from ._warping import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
@@ -60,8 +65,10 @@ __all__ = [
     "dropout2d",
     "elu",
     "embedding",
+    "fold",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "hardshrink",
     "hardsigmoid",
@@ -69,6 +76,7 @@ __all__ = [
     "hardtanh",
     "huber_loss",
     "instance_norm",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -84,7 +92,10 @@ __all__ = [
     "nll_loss",
     "normalize",
     "one_hot",
+    "pad",
     "pairwise_distance",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "prelu",
     "relu",
     "relu6",
@@ -103,4 +114,5 @@ __all__ = [
     "tanh",
     "tanhshrink",
     "threshold",
+    "unfold",
 ]

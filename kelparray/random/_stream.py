@@ -125,7 +125,7 @@ class Stream:
     def next_key(self) -> tuple[Scalar, ...]:
         """The next key, to pass to a fused function. Each replay of a capture gets a new one."""
         segment = state.segment
-        return self._drawn() if segment is None else segment.key(self._drawn)
+        return self._drawn() if segment is None else segment.repeatable(self._drawn)
 
     def _drawn(self) -> tuple[Scalar, ...]:
         return tuple(live(self.advance))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, cast
-
 from ..._array import RealArray, fused, fused_reduce, fused_rows, is_repeat, needs_grad
 from ..._core import DType, Shape, Symbol, as_axis, functions as fn, state
 from ..._ops import empty
@@ -102,7 +99,7 @@ def with_unit_norm(weight: RealArray, axis: int, vectors: Vectors) -> RealArray:
         return copied.raw(vectors[0]), copied.raw(vectors[1])
 
     if state.segment is not None:  # Like a random key, they must be the same in a repeat.
-        vectors = cast(Vectors, state.segment.key(cast(Callable[[], Any], copies)))
+        vectors = state.segment.repeatable(copies)
     elif needs_grad(weight):
         vectors = copies()
     u, v = _broadcasting(weight, axis, vectors)
