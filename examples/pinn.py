@@ -3,12 +3,11 @@
 python examples/pinn.py --device gpu --capture --plot spring.png
 """
 
-import argparse
-import importlib.util
 import math
 import time
 
 import numpy as np
+from _training import choose_device, parser, require
 
 import kelparray as ka
 from kelparray import nn, optim
@@ -67,9 +66,7 @@ def train(device, steps, capture=False):
 
 def plot(t, u, path):
     """Save the two curves."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6, 4), layout="constrained")
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(6, 4), layout="constrained")
     panel = figure.add_subplot(xlabel="Time", ylabel="Position")
     panel.plot(t, exact(t), label="Exact")
     panel.plot(t[::20], u[::20], "o", label="Network")
@@ -77,20 +74,18 @@ def plot(t, u, path):
     figure.savefig(path)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--device", default="gpu", help='"gpu", "gpu:N" or "cpu"')
-    parser.add_argument("--quick", action="store_true", help="100 steps, and not 2,000")
-    parser.add_argument("--capture", action="store_true", help="fuse and replay the step")
-    parser.add_argument("--plot", metavar="FILE", help="save a picture")
-    options, start = parser.parse_args(), time.perf_counter()
-    if options.plot and importlib.util.find_spec("matplotlib") is None:
-        parser.error('--plot needs matplotlib. In a kelparray checkout, run: pip install ".[plot]"')
-    t, u = train(options.device, 100 if options.quick else 2000, options.capture)
-    print(f"Largest error: {abs(u - exact(t)).max():.1e}")
-    print(f"{time.perf_counter() - start:.2f} s on {options.device}, any compilation included")
-    if options.plot:
-        plot(t, u, options.plot)
+def main(argv=None):
+    options = parser(__doc__)
+    options.add_argument("--plot", metavar="FILE", help="save a picture")
+    args, start = options.parse_args(argv), time.perf_counter()
+    if args.plot:
+        require("matplotlib", "plot")
+    t, u = train(choose_device(args.device), 100 if args.quick else 2000, args.capture)
+    error = abs(u - exact(t)).max()
+    print(f"Largest error: {error:.1e} ({time.perf_counter() - start:.1f} s)")
+    if args.plot:
+        plot(t, u, args.plot)
+    return error
 
 
 if __name__ == "__main__":
