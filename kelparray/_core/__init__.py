@@ -120,11 +120,13 @@ from .npy import (
 from .operations import (
     QR as QR,
     SVD as SVD,
+    AnyConvolution as AnyConvolution,
     Batch as Batch,
     CheckedScatter as CheckedScatter,
     Cholesky as Cholesky,
     Compact as Compact,
     Convolution as Convolution,
+    Convolution3d as Convolution3d,
     Determinant as Determinant,
     Eigh as Eigh,
     Fourier as Fourier,

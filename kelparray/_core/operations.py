@@ -121,6 +121,20 @@ class Convolution(NamedTuple):
     outputs: tuple[Expr, ...]
 
 
+class Convolution3d(NamedTuple):
+    """A Convolution with NCDHW shapes. It is apart, so that a bank's 2-d code never gets one."""
+
+    direction: str
+    stride: tuple[int, int, int]
+    padding: tuple[int, int, int]
+    dilation: tuple[int, int, int]
+    groups: int
+    outputs: tuple[Expr, ...]
+
+
+AnyConvolution = Convolution | Convolution3d
+
+
 class Scatter(NamedTuple):
     """For each i in order, "set" or "add" `values[i]` into the output's entry `index[i]`.
 
@@ -289,6 +303,7 @@ Operation = (
     | Matmul
     | Recurrence
     | Convolution
+    | Convolution3d
     | Scatter
     | CheckedScatter
     | Scan

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from .._core import Convolution, Expr, Map, Matmul, Reduce, Rowwise, Shape, expr
+from .._core import Convolution, Convolution3d, Expr, Map, Matmul, Reduce, Rowwise, Shape, expr
 from .._runtime import read_in_step
 from .geometry import carried, fastest_axis
 from .graph import Node, Ref, Slot, facts_of
@@ -222,7 +222,7 @@ def _stored(value: Expr) -> Expr:
 
 
 def _joined(producer: Node, output: int, node: Node, index: int) -> Node | None:
-    if not isinstance(producer.op, (Map, Matmul, Convolution, Reduce, Rowwise)):
+    if not isinstance(producer.op, (Map, Matmul, Convolution, Convolution3d, Reduce, Rowwise)):
         return None
     made = producer.outputs[output]
     shape = made.layout.shape

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._core import (
     Convolution,
+    Convolution3d,
     Expr,
     HostFunction,
     Layout,
@@ -130,12 +131,14 @@ class Node:
     @property
     def has_expressions(self) -> bool:
         """Whether the operation is one that overwrites its outputs with expressions' values."""
-        return isinstance(self.op, (Map, Reduce, Rowwise, Matmul, Recurrence, Convolution, Scan))
+        return isinstance(
+            self.op, (Map, Reduce, Rowwise, Matmul, Recurrence, Convolution, Convolution3d, Scan)
+        )
 
     @property
     def factors(self) -> int:
         """How many leading inputs the operation reads itself, and not through an expression."""
-        if isinstance(self.op, (Matmul, Recurrence, Convolution)):
+        if isinstance(self.op, (Matmul, Recurrence, Convolution, Convolution3d)):
             return 2
         return 0 if self.has_expressions else len(self.inputs)
 

@@ -10,6 +10,7 @@ from .._core import (
     Batch,
     CheckedScatter,
     Convolution,
+    Convolution3d,
     DeviceError,
     Expr,
     Fourier,
@@ -244,7 +245,9 @@ def _gathered(exprs: tuple[Expr, ...]) -> list[int]:
 
 def read_in_step(op: Operation, index: int) -> bool:
     """Whether each element of input `index` is read just when that output element is written."""
-    if isinstance(op, Map) or (isinstance(op, (Matmul, Recurrence, Convolution)) and index >= 2):
+    if isinstance(op, Map) or (
+        isinstance(op, (Matmul, Recurrence, Convolution, Convolution3d)) and index >= 2
+    ):
         return index not in _gathered(op.outputs)
     return False
 

@@ -2,11 +2,18 @@
 
 from . import functional, init, utils
 from ._activations import ELU, GELU, LeakyReLU, Mish, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
-from ._batch_norm import BatchNorm1d, BatchNorm2d, _BatchNorm as _BatchNorm
+from ._batch_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm as _BatchNorm
 from ._class_losses import CrossEntropyLoss, NLLLoss
 from ._containers import ModuleDict, ModuleList, Sequential
-from ._convolution_layers import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
-from ._dropout import Dropout, Dropout2d
+from ._convolution_layers import (
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+)
+from ._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from ._embedding import Embedding
 from ._linear import Flatten, Identity, Linear, Unflatten
 from ._losses import BCEWithLogitsLoss, HuberLoss, L1Loss, MSELoss, SmoothL1Loss
@@ -22,24 +29,36 @@ from ._pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from ._pooling_3d import AdaptiveAvgPool3d, AvgPool3d, MaxPool3d
+from ._pooling_adaptive_max import AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d
 from ._recurrent import GRU, LSTM, GRUCell, LSTMCell
 from ._softmax import LogSoftmax, Softmax
 
 __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "Conv1d",
     "Conv2d",
+    "Conv3d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout1d",
     "Dropout2d",
+    "Dropout3d",
     "ELU",
     "Embedding",
     "Flatten",
@@ -59,6 +78,7 @@ __all__ = [
     "MSELoss",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
     "Mish",
     "Module",
     "ModuleDict",

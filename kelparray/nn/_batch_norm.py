@@ -335,3 +335,9 @@ class BatchNorm2d(_BatchNorm):
     """Normalises each channel of `(batch, channels, height, width)`, as BatchNorm1d does."""
 
     _shapes = {4: ", height, width"}
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of `(batch, channels, depth, height, width)`, as BatchNorm1d does."""
+
+    _shapes = {5: ", depth, height, width"}

@@ -1,7 +1,7 @@
-"""Convolutions and their transposes, in one and two dimensions.
+"""Convolutions and their transposes, in one, two and three dimensions.
 
-Shapes are NCHW, as in PyTorch, but results lie channels-last in memory. The kernels are fastest
-so, and element-wise operations, pooling and normalisation keep that order.
+Shapes are NCHW or NCDHW, as in PyTorch, but results lie channels-last in memory. The kernels are
+fastest so, and element-wise operations, pooling and normalisation keep that order.
 """
 
 from __future__ import annotations
@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from .._array import ArrayLike, RealArray, needs_grad, new_array, record, still_needed
 from .._core import (
+    AnyConvolution,
     Convolution,
+    Convolution3d,
     DType,
     Layout,
     Shape,
@@ -33,27 +35,31 @@ from ._shared import (
     check_shape,
     check_spatial,
     count_of,
+    image_size,
     in_order,
     optional,
     per_axis,
     summed,
 )
 
+_CHANNELS_LAST = {4: CHANNELS_LAST, 5: (0, 2, 3, 4, 1)}  # By the number of axes.
+
 
 class Geometry(NamedTuple):
-    """The settings that the three directions share, over two axes."""
+    """The settings that the three directions share, over two axes or three."""
 
-    stride: tuple[int, int]
-    padding: tuple[int, int]
-    dilation: tuple[int, int]
+    stride: Shape
+    padding: Shape
+    dilation: Shape
     groups: int
 
 
 @lru_cache(maxsize=1024)
-def _operation(direction: str, geometry: Geometry, dtype: DType, with_bias: bool) -> Convolution:
+def _operation(direction: str, geometry: Geometry, dtype: DType, with_bias: bool) -> AnyConvolution:
     result = symbol(result_of(0, dtype))
     finished = result + symbol(input_of(2, dtype)) if with_bias else result
-    return Convolution(direction, *geometry, (finished.expr,))
+    kind = Convolution if len(geometry.stride) == 2 else Convolution3d
+    return kind._make((direction, *geometry, (finished.expr,)))
 
 
 def _run(
@@ -101,7 +107,7 @@ def _recorded(
 
 
 def _channels_last(x: RealArray) -> Layout:
-    return dense_layout(x.dtype, x.shape, CHANNELS_LAST)
+    return dense_layout(x.dtype, x.shape, _CHANNELS_LAST[x.ndim])
 
 
 def _like(x: RealArray) -> Layout:
@@ -124,10 +130,11 @@ def _convolve(
     check_matching(name, x, weight, bias)
     ahead = "input" if transposed else "forward"
     images, kernel = as_images(x, axes), as_images(weight, axes)
-    layout = dense_layout(dtype, (images.shape[0], filters, *(1, *size)[-2:]), CHANNELS_LAST)
-    extra = () if bias is None else (bare_reshaped(bias, (filters, 1, 1)),)
+    order = _CHANNELS_LAST[rank := images.ndim]
+    layout = dense_layout(dtype, (images.shape[0], filters, *image_size(size)), order)
+    extra = () if bias is None else (bare_reshaped(bias, (filters, 1, 1, 1)[: rank - 1]),)
     result = _run(name, ahead, geometry, layout, images, kernel, *extra)
-    if x.ndim != 4:
+    if x.ndim != rank:
         result = bare_reshaped(result, (*x.shape[: -axes - 1], filters, *size))
     if x.ndim == 2:  # `view` refuses a transposed matrix, and PyTorch's would not be one.
         result = result.copy("C")
@@ -136,14 +143,14 @@ def _convolve(
 
         def backward(grad: RealArray, *saved: RealArray) -> list[RealArray | None]:
             grad = grad if grad.shape == whole else grad.reshape(whole)
-            grad = in_order(grad, CHANNELS_LAST, grad=True)
+            grad = in_order(grad, order, grad=True)
             found = _gradients(f"{name} backward", ahead, geometry, forms, needs, grad, *saved)
             return [
                 *(
                     x if x is None or x.shape == s else x.reshape(s)
                     for x, s in zip(found, shapes, strict=True)
                 ),
-                summed(grad, axes=(0, 2, 3)) if still_needed(needs)[2] else None,
+                summed(grad, axes=order[:-1]) if still_needed(needs)[2] else None,
             ]
 
         saved = (images if needs[1] else None, kernel if needs[0] else None)
@@ -189,9 +196,7 @@ def margins_of(
 def _geometry(stride: Shape, padding: Shape, dilation: Shape, groups: Integer) -> Geometry:
     if len(stride) == 1:
         return Geometry((1, stride[0]), (0, padding[0]), (1, dilation[0]), int(groups))
-    return Geometry(
-        (stride[0], stride[1]), (padding[0], padding[1]), (dilation[0], dilation[1]), int(groups)
-    )
+    return Geometry(stride, padding, dilation, int(groups))
 
 
 def _conv(
@@ -304,6 +309,26 @@ def conv2d(
     return _conv(2, input, weight, bias, stride, padding, dilation, groups)
 
 
+def conv3d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: Integer = 1,
+) -> RealArray:
+    """The cross-correlation of `(batch, channels, depth, height, width)` with a bank of filters.
+
+    The weight has shape `(filters, channels / groups, kernel_depth, kernel_height, kernel_width)`.
+    `padding` may also be "same" or "valid". The batch axis may be left out.
+
+    >>> F.conv3d(ka.ones((1, 2, 2, 3)), ka.ones((1, 1, 2, 2, 2))).tolist()
+    [[[[8.0, 8.0]]]]
+    """
+    return _conv(3, input, weight, bias, stride, padding, dilation, groups)
+
+
 def conv_transpose1d(
     input: ArrayLike,
     weight: ArrayLike,
@@ -339,4 +364,23 @@ def conv_transpose2d(
     """
     return _conv_transpose(
         2, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose3d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: Integer = 1,
+    dilation: Sizes = 1,
+) -> RealArray:
+    """The transpose of `conv3d`: the gradient of its input, as a layer that enlarges.
+
+    The weight has shape `(channels, filters / groups, kernel_depth, kernel_height, kernel_width)`.
+    """
+    return _conv_transpose(
+        3, input, weight, bias, stride, padding, output_padding, groups, dilation
     )

@@ -14,8 +14,10 @@ from . import init
 from ._convolution import (
     conv1d,
     conv2d,
+    conv3d,
     conv_transpose1d,
     conv_transpose2d,
+    conv_transpose3d,
     margins_of,
     transposed_size,
 )
@@ -109,7 +111,7 @@ class _Conv(_Filters):
             margins = margins_of(name, padding, self.kernel_size, self.stride, self.dilation)
             widths = [(0, 0)] * (input.ndim - self._axes) + margins
             input, padding = xp.pad(input, widths, _PADDING_MODES[self.padding_mode]), 0
-        conv = conv1d if self._axes == 1 else conv2d
+        conv = (conv1d, conv2d, conv3d)[self._axes - 1]
         return conv(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
 
@@ -157,7 +159,7 @@ class _ConvTranspose(_Filters):
         extra = self.output_padding
         if output_size is not None:
             extra = self._padding_for(operand(input), output_size)
-        conv = conv_transpose1d if self._axes == 1 else conv_transpose2d
+        conv = (conv_transpose1d, conv_transpose2d, conv_transpose3d)[self._axes - 1]
         settings = self.stride, self.padding, extra, self.groups, self.dilation
         return conv(input, self.weight, self.bias, *settings)
 
@@ -178,6 +180,12 @@ class Conv2d(_Conv):
     _axes = 2
 
 
+class Conv3d(_Conv):
+    """A convolution over `(batch, channels, depth, height, width)`."""
+
+    _axes = 3
+
+
 class ConvTranspose1d(_ConvTranspose):
     """The transpose of Conv1d. With a stride it enlarges its input."""
 
@@ -188,3 +196,9 @@ class ConvTranspose2d(_ConvTranspose):
     """The transpose of Conv2d. With a stride it enlarges its input."""
 
     _axes = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """The transpose of Conv3d. With a stride it enlarges its input."""
+
+    _axes = 3

@@ -7,7 +7,7 @@ from .._core import Scalar, Symbol, functions as fn
 from .._ops import operand
 from ..random import default_stream, fraction, words
 from ._module import Module
-from ._shared import float_input, may_overwrite, probability, wide, written_back
+from ._shared import check_spatial, float_input, may_overwrite, probability, wide, written_back
 
 
 def drawn(p: float) -> tuple[Scalar, ...]:
@@ -46,6 +46,28 @@ def dropout(
     return _drop("dropout", x, p, inplace, None) if training and p else x
 
 
+def _drop_channels(
+    axes: int, input: ArrayLike, p: float, training: bool, inplace: bool
+) -> RealArray:
+    name = f"dropout{axes}d"
+    x, p = operand(input), probability(name, "p", p)
+    if x.ndim not in (axes + 1, axes + 2):
+        check_spatial(name, x, axes)
+    if not (training and p):
+        return x
+    if x.ndim == axes + 2:
+        return _drop(name, x, p, inplace, x.shape[1])
+    result = _drop(name, x[None], p, inplace, len(x))
+    return x if inplace else result[0]
+
+
+def dropout1d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> RealArray:
+    """Like `dropout`, but for whole channels of `(batch, channels, length)`, or of one sample."""
+    return _drop_channels(1, input, p, training, inplace)
+
+
 def dropout2d(
     input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> RealArray:
@@ -56,6 +78,13 @@ def dropout2d(
             f"dropout2d: the input must have shape (batch, channels, height, width), not {x.shape}."
         )
     return _drop("dropout2d", x, p, inplace, x.shape[1]) if training and p else x
+
+
+def dropout3d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> RealArray:
+    """Like `dropout1d`, for `(batch, channels, depth, height, width)`, or for one sample."""
+    return _drop_channels(3, input, p, training, inplace)
 
 
 class _Dropout(Module):
@@ -76,8 +105,22 @@ class Dropout(_Dropout):
         return dropout(input, self.p, self.training, self.inplace)
 
 
+class Dropout1d(_Dropout):
+    """In training, zeroes whole channels of `(batch, channels, length)`, as Dropout2d does."""
+
+    def forward(self, input: RealArray) -> RealArray:
+        return dropout1d(input, self.p, self.training, self.inplace)
+
+
 class Dropout2d(_Dropout):
     """In training, zeroes each whole channel with probability `p` and scales up the rest."""
 
     def forward(self, input: RealArray) -> RealArray:
         return dropout2d(input, self.p, self.training, self.inplace)
+
+
+class Dropout3d(_Dropout):
+    """In training, zeroes whole channels of volumes, as Dropout2d does those of images."""
+
+    def forward(self, input: RealArray) -> RealArray:
+        return dropout3d(input, self.p, self.training, self.inplace)

@@ -1,14 +1,15 @@
-"""Pooling over NCHW arrays. Backward gathers, so it needs no atomics and repeats bit for bit.
+"""Pooling over NCHW and NCDHW arrays. Backward gathers, so it needs no atomics and repeats exactly.
 
-A small window is unrolled into one map. A big one becomes a reduction over two further axes.
+A small window is unrolled into one map. A big one becomes a reduction over further axes.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
-from operator import add
+from operator import add, and_, mul
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,7 +22,7 @@ _MOST_UNROLLED = 36
 
 Index: TypeAlias = Symbol | int
 Place = TypeVar("Place", Symbol, int)
-Taps: TypeAlias = Sequence[tuple[int, int]] | None  # None where they are not unrolled.
+Taps: TypeAlias = Sequence[Shape] | None  # None where they are not unrolled.
 
 
 class Window(NamedTuple):
@@ -66,6 +67,7 @@ class _AdaptiveWindow(NamedTuple):
 
     size: int
     overlap: int
+    dilation: int = 1
 
     def start(self, window: Symbol, length: Index, windows: Index) -> Symbol:
         return window * length // windows
@@ -102,69 +104,127 @@ class _OverTaps:
     def __call__(
         self,
         *args: RealArray | float | None,
-        grid: tuple[int, int],
+        grid: Shape,
         shape: Shape,
         order: Shape,
         **options: object,
     ) -> Any:
-        if grid[0] * grid[1] <= _MOST_UNROLLED:
+        if math.prod(grid) <= _MOST_UNROLLED:
             taps = tuple(itertools.product(*map(range, grid)))
-            return self._map.raw(*args, taps=taps, shape=shape, order=order, **options)
+            return self._map.raw(
+                *args, taps=taps, places=range(len(shape)), shape=shape, order=order, **options
+            )
         # A reduction's result is in C order, so its axes are listed in the order wanted.
-        places = tuple(map(order.index, range(4)))
+        places = tuple(map(order.index, range(len(shape))))
         space = (*(shape[axis] for axis in order), *grid)
         found = self._reduce.raw(
-            *args, taps=None, places=places, shape=space, axes=(4, 5), **options
+            *args,
+            taps=None,
+            places=places,
+            shape=space,
+            axes=tuple(range(len(shape), len(space))),
+            **options,
         )
         if isinstance(found, RealArray):
             return bare_permuted(found, places)
         return tuple(bare_permuted(x, places) for x in found)
 
 
-def _sum_of(term: Callable[[Index, Index], Symbol], taps: Taps) -> Symbol:
-    if taps is None:
-        return fn.over("sum", term(fn.position(4), fn.position(5)))
-    return reduce(add, (term(*tap) for tap in taps))
+class _Axis(NamedTuple):
+    """A spatial axis inside a kernel: how windows slide, its length, and how many there are."""
+
+    sliding: AnyWindow
+    length: Symbol
+    windows: Symbol
+
+    def element(self, window: Symbol, tap: Index) -> Symbol:
+        """The element that a window's tap reads."""
+        start = self.sliding.start(window, self.length, self.windows)
+        return start + tap * self.sliding.dilation
+
+    def holds(self, window: Symbol, offset: Index) -> Symbol:
+        return self.sliding.holds(window, fn.symbol(offset), self.length, self.windows)
+
+    def locate(self, element: Symbol, back: Index) -> tuple[Symbol, Symbol, Symbol]:
+        """The window `back` before the last over an element, its tap there, and if it has one."""
+        sliding, sizes = self.sliding, (self.length, self.windows)
+        window = sliding.last_over(element, *sizes) - back
+        offset = element - sliding.start(window, *sizes)
+        if not isinstance(sliding, Window) or sliding.dilation == 1:
+            return window, offset, self.holds(window, offset)
+        hit = (offset % sliding.dilation == 0) & (offset < sliding.extent)
+        return window, offset // sliding.dilation, hit
 
 
-def _tap_dtype(rows: Window, columns: Window) -> DType:
+def _axes(windows: Sequence[AnyWindow], sizes: Sequence[Symbol]) -> list[_Axis]:
+    return list(map(_Axis, windows, sizes[::2], sizes[1::2]))
+
+
+def _sizes(images: Shape, pooled: Shape) -> list[int]:
+    """The numbers that `_axes` takes."""
+    return [n for pair in zip(images[2:], pooled[2:], strict=True) for n in pair]
+
+
+def _any_tap(axes: Sequence[_Axis]) -> list[Symbol]:
+    """The tap, in a kernel that is not unrolled."""
+    return [fn.position(2 + len(axes) + axis) for axis in range(len(axes))]
+
+
+def _sum_of(term: Callable[[Sequence[Index]], Symbol], taps: Taps, axes: Sequence[_Axis]) -> Symbol:
+    return fn.over("sum", term(_any_tap(axes))) if taps is None else reduce(add, map(term, taps))
+
+
+def _flat(place: Sequence[Symbol], lengths: Sequence[Index]) -> Symbol:
+    """A position in C order."""
+    flat = place[0]
+    for at, length in zip(place[1:], lengths[1:], strict=True):
+        flat = flat * length + at
+    return flat
+
+
+def _tap_dtype(windows: Sequence[AnyWindow]) -> DType:
     """The largest value of the dtype is no tap's number."""
-    return np.dtype(np.uint8 if rows.size * columns.size < 256 else np.int32)
+    return np.dtype(np.uint8 if math.prod(w.size for w in windows) < 256 else np.int32)
+
+
+def _are_even(windows: Sequence[AnyWindow]) -> bool:
+    return all(isinstance(window, Window) for window in windows)
 
 
 @_OverTaps
 def _max_pool(
     x: Symbol,
-    height: Symbol,
-    width: Symbol,
-    *,
-    windows: Sequence[Window],
+    *sizes: Symbol,
+    windows: Sequence[AnyWindow],
     numbered: bool,
     taps: Taps,
-    places: Sequence[int] = range(4),
+    places: Sequence[int],
 ) -> Symbol | tuple[Symbol, Symbol]:
-    n, c, row, column = map(fn.position, places)
-    rows, columns = windows
-    number = _tap_dtype(rows, columns)
+    n, c, *window = map(fn.position, places)
+    axes, number = _axes(windows, sizes), _tap_dtype(windows)
 
-    def read(i: Index, j: Index) -> tuple[Symbol, Symbol | None]:
-        down = rows.start(row) + i * rows.dilation
-        across = columns.start(column) + j * columns.dilation
-        if not (rows.overhangs or columns.overhangs):
-            return x.at(n, c, down, across), None
-        inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
-        return fn.where(inside, x.at(n, c, down, across), -np.inf), inside
+    def read(tap: Sequence[Index]) -> tuple[Symbol, Symbol | None]:
+        place = list(map(_Axis.element, axes, window, tap))
+        if not _are_even(windows):
+            tests = list(map(_Axis.holds, axes, window, tap))
+        elif any(isinstance(w, Window) and w.overhangs for w in windows):
+            pairs = zip(place, axes, strict=True)
+            tests = [test for at, axis in pairs for test in (at >= 0, at < axis.length)]
+        else:
+            return x.at(n, c, *place), None
+        inside = reduce(and_, tests)
+        return fn.where(inside, x.at(n, c, *place), -np.inf), inside
 
     if taps is None:
-        value, _ = read(fn.position(4), fn.position(5))
+        value, _ = read(_any_tap(axes))
         best = fn.over("max", value)
         return (best, fn.over("argmax", value).astype(number)) if numbered else best
     if not numbered:
-        return reduce(fn.maximum, (read(*tap)[0] for tap in taps))
+        return reduce(fn.maximum, (read(tap)[0] for tap in taps))
     # Going backwards lets the first of equal elements win, even if they are all -inf.
-    best, winner = read(*taps[-1])[0], number.type(len(taps) - 1)
+    best, winner = read(taps[-1])[0], number.type(len(taps) - 1)
     for index in reversed(range(len(taps) - 1)):
-        value, inside = read(*taps[index])
+        value, inside = read(taps[index])
         wins = (value >= best) | fn.isnan(value)
         wins = wins if inside is None else wins & inside
         best, winner = fn.where(wins, value, best), fn.where(wins, number.type(index), winner)
@@ -175,50 +235,44 @@ def _max_pool(
 def _max_pool_backward(
     grad: Symbol,
     winners: Symbol,
-    *,
-    windows: Sequence[Window],
+    *sizes: Symbol,
+    windows: Sequence[AnyWindow],
     taps: Taps,
-    places: Sequence[int] = range(4),
+    places: Sequence[int],
 ) -> Symbol:
     n, c, *element = map(fn.position, places)
+    axes = _axes(windows, sizes)
 
-    def locate(axis: int, back: Index) -> tuple[Symbol, Symbol, Symbol]:
-        sliding = windows[axis]
-        window = sliding.last_over(element[axis]) - back
-        offset = element[axis] - sliding.start(window)
-        if sliding.dilation == 1:
-            return window, offset, offset < sliding.size
-        hit = (offset % sliding.dilation == 0) & (offset < sliding.extent)
-        return window, offset // sliding.dilation, hit
+    def term(back: Sequence[Index]) -> Symbol:
+        window, tap, hits = zip(*map(_Axis.locate, axes, element, back), strict=True)
+        number = fn.where(reduce(and_, hits), _flat(tap, [w.size for w in windows]), -1)
+        won = winners.at(n, c, *window) == number.astype(winners.dtype)
+        return fn.where(won, wide(grad.at(n, c, *window)), 0)
 
-    def term(up: Index, left: Index) -> Symbol:
-        (row, i, in_row), (column, j, in_column) = locate(0, up), locate(1, left)
-        tap = fn.where(in_row & in_column, i * windows[1].size + j, -1).astype(winners.dtype)
-        return fn.where(winners.at(n, c, row, column) == tap, wide(grad.at(n, c, row, column)), 0)
-
-    return _sum_of(term, taps).astype(grad.dtype)
+    return _sum_of(term, taps, axes).astype(grad.dtype)
 
 
 @fused
-def winner_positions(winners: Symbol, width: Symbol, *, windows: Sequence[Window]) -> Symbol:
-    """Each maximum's flat position in its input plane, from its number in its window."""
-    (rows, columns), tap = windows, winners.astype(np.int64)
-    down = rows.start(fn.position(2)) + tap // columns.size * rows.dilation
-    return down * width + columns.start(fn.position(3)) + tap % columns.size * columns.dilation
+def _winner_positions(winners: Symbol, *sizes: Symbol, windows: Sequence[AnyWindow]) -> Symbol:
+    axes, number = _axes(windows, sizes), winners.astype(np.int64)
+    place: list[Symbol] = []
+    for a in reversed(range(len(axes))):
+        place.insert(
+            0, axes[a].element(fn.position(2 + a), number % windows[a].size if a else number)
+        )
+        number = number // windows[a].size
+    return _flat(place, [axis.length for axis in axes])
 
 
 def _divisor(
-    windows: Sequence[AnyWindow],
-    row: Symbol,
-    column: Symbol,
-    sizes: Sequence[Symbol],
-    override: Symbol | None,
-    dtype: DType,
+    axes: Sequence[_Axis], window: Sequence[Symbol], override: Symbol | None, dtype: DType
 ) -> Symbol:
     if override is not None:
         return override
-    count = windows[0].elements(row, *sizes[:2]) * windows[1].elements(column, *sizes[2:])
-    return fn.symbol(count).astype(dtype)
+    counts = (
+        a.sliding.elements(at, a.length, a.windows) for a, at in zip(axes, window, strict=True)
+    )
+    return fn.symbol(reduce(mul, counts)).astype(dtype)
 
 
 @_OverTaps
@@ -228,22 +282,20 @@ def _avg_pool(
     *sizes: Symbol,
     windows: Sequence[AnyWindow],
     taps: Taps,
-    places: Sequence[int] = range(4),
+    places: Sequence[int],
 ) -> Symbol:
-    n, c, row, column = map(fn.position, places)
-    rows, columns = windows
-    divisor = _divisor(windows, row, column, sizes, override, wide(x).dtype)
+    n, c, *window = map(fn.position, places)
+    axes = _axes(windows, sizes)
+    divisor = _divisor(axes, window, override, wide(x).dtype)
 
-    def term(i: Index, j: Index) -> Symbol:
-        down, across = rows.start(row, *sizes[:2]) + i, columns.start(column, *sizes[2:]) + j
-        value = wide(x.at(n, c, down, across))
-        if not all(isinstance(window, Window) for window in windows):
-            inside = rows.holds(row, fn.symbol(i), *sizes[:2])
-            value = fn.where(inside & columns.holds(column, fn.symbol(j), *sizes[2:]), value, 0)
+    def term(tap: Sequence[Index]) -> Symbol:
+        value = wide(x.at(n, c, *map(_Axis.element, axes, window, tap)))
+        if not _are_even(windows):
+            value = fn.where(reduce(and_, map(_Axis.holds, axes, window, tap)), value, 0)
         # The part after a reduction cannot use positions.
         return value / divisor if taps is None else value
 
-    total = _sum_of(term, taps)
+    total = _sum_of(term, taps, axes)
     return (total if taps is None else total / divisor).astype(x.dtype)
 
 
@@ -254,48 +306,49 @@ def _avg_pool_backward(
     *sizes: Symbol,
     windows: Sequence[AnyWindow],
     taps: Taps,
-    places: Sequence[int] = range(4),
+    places: Sequence[int],
 ) -> Symbol:
     n, c, *element = map(fn.position, places)
+    axes = _axes(windows, sizes)
 
-    def locate(axis: int, back: Index) -> tuple[Symbol, Symbol]:
-        sliding, lengths = windows[axis], sizes[2 * axis : 2 * axis + 2]
-        window = sliding.last_over(element[axis], *lengths) - back
-        offset = element[axis] - sliding.start(window, *lengths)
-        return window, sliding.holds(window, offset, *lengths)
+    def term(back: Sequence[Index]) -> Symbol:
+        window, _, hits = zip(*map(_Axis.locate, axes, element, back), strict=True)
+        divisor = _divisor(axes, window, override, wide(grad).dtype)
+        return fn.where(reduce(and_, hits), wide(grad.at(n, c, *window)) * (1 / divisor), 0)
 
-    def term(up: Index, left: Index) -> Symbol:
-        (row, in_row), (column, in_column) = locate(0, up), locate(1, left)
-        divisor = _divisor(windows, row, column, sizes, override, wide(grad).dtype)
-        return fn.where(in_row & in_column, wide(grad.at(n, c, row, column)) * (1 / divisor), 0)
-
-    return _sum_of(term, taps).astype(grad.dtype)
+    return _sum_of(term, taps, axes).astype(grad.dtype)
 
 
 def maxima(
-    x: RealArray, windows: Sequence[Window], shape: Shape, order: Shape, numbered: bool
+    x: RealArray, windows: Sequence[AnyWindow], shape: Shape, order: Shape, numbered: bool
 ) -> Any:
     """Each window's maximum; if `numbered`, also the number of the tap that holds it."""
-    grid = windows[0].size, windows[1].size
+    sizes, grid = _sizes(x.shape, shape), tuple(w.size for w in windows)
     return _max_pool(
-        x, *x.shape[2:], windows=windows, numbered=numbered, grid=grid, shape=shape, order=order
+        x, *sizes, windows=windows, numbered=numbered, grid=grid, shape=shape, order=order
     )
 
 
 def maxima_backward(
-    grad: RealArray, winners: RealArray, windows: Sequence[Window], shape: Shape, order: Shape
+    grad: RealArray, winners: RealArray, windows: Sequence[AnyWindow], shape: Shape, order: Shape
 ) -> RealArray:
     """The gradient of the input, of `shape`, of `maxima`."""
-    grid = windows[0].overlap, windows[1].overlap
-    return _max_pool_backward(grad, winners, windows=windows, grid=grid, shape=shape, order=order)
+    sizes, grid = _sizes(shape, grad.shape), tuple(w.overlap for w in windows)
+    return _max_pool_backward(
+        grad, winners, *sizes, windows=windows, grid=grid, shape=shape, order=order
+    )
+
+
+def winner_positions(winners: RealArray, windows: Sequence[AnyWindow], shape: Shape) -> RealArray:
+    """Each maximum's flat position in its channel of an input of `shape`, from its tap's number."""
+    return _winner_positions(winners, *_sizes(shape, winners.shape), windows=windows)
 
 
 def averages(
     x: RealArray, windows: Sequence[AnyWindow], divisor: float | None, shape: Shape, order: Shape
 ) -> RealArray:
     """Each window's sum, over `divisor` or else over its own count."""
-    sizes = x.shape[2], shape[2], x.shape[3], shape[3]
-    grid = windows[0].size, windows[1].size
+    sizes, grid = _sizes(x.shape, shape), tuple(w.size for w in windows)
     return _avg_pool(x, divisor, *sizes, windows=windows, grid=grid, shape=shape, order=order)
 
 
@@ -303,8 +356,7 @@ def averages_backward(
     grad: RealArray, windows: Sequence[AnyWindow], divisor: float | None, shape: Shape, order: Shape
 ) -> RealArray:
     """The gradient of the input, of `shape`, of `averages`."""
-    sizes = shape[2], grad.shape[2], shape[3], grad.shape[3]
-    grid = windows[0].overlap, windows[1].overlap
+    sizes, grid = _sizes(shape, grad.shape), tuple(w.overlap for w in windows)
     return _avg_pool_backward(
         grad, divisor, *sizes, windows=windows, grid=grid, shape=shape, order=order
     )

@@ -28,7 +28,7 @@ Integer: TypeAlias = int | np.integer
 Sizes: TypeAlias = Integer | Sequence[Integer]  # One for all spatial axes, or one for each.
 
 CHANNELS_LAST = (0, 2, 3, 1)
-_SPATIAL_AXES = {1: "length", 2: "height, width"}
+_SPATIAL_AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
 def float_input(name: str, x: ArrayLike) -> RealArray:
@@ -157,11 +157,16 @@ def bare_reshaped(x: RealArray, shape: Shape) -> RealArray:
 
 
 def as_images(x: RealArray, axes: int) -> RealArray:
-    """An array with one or two spatial axes as NCHW, outside the graph."""
+    """An array with one or two spatial axes as NCHW, or with three as NCDHW, outside the graph."""
     shape = x._layout.shape
-    if len(shape) == 4:
+    if axes > 1 and len(shape) == axes + 2:
         return bare(x)
-    return bare_reshaped(x, (*(1, *shape[:-axes])[-2:], *(1, *shape[-axes:])[-2:]))
+    return bare_reshaped(x, (*(1, *shape[:-axes])[-2:], *image_size(shape[-axes:])))
+
+
+def image_size(size: Shape) -> Shape:
+    """A spatial shape as `as_images` has it."""
+    return size if len(size) > 1 else (1, *size)
 
 
 @lru_cache(maxsize=4096)

@@ -4,8 +4,15 @@ from ._activations import elu, gelu, leaky_relu, mish, relu, relu6, sigmoid, sil
 from ._attention import scaled_dot_product_attention
 from ._batch_norm import batch_norm
 from ._class_losses import cross_entropy, nll_loss
-from ._convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
-from ._dropout import dropout, dropout2d
+from ._convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
+from ._dropout import dropout, dropout1d, dropout2d, dropout3d
 from ._embedding import embedding, one_hot
 from ._linear import linear
 from ._losses import binary_cross_entropy_with_logits, huber_loss, l1_loss, mse_loss, smooth_l1_loss
@@ -18,22 +25,33 @@ from ._pooling import (
     max_pool1d,
     max_pool2d,
 )
+from ._pooling_3d import adaptive_avg_pool3d, avg_pool3d, max_pool3d
+from ._pooling_adaptive_max import adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d
 from ._softmax import log_softmax, softmax
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
+    "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
+    "conv_transpose3d",
     "cross_entropy",
     "dropout",
+    "dropout1d",
     "dropout2d",
+    "dropout3d",
     "elu",
     "embedding",
     "gelu",
@@ -46,6 +64,7 @@ __all__ = [
     "log_softmax",
     "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
     "mish",
     "mse_loss",
     "nll_loss",

@@ -10,9 +10,9 @@ typedef long4 Step;
 #else
 typedef int4 Step;
 #endif
-#define STRIDES(name) idx name##_0, idx name##_1, idx name##_2,
+// Here a fourth axis is the outermost, and has stride number 3.
 #if BOUNDED
-#define PLACE_STRIDES STRIDES(place)
+#define PLACE_STRIDES STRIDES(place),
 #define STEP(axis) ((Step)(a_##axis, place_##axis, b_##axis, 0))
 #else
 #define PLACE_STRIDES
@@ -35,7 +35,8 @@ INLINE idx take(uidx *n, uidx length) {
 
 KERNEL contract(
 #include <parameters>
-    A_AXES(a_rows), idx middle, idx inner, STRIDES(a) PLACE_STRIDES STRIDES(b) idx b_col, BOUNDS
+    A_AXES(a_rows), IF_FOUR(idx outer_length,) idx middle, idx inner,
+    STRIDES(a), PLACE_STRIDES STRIDES(b), idx b_col, BOUNDS
     SUM_SIZES, idx planes, idx blocks_down, idx blocks_across, idx strip, idx first, idx stop) {
     uidx job = first + get_global_id(0);
     if (job >= stop) return;
@@ -61,7 +62,13 @@ KERNEL contract(
     uidx outer = k_first;
     idx at_inner = NESTED_DEPTH ? take(&outer, inner) : k_first;
     idx at_middle = NESTED_DEPTH ? take(&outer, middle) : 0;
-    Step at = at_inner * STEP(2) + at_middle * STEP(1) + (NESTED_DEPTH ? (idx)outer : 0) * STEP(0);
+    Step at = at_inner * STEP(2) + at_middle * STEP(1);
+#if NESTING == 4
+    idx at_outer = NESTED_DEPTH ? take(&outer, outer_length) : 0;
+    if (NESTED_DEPTH) at += at_outer * STEP(0) + (idx)outer * STEP(3);
+#else
+    if (NESTED_DEPTH) at += (idx)outer * STEP(0);
+#endif
     for (idx k = k_first; k < k_stop; k += K_RUN) {
         Four b[K_RUN][COLS / 4];
         UNROLLED for (int j = 0; j < COLS / 4; j++) {
@@ -96,7 +103,12 @@ KERNEL contract(
         if (NESTED_DEPTH && (at_inner += K_RUN) == inner) {
             at_inner = 0;
             at += STEP(1) - inner * STEP(2);
-            if (++at_middle == middle) at_middle = 0, at += STEP(0) - middle * STEP(1);
+            if (++at_middle == middle) {
+                at_middle = 0, at += STEP(0) - middle * STEP(1);
+#if NESTING == 4
+                if (++at_outer == outer_length) at_outer = 0, at += STEP(3) - outer_length * STEP(0);
+#endif
+            }
         }
     }
 

@@ -1,15 +1,19 @@
 """Products, row programs, selections and batches in terms of the required operations."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from ..._core import (
     BOOL,
     INT64,
+    AnyConvolution,
     Batch,
     CheckedScatter,
     Compact,
     Convolution,
+    Convolution3d,
     Expr,
     Map,
     Matmul,
@@ -36,6 +40,7 @@ from ..._core import (
     where,
 )
 from .._plan import Composite, Operand
+from .volumes import run_in_2d
 
 
 def _batch(plan: Composite, op: Batch) -> None:
@@ -116,29 +121,38 @@ def _rowwise(plan: Composite, op: Rowwise) -> None:
         plan.run(Map(exprs), inputs, [plan.outputs[i] for i in chosen])
 
 
-def _convolution(plan: Composite, op: Convolution) -> None:
+def _convolution(plan: Composite, op: AnyConvolution) -> None:
+    if isinstance(op, Convolution3d) and run_in_2d(plan, op):
+        return
     first, second = _factors(plan)
     shapes = [x.layout.shape for x in (*plan.inputs[:2], plan.outputs[0])]
-    weights = shapes[2 if op.direction == "weight" else 1]
+    weights, axes = shapes[2 if op.direction == "weight" else 1], len(op.stride)
     per_group = weights[0] // op.groups, weights[1]
     # Sizes are scalars, so that one kernel serves every geometry.
     numbers = (*per_group, *op.stride, *op.padding, *op.dilation)
-    filters, channels, sy, sx, py, px, dy, dx = (scalar(-1 - i, int) for i in range(8))
-    at = [position(axis) for axis in range(7)]
-    if op.direction == "forward":
-        n, f, y, x, c, i, j = at
-        pixel = first.at(n, f // filters * channels + c, y * sy - py + i * dy, x * sx - px + j * dx)
-        factors, summed = (pixel, second.at(f, c, i, j)), weights[1:]
-    elif op.direction == "weight":
-        f, c, i, j, n, y, x = at
-        pixel = first.at(n, f // filters * channels + c, y * sy - py + i * dy, x * sx - px + j * dx)
-        factors, summed = (pixel, second.at(n, f, y, x)), (shapes[1][0], *shapes[1][2:])
+    filters, channels, *settings = (scalar(-1 - i, int) for i in range(len(numbers)))
+    stride, padding, dilation = (settings[i * axes : (i + 1) * axes] for i in range(3))
+    at = [position(axis) for axis in range(3 + 2 * axes)]
+    # The result's axes are two and then the spatial ones; the sum's are one and then those.
+    place, taps = at[2 : 2 + axes], at[3 + axes :]
+    if op.direction == "weight":
+        (f, c), n, place, taps = at[:2], at[2 + axes], taps, place
     else:
-        n, c, y, x, f, i, j = at
-        f = c // channels * filters + f
-        y, x = y + py - i * dy, x + px - j * dx
-        feature = where((y % sy == 0) & (x % sx == 0), first.at(n, f, y // sy, x // sx), 0)
-        factors, summed = (feature, second.at(f, c % channels, i, j)), (per_group[0], *weights[2:])
+        n, f, c = at[0], at[1], at[2 + axes]
+    shifts = [taps[a] * dilation[a] - padding[a] for a in range(axes)]
+    if op.direction == "input":
+        c, f = f, f // channels * filters + c
+        reached = [(place[a] - shifts[a], stride[a]) for a in range(axes)]
+        hit = reduce(and_, (x % step == 0 for x, step in reached))
+        feature = where(hit, first.at(n, f, *(x // step for x, step in reached)), 0)
+        factors, summed = (feature, second.at(f, c % channels, *taps)), (per_group[0], *weights[2:])
+    else:
+        read = (place[a] * stride[a] + shifts[a] for a in range(axes))
+        pixel = first.at(n, f // filters * channels + c, *read)
+        if op.direction == "forward":
+            factors, summed = (pixel, second.at(f, c, *taps)), weights[1:]
+        else:
+            factors, summed = (pixel, second.at(n, f, *place)), (shapes[1][0], *shapes[1][2:])
     _sum_of_products(plan, op.outputs, factors, plan.inputs[:2], summed, numbers)
 
 
@@ -180,6 +194,7 @@ DECOMPOSITIONS: dict[type, Callable[..., None]] = {
     CheckedScatter: _checked_scatter,
     Compact: _compact,
     Convolution: _convolution,
+    Convolution3d: _convolution,
     Matmul: _matmul,
     Recurrence: _recurrence,
     Rowwise: _rowwise,

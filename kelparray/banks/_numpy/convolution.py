@@ -1,13 +1,14 @@
 """Convolution in NumPy: one matrix product per tap, so the workspace is one image batch."""
 
 import itertools
+import math
 
 import numpy as np
 
-from ..._core import Convolution, Shape, computed_as
+from ..._core import AnyConvolution, Shape, computed_as
 
 
-def convolve(op: Convolution, first: np.ndarray, second: np.ndarray, shape: Shape) -> np.ndarray:
+def convolve(op: AnyConvolution, first: np.ndarray, second: np.ndarray, shape: Shape) -> np.ndarray:
     """The result, of `shape`, of one direction of a convolution."""
     dtype = computed_as(first.dtype)
     result = np.zeros(shape, dtype)
@@ -20,13 +21,15 @@ def convolve(op: Convolution, first: np.ndarray, second: np.ndarray, shape: Shap
     channels, filters = weights.shape[1], len(weights) // groups
     weights = weights.reshape(groups, filters, channels, *weights.shape[2:])
     for tap in itertools.product(*map(range, weights.shape[3:])):
-        spans = [
-            _overlap(op, a, tap[a], images.shape[2 + a], features.shape[2 + a]) for a in (0, 1)
-        ]
-        pixels = images[:, :, spans[0][0], spans[1][0]]
-        outputs = features[:, :, spans[0][1], spans[1][1]]
-        area = outputs.shape[2] * outputs.shape[3]
-        matrix = weights[..., tap[0], tap[1]]
+        read, fed = zip(
+            *(
+                _overlap(op, a, t, images.shape[2 + a], features.shape[2 + a])
+                for a, t in enumerate(tap)
+            ),
+            strict=True,
+        )
+        pixels, outputs = images[(..., *read)], features[(..., *fed)]
+        area, matrix = math.prod(outputs.shape[2:]), weights[(..., *tap)]
         if op.direction == "forward":
             product = matrix.astype(dtype) @ pixels.reshape(batch, groups, channels, area)
             outputs += product.reshape(outputs.shape)
@@ -44,7 +47,9 @@ def convolve(op: Convolution, first: np.ndarray, second: np.ndarray, shape: Shap
     return result.astype(first.dtype, copy=False)
 
 
-def _overlap(op: Convolution, axis: int, tap: int, size: int, outputs: int) -> tuple[slice, slice]:
+def _overlap(
+    op: AnyConvolution, axis: int, tap: int, size: int, outputs: int
+) -> tuple[slice, slice]:
     """The image positions that a tap reads along one axis, and the outputs that they feed."""
     stride, shift = op.stride[axis], tap * op.dilation[axis] - op.padding[axis]
     start, stop = max(0, -(shift // stride)), min(outputs, (size - 1 - shift) // stride + 1)

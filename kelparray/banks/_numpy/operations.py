@@ -8,8 +8,10 @@ import numpy as np
 
 from ..._core import (
     FUNCTIONS,
+    AnyConvolution,
     Compact,
     Convolution,
+    Convolution3d,
     Map,
     Matmul,
     Reduce,
@@ -92,7 +94,7 @@ def _matmul(op: Matmul) -> Runner:
     return run
 
 
-def _convolution(op: Convolution) -> Runner:
+def _convolution(op: AnyConvolution) -> Runner:
     finish = Program(op.outputs)
 
     def run(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
@@ -168,6 +170,7 @@ RUNNERS: dict[type, Callable[[Any], Runner]] = {
     Reduce: _reduce,
     Matmul: _matmul,
     Convolution: _convolution,
+    Convolution3d: _convolution,
     Scatter: _scatter,
     Scan: _scan,
     Sort: _sort,

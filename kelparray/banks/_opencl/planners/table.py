@@ -44,6 +44,7 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Matmul: plan_matmul,
     operations.Recurrence: plan_matmul,
     operations.Convolution: plan_convolution,
+    operations.Convolution3d: plan_convolution,
     operations.Scatter: plan_scatter,
     operations.CheckedScatter: plan_checked_scatter,
     operations.Scan: plan_scan,

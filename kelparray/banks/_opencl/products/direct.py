@@ -31,9 +31,9 @@ def direct_form(plan: Builder, work: Contraction) -> Form:
     parts = parts_near(depth, max(filling, longest))
 
     # A and B go through the summed axes together.
-    summed = [s[work.depth_axes.start :] for s in work.a_strides] + [b.strides[work.batch : -1]]
-    lengths, steps = collapse(work.depth_shape, summed)
-    lengths = (1, 1, *lengths)[-2:]
+    lengths, steps = collapse(work.depth_shape, work.summed_strides)
+    nesting = work.nesting
+    lengths = (1, 1, 1, *lengths)[1 - nesting :]
     along_k = not work.depthwise and a_run(work, work.depth_axes) == 4 and lengths[-1] % 4 == 0
     b_along_k = b.strides[-1] != 1
     b_run = run_of(b, [b.strides], range(work.batch, last) if b_along_k else [last])
@@ -51,8 +51,10 @@ def direct_form(plan: Builder, work: Contraction) -> Form:
         "NESTED_ROWS": is_nested(work, work.row_axes),
         "PLANES_BESIDE": planes > 1 and 0 < plane_step < row_step,
     }  # fmt: skip
-    first = [*nested(a.shape, work.a_strides, work.row_axes), *lengths]
-    first += [step for run in steps for step in (0, 0, 0, *run)[-3:]]
+    first = [*nested(a.shape, work.a_strides, work.row_axes, nesting), *lengths]
+    for run in steps:
+        fourth, *others = (0, 0, 0, 0, *run)[-4:]
+        first += [*others, fourth][:nesting]
     first += [b.strides[-1], *(work.bounds[1:] if work.bounds else ())]
     each = height * width * ceil_div(depth, parts)
     launches = (

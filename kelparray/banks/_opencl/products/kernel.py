@@ -28,18 +28,19 @@ def parts_near(depth: int, wanted: int) -> int:
     return ceil_div(depth, round_up(ceil_div(depth, max(wanted, 1)), 16))
 
 
-def nested(shape: Shape, strides: Sequence[Shape], axes: Sequence[int]) -> list[int]:
-    """The two inner lengths of three nested axes, and then each operand's three strides."""
+def nested(shape: Shape, strides: Sequence[Shape], axes: Sequence[int], count: int) -> list[int]:
+    """The inner lengths of `count` nested axes, and then each operand's strides along them all."""
     lengths, runs = collapse([shape[a] for a in axes], [[s[a] for a in axes] for s in strides])
-    return [*(*lengths[1:], 1, 1)[:2], *(step for run in runs for step in (*run, 0, 0, 0)[:3])]
+    steps = (step for run in runs for step in (*run, 0, 0, 0, 0)[:count])
+    return [*(*lengths[1:], 1, 1, 1)[: count - 1], *steps]
 
 
 def factor_arguments(work: Contraction) -> list[int]:
     """What kernels/contraction.cl calls FACTOR_SIZES."""
-    a, b, bounds = work.a.layout, work.b.layout, work.bounds
-    found = nested(a.shape, work.a_strides, work.row_axes)
-    found += nested(a.shape, work.a_strides, work.depth_axes)
-    found += nested(b.shape, [b.strides], range(work.batch, b.ndim - 1))
+    a, b, bounds, count = work.a.layout, work.b.layout, work.bounds, work.nesting
+    found = nested(a.shape, work.a_strides, work.row_axes, count)
+    found += nested(a.shape, work.a_strides, work.depth_axes, count)
+    found += nested(b.shape, [b.strides], range(work.batch, b.ndim - 1), count)
     return [*found, b.strides[-1], *(bounds[1:] if bounds else ())]
 
 
@@ -63,7 +64,7 @@ def add_product(plan: Builder, work: Contraction, form: Form) -> None:
     defines = {
         "REAL": ctext.register_type(dtype), "GATES": inner.gates, "BOUNDED": bool(work.bounds),
         "HALVES": work.a.layout.dtype == FLOAT16, "DEPTHWISE": work.depthwise,
-        "B_ALONG_K": work.b.layout.strides[-1] != 1, **form.defines,
+        "B_ALONG_K": work.b.layout.strides[-1] != 1, "NESTING": work.nesting, **form.defines,
     }  # fmt: skip
     if is_integer(dtype):
         defines["UNSIGNED"] = "ulong" if dtype.itemsize == 8 else "uint"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...._core import DType, Expr, Shape, computed_as, walk
+from ...._core import DType, Expr, Shape, collapse, computed_as, walk
 from ..._plan import Operand
 from ..driver import Builder
 
@@ -12,21 +12,21 @@ from ..driver import Builder
 class Bounds(NamedTuple):
     """Which elements of A lie inside its images. The others count as zero, and are not read.
 
-    An element's place is its row and column in one number, and has strides as its address does.
+    An element's place is its coordinates in one number, and has strides as its address does.
     """
 
     strides: Shape
     first: int  # The place of A's first element,
     skip: int  # and how far its address is past the operand's.
     last: int  # The place of an image's last pixel.
-    signs: int  # The bits of a place that are set if its row or column is negative.
+    signs: int  # The bits of a place that are set if a coordinate is negative.
 
 
 class Contraction(NamedTuple):
     """`a` has axes (*batch, *rows, *depth) and `b` has (*batch, *depth, col).
 
     The outputs, and the extras that `epilogue` reads as inputs 2 onwards, have (*batch, *rows,
-    col). There are `batch` batch axes, and up to three each of `rows` and depth.
+    col). There are `batch` batch axes, and up to four each of `rows` and depth.
     """
 
     a: Operand
@@ -77,6 +77,19 @@ class Contraction(NamedTuple):
     def a_strides(self) -> list[Shape]:
         """The strides of A's addresses, and of its places if it has bounds."""
         return [self.a.layout.strides, *([self.bounds.strides] if self.bounds else [])]
+
+    @property
+    def summed_strides(self) -> list[Shape]:
+        """The strides along the summed axes: A's, its places' if it has any, and B's."""
+        of_b = self.b.layout.strides[self.batch : -1]
+        return [*(strides[self.depth_axes.start :] for strides in self.a_strides), of_b]
+
+    @property
+    def nesting(self) -> int:
+        """How many nested axes the kernel must walk: three, unless these do not merge so far."""
+        rows = slice(self.batch, self.batch + self.rows)
+        down, _ = collapse(self.a.layout.shape[rows], [s[rows] for s in self.a_strides])
+        return max(3, len(down), len(collapse(self.depth_shape, self.summed_strides)[0]))
 
     @property
     def finishes_by_position(self) -> bool:
