@@ -26,6 +26,7 @@ BUDGETS = {
     "conv64": (406, 1),
     "depthwise": (760, 6),
     "grouped": (224, 2),
+    "conv3d": (2_970, 6),
     "maxpool": (566, 2),
     "pad": (303, 5),
     "add": (421, 1),

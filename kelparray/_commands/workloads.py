@@ -141,6 +141,11 @@ def _convolution(channels: int, groups: int, wrap: Callable[..., Call]) -> Workl
     return Workload(lambda new: wrap(convolve, new.images(32, channels, 56), new(*shape)))
 
 
+def _convolution_3d(new: Arrays) -> Call:
+    volumes = new(4, 16, 28, 28, 64).transpose(0, 4, 1, 2, 3)
+    return _both_ways(partial(F.conv3d, padding=1), volumes, new(64, 64, 3, 3, 3))
+
+
 def _scatter(function: Callable[..., object], bins: int) -> Workload:
     return Workload(
         lambda new: partial(function, new(bins), new.indices(2**22, bins), new(2**22)), 0, True
@@ -217,6 +222,7 @@ WORKLOADS = {
     "conv64": _convolution(64, 1, partial),
     "depthwise": _convolution(144, 144, _both_ways),
     "grouped": _convolution(128, 32, partial),
+    "conv3d": Workload(_convolution_3d),
     "maxpool": Workload(
         lambda new: _both_ways(lambda x: F.max_pool2d(x, 3, 2, 1), new.images(32, 64, 112))
     ),

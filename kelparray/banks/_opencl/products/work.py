@@ -87,6 +87,8 @@ class Contraction(NamedTuple):
     @property
     def nesting(self) -> int:
         """How many nested axes the kernel must walk: three, unless these do not merge so far."""
+        if self.rows <= 3 and len(self.depth_shape) <= 3:
+            return 3
         rows = slice(self.batch, self.batch + self.rows)
         down, _ = collapse(self.a.layout.shape[rows], [s[rows] for s in self.a_strides])
         return max(3, len(down), len(collapse(self.depth_shape, self.summed_strides)[0]))
