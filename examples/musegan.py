@@ -1,12 +1,13 @@
 """Train MuseGAN, which writes four bars for five instruments, as a GAN with a gradient penalty.
 
     python examples/musegan.py train_x_lpd_5_phr.npz --capture --plot rolls.png
-    python examples/musegan.py --quick
+    python examples/musegan.py --quick --capture --steps 400 --plot rolls.png
 
 The networks and settings are those of the PyTorch tutorial by MuseGAN's authors, Hao-Wen Dong and
 Yi-Hsuan Yang: github.com/salu133445/ismir2019tutorial. The data is a sparse .npz of shape (phrases,
 4 bars, steps, pitches, 5 tracks), like the training set that github.com/salu133445/musegan links
-to. It stays on the device, at one bit for each cell.
+to. It stays on the device, at one bit for each cell. --quick makes up simple phrases, which the
+generator imitates after a few hundred steps.
 """
 
 import sys

@@ -21,10 +21,17 @@ def musegan(monkeypatch, tmp_path):
     return module
 
 
-def test_the_step_with_its_penalty_replays(musegan, monkeypatch):
+def test_quick_makes_its_own_data(musegan):
+    assert np.isfinite(musegan.main(["--quick", "--device", "cpu", "--steps", "1"])).all()
+
+
+def test_the_step_with_its_penalty_replays(musegan, monkeypatch, tmp_path):
     replays, replay = [], Recording.replay
     monkeypatch.setattr(Recording, "replay", lambda *args: replays.append(1) or replay(*args))
-    options = ["--quick", "--device", QUICK, "--steps", "3"]
+    monkeypatch.setattr(musegan, "TRACKS", ["Piano"])  # Recording five takes much longer.
+    cells = np.random.default_rng(0).random((4, 4, 16, 72, 1)) < 0.05
+    np.savez(tmp_path / "rolls.npz", shape=cells.shape, nonzero=cells.nonzero())
+    options = [str(tmp_path / "rolls.npz"), "--device", QUICK, "--steps", "3"]
     eager = musegan.main(options)
     assert musegan.main([*options, "--capture"]) == pytest.approx(eager, abs=1e-3)
     assert replays

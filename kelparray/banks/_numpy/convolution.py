@@ -29,7 +29,7 @@ def convolve(op: AnyConvolution, first: np.ndarray, second: np.ndarray, shape: S
             strict=True,
         )
         pixels, outputs = images[(..., *read)], features[(..., *fed)]
-        area, matrix = math.prod(outputs.shape[2:]), weights[(..., *tap)]
+        area, matrix = math.prod(outputs.shape[2:]), weights[(slice(None),) * 3 + tap]
         if op.direction == "forward":
             product = matrix.astype(dtype) @ pixels.reshape(batch, groups, channels, area)
             outputs += product.reshape(outputs.shape)

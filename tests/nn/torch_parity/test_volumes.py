@@ -92,9 +92,9 @@ def test_other_settings(agree, name, args, options, shape):
 
 def test_pooling_on_devices(agree_on_device):
     def layers(nn):
-        return nn.Sequential(nn.AvgPool3d(2, 1), nn.AdaptiveMaxPool3d((2, 3, 4), True))
+        return nn.Sequential(nn.AvgPool3d((2, 1, 1), 1), nn.AdaptiveMaxPool3d((2, 3, 4), True))
 
-    agree_on_device(layers, agree_on_device.randn(2, 19, 5, 6, 7), channels_last=True)
+    agree_on_device(layers, agree_on_device.randn(2, 19, 5, 3, 5), channels_last=True)
 
 
 @pytest.mark.parametrize(

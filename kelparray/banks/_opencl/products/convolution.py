@@ -91,9 +91,9 @@ def _by_patches(plan: Builder, op: AnyConvolution, results: list[Operand]) -> bo
     if op.direction != "input" or _is_depthwise(plan, op):
         return False
     (batch, _, *windows), taps = features.layout.shape, weights.layout.shape[2:]
-    for a, (count, k) in enumerate(zip(windows, taps, strict=True)):
-        abut = (count == 1 or op.stride[a] == k) and (k == 1 or op.dilation[a] == 1)
-        if not abut or op.padding[a] or results[0].layout.shape[2 + a] != count * k:
+    for i, (count, k) in enumerate(zip(windows, taps, strict=True)):
+        abut = (count == 1 or op.stride[i] == k) and (k == 1 or op.dilation[i] == 1)
+        if not abut or op.padding[i] or results[0].layout.shape[2 + i] != count * k:
             return False
     # Each tap has a plane of its own: (group, *taps, n, *windows, channel).
     channels, views = weights.layout.shape[1], []
