@@ -2,12 +2,19 @@
 
 from . import functional, init, utils
 from ._activations import ELU, GELU, LeakyReLU, Mish, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
-from ._batch_norm import BatchNorm1d, BatchNorm2d, _BatchNorm as _BatchNorm
+from ._batch_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm as _BatchNorm
 from ._class_losses import CrossEntropyLoss, NLLLoss
 from ._containers import ModuleDict, ModuleList, Sequential
-from ._convolution_layers import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from ._convolution_layers import (
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+)
 from ._distances import CosineSimilarity, PairwiseDistance
-from ._dropout import Dropout, Dropout2d
+from ._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from ._embedding import Embedding
 from ._group_norm import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
 from ._linear import Flatten, Identity, Linear, MaskedLinear, Unflatten
@@ -53,6 +60,8 @@ from ._pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from ._pooling_3d import AdaptiveAvgPool3d, AvgPool3d, MaxPool3d
+from ._pooling_adaptive_max import AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d
 from ._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from ._resizing import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from ._smooth_activations import CELU, GLU, SELU, LogSigmoid, Softmin, Softsign, Tanhshrink
@@ -69,12 +78,18 @@ from ._transformer import (
 __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "CELU",
     "CircularPad1d",
     "CircularPad2d",
@@ -84,12 +99,16 @@ __all__ = [
     "ConstantPad3d",
     "Conv1d",
     "Conv2d",
+    "Conv3d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
     "CosineSimilarity",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout1d",
     "Dropout2d",
+    "Dropout3d",
     "ELU",
     "Embedding",
     "Flatten",
@@ -122,6 +141,7 @@ __all__ = [
     "MaskedLinear",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
     "Mish",
     "Module",
     "ModuleDict",

@@ -246,6 +246,7 @@ def _normalise(
             ]
 
         saved = x if training or any(needs[1:]) else None, mean, inverse, weight
+        name += "" if training else " in evaluation"  # So that a checkpoint can tell them apart.
         record(name, result, (x, *arrays[2:]), backward, saved, second, (0, None, None, 1))
     return result
 
@@ -335,3 +336,9 @@ class BatchNorm2d(_BatchNorm):
     """Normalises each channel of `(batch, channels, height, width)`, as BatchNorm1d does."""
 
     _shapes = {4: ", height, width"}
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of `(batch, channels, depth, height, width)`, as BatchNorm1d does."""
+
+    _shapes = {5: ", depth, height, width"}

@@ -270,9 +270,11 @@ def test_a_checkpoint_that_cannot_be_repeated_raises():
     x += 1
     with pytest.raises(RuntimeError, match="overwritten"):
         first.sum().backward()
-    model.eval()
-    with pytest.raises(RuntimeError, match="other work"):
-        second.sum().backward()
+    for layer in (model[1], model[3]):
+        layer.eval()
+        with pytest.raises(RuntimeError, match="other work"):
+            second.sum().backward(retain_graph=True)
+        layer.train()
 
 
 @pytest.mark.parametrize("run", [nn.Sequential.__call__, checkpoint], ids=["plain", "checkpoint"])

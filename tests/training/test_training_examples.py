@@ -176,6 +176,8 @@ def replays(monkeypatch):
         ("digits", []),
         ("fashion_mnist", []),
         ("fashion_mnist", ["--model", "cnn"]),
+        ("fashion_mnist", ["--model", "bn"]),
+        ("pinn", []),
         ("char_lm", ["--model", "lstm", "--steps", "6"]),
         ("char_lm", ["--model", "transformer", "--steps", "6"]),
     ],
@@ -191,3 +193,7 @@ def test_resnet18_replays_from_the_second_image(example, replays, tmp_path):
         Image.new("RGB", (8, 8)).save(path)
     example("resnet18").main(["--quick", "--capture", "--device", QUICK, *map(str, paths)])
     assert replays
+
+
+def test_a_physics_informed_network_finds_the_known_answer(example):
+    assert example("pinn").main(["--device", "cpu", "--capture"]) < 1e-3
