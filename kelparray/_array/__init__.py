@@ -34,7 +34,7 @@ from ._graph import (
     still_needed as still_needed,
 )
 from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
-from ._hooks import RemovableHandle as RemovableHandle
+from ._hooks import RemovableHandle as RemovableHandle, bypass as bypass
 from ._late import bind as bind, ops as ops
 from ._modes import (
     enable_grad as enable_grad,
@@ -48,6 +48,7 @@ from ._passes import (
     gradients as gradients,
     pass_back as pass_back,
     rederived as rederived,
+    without_gradient as without_gradient,
 )
 from ._realarray import _rebuild as _rebuild, array_over as array_over, new_array as new_array
 from ._residency import gpu_for as gpu_for

@@ -20,7 +20,7 @@ class Node:
 
     __slots__ = (
         "name", "parents", "backward", "saved", "outputs", "layer_cache", "second", "origins",
-        "hooks",
+        "hooks", "bypassed",
     )  # fmt: skip
 
     def __init__(
@@ -37,6 +37,7 @@ class Node:
         self.layer_cache, self.second = state.layer_cache, second
         self.origins: Sequence[Any] = ()
         self.hooks: list[Callable[[list[Any]], None]] | None = None
+        self.bypassed = ""  # The captured function that takes part of its gradient another way.
 
 
 class Edge(NamedTuple):

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-from .._core import state
+from .._core import CaptureError, state
 from ._engine import Edge, Node, nodes_behind
 from ._graph import Region, Viewed, check_gradient, edge_of
 from ._realarray import Mark, RealArray
@@ -37,11 +37,30 @@ class RemovableHandle:
 def pinned_edge(x: RealArray) -> Edge | None:
     """The edge of `x`. From now on all of its gradient goes that way, even from views of a view."""
     edge = edge_of(x)
+    for own in (edge, None if x._base is None else x._base._edge):
+        if own is not None and own.node.bypassed:
+            raise _hidden(own.node.bypassed)
     if edge is not None and x._base is not None and type(edge.node.backward) is Viewed:
         mark = x._marked()
         mark.pin = edge, x._base_edge, x._offset * x.itemsize - x._base._offset * x._base.itemsize
         _pinned.add(mark)
     return edge
+
+
+def bypass(x: RealArray, name: str) -> None:
+    """Note that the replayed backward of `name` takes some of the gradient of `x` past its edge."""
+    if (edge := edge_of(x)) is not None:
+        if x._base is not None and x._marked().pin is not None:
+            raise _hidden(name)
+        edge.node.bypassed = name
+
+
+def _hidden(name: str) -> CaptureError:
+    return CaptureError(
+        f"The gradient of an array is wanted by grad(), a hook or retain_grad(), but part of it "
+        f"stays inside the captured function {name}: it is a result that another is computed from, "
+        "or an argument that is a view of another. Capture less, or pass or return a .copy()."
+    )
 
 
 def route_through_pins(root: Node) -> None:

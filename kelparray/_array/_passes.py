@@ -95,7 +95,7 @@ class BackwardPass:
         with switched(grad_enabled=False):
             parts = node.backward(*(None if x is None else x.detach() for x in given))
         upstream = [x for x in given[: node.outputs] if x is not None]
-        return _without_gradient(node.name, parts, [*map(edge_of, upstream), *node.parents])
+        return without_gradient(node.name, parts, [*map(edge_of, upstream), *node.parents])
 
     def add(self, total: Any, grad: Any, form: Form) -> Any:
         """`total` with `grad` added."""
@@ -163,7 +163,7 @@ def _placed(x: RealArray, edge: Edge) -> RealArray:
     return x
 
 
-def _without_gradient(
+def without_gradient(
     name: str, grads: Sequence[RealArray | None], sources: Sequence[Edge | None]
 ) -> list[RealArray | None]:
     """Gradients that depend on `sources` in a way that is not known, and raise if that is asked."""

@@ -18,6 +18,7 @@ from .._array import (
     Node,
     RealArray,
     Viewed,
+    bypass,
     edge_of,
     pass_back,
     record,
@@ -209,6 +210,8 @@ class Backward:
             )
             for node in nodes
         ]  # fmt: skip
+        inner = {link[:2] for step in self._steps for link in step.parents if link}
+        self._feeding = [i for i, link in enumerate(self._roots) if link and link[:2] in inner]
         apart = 1 < len(roots) <= _MOST_APART
         self._needs = [self._saved_for(link, len(used)) for link in self._roots if apart]
         self._numbers: Sequence[Number] = ()  # The live ones of the call that is being passed back.
@@ -236,7 +239,19 @@ class Backward:
         numbers: Sequence[Number],
     ) -> None:
         """Make one call's `roots` depend on its arguments and on the parameters."""
-        sources = [find(arguments) for find in self._ends]
+        self._record_nodes(roots, saved, [find(arguments) for find in self._ends], numbers)
+        for number in self._feeding:
+            bypass(roots[number], self._name)
+        for number, _ in self._places:
+            bypass(arguments[number], self._name)
+
+    def _record_nodes(
+        self,
+        roots: Sequence[RealArray],
+        saved: Sequence[RealArray],
+        sources: Sequence[RealArray | None],
+        numbers: Sequence[Number],
+    ) -> None:
         pass_back = functools.partial(self._pass_back, numbers)
         if not self._needs:
             return record(self._name, roots, sources, pass_back, saved, self._refuse_second)

@@ -360,6 +360,9 @@ class Recorder(Listener):
                     f"{line} uses {label}, which {type(owner).__name__}.step() changes in the same "
                     "call. Use it outside the function"
                 )
+        owners = [self.gradients[key].owner() for key in self.written_gradients]
+        if any(x is not None and x._grad is not None and x._grad.requires_grad for x in owners):
+            return "it leaves a .grad that is differentiable. Return the result of grad() instead"
         if (self.gradients or self._differentiates) and not self.reads.obstacle:
             computed = [x for x in self._arguments if not x.is_leaf]
             for x in (*computed, *filter(_has_saved_values, self.reads.arrays)):

@@ -79,6 +79,12 @@ def _power_times_log(a: Symbol, b: Symbol) -> Symbol:
     return a**b * log(a)
 
 
+def _angle_gradient(grad: Symbol, angle: Symbol, a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
+    """At the origin it is zero, as in PyTorch."""
+    square = where((a == 0) & (b == 0), 1, a * a + b * b)
+    return grad * b / square, -grad * a / square
+
+
 def _sign_gradient(grad: Symbol, unit: Symbol, x: Symbol) -> Symbol | None:
     """A complex sign turns with its argument."""
     if not is_complex(x.dtype):
@@ -227,9 +233,7 @@ tan = _libm("tan", np.tan, lambda g, y, x: g * (1 + y * y))
 asin = _libm("asin", np.arcsin, lambda g, y, x: g / sqrt(1 - x * x))
 acos = _libm("acos", np.arccos, lambda g, y, x: -g / sqrt(1 - x * x))
 atan = _libm("atan", np.arctan, lambda g, y, x: g / (1 + x * x))
-atan2 = _libm(
-    "atan2", np.arctan2, lambda g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b))
-)
+atan2 = _libm("atan2", np.arctan2, _angle_gradient)
 sinh = _libm("sinh", np.sinh, lambda g, y, x: g * cosh(x))
 cosh: Function = _libm("cosh", np.cosh, lambda g, y, x: g * sinh(x))
 # Some runtimes stop one step short of 1.

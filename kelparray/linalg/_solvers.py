@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from numpy.linalg import LinAlgError
 
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray, needs_grad, record
+from .._array import ArrayLike, RealArray, edge_of, needs_grad, record, without_gradient
 from .._core import Determinant, Solve, Substitute, broadcast_shape, is_complex
 from .._ops import operand, operands
 from ._factors import singular
@@ -126,9 +126,12 @@ def _det_backward(grad: RealArray, a: RealArray, result: RealArray) -> tuple[Rea
         inverse = raise_if_unfit(_inverse("det backward", a))
         slopes = xp.conjugated(result)[..., None, None] * adjoint(inverse)
     except LinAlgError:  # A singular matrix has cofactors all the same.
-        values, u, vh = singular("The gradient of det at a singular matrix", a, True)
+        values, u, vh = singular("det backward", a.detach(), True)
         others = xp.where(identities(a, a.shape[-1]) != 0, 1, values[..., None, :]).prod(-1)
         slopes = xp.conjugated(det(u @ vh))[..., None, None] * ((u * others[..., None, :]) @ vh)
+        if needs_grad(a):
+            refusing = without_gradient("det of a singular matrix", [slopes], [edge_of(a)])
+            slopes = cast(RealArray, refusing[0])
     return (grad[..., None, None] * slopes,)
 
 

@@ -185,6 +185,9 @@ def _normalise(
     _check(name, x, arrays, training)
     channels, axes = x.shape[1], (0, *range(2, x.ndim))
     column = (1, channels, *[1] * (x.ndim - 2))
+    if not training and needs_grad(*arrays[:2]):  # The statistics themselves are being trained.
+        given = [a if a is None else a.reshape(column) for a in arrays]
+        return _batch_norm(x, *given, eps)
     mean, variance, weight, bias = (a if a is None else bare_reshaped(a, column) for a in arrays)
     count, order = x.size // max(channels, 1), memory_order(x._layout)
     needs = needs_grad(x, *arrays[2:])

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._array import ArrayLike, RealArray, fused, fused_reduce, fused_rows, needs_grad, record
 from .._core import INT64, DType, ResidencyError, Symbol, functions as fn, is_float, is_integer
-from .._ops import operand
+from .._ops import moveaxis, operand, where
 from ._losses import Loss, check_reduction
 from ._shared import (
     bare_permuted,
@@ -120,6 +120,27 @@ def _class_axis(name: str, x: RealArray, target: RealArray, weight: RealArray | 
     return axis
 
 
+def _with_trained_weights(
+    name: str,
+    x: RealArray,
+    target: RealArray,
+    weight: RealArray,
+    ignored: int,
+    reduction: str,
+    smoothing: float,
+) -> RealArray:
+    """The loss in plain steps, which give the classes' weights a gradient too."""
+    counted = target != ignored
+    shares = where(counted, weight[where(counted, target, 0).astype(INT64)], 0)
+    losses = shares * _from_labels(name, x, target, None, ignored, "none", 0.0)
+    if smoothing:
+        spread = moveaxis(log_softmax(x, min(x.ndim - 1, 1)), min(x.ndim - 1, 1), -1) @ weight
+        losses = (1 - smoothing) * losses - smoothing / len(weight) * where(counted, spread, 0)
+    if reduction == "none":
+        return losses
+    return losses.sum() / shares.sum() if reduction == "mean" else losses.sum()
+
+
 def _from_labels(
     name: str,
     x: RealArray,
@@ -141,6 +162,8 @@ def _from_labels(
             f"{name}: an input of shape {x.shape}, whose classes are axis {axis}, needs labels "
             f"of shape {places}, not {target.shape}."
         )
+    if weight is not None and needs_grad(weight):
+        return _with_trained_weights(name, x, target, weight, ignored, reduction, smoothing)
     order = (*range(axis), *range(axis + 1, x.ndim), axis)
     rows, labels = bare_permuted(x, order), bare_reshaped(target, (*places, 1))
     numbers = (ignored, 1 - smoothing, smoothing / classes) if smoothing else (ignored, None, None)

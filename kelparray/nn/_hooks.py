@@ -128,6 +128,8 @@ class _Taps:
 
     def _at_inputs(self, grads: Grads) -> Grads:
         of_outputs, self._of_outputs = self._of_outputs, ()
+        if not of_outputs:  # A second derivative comes this way too, but not through the results.
+            return grads
         return self._run("backward", grads, _own(of_outputs))
 
 

@@ -329,6 +329,18 @@ class Module:
             x.requires_grad, x.grad = trained, grad
         return self
 
+    def half(self) -> Self:
+        """`astype(float16)`."""
+        return self.astype("float16")
+
+    def float(self) -> Self:
+        """`astype(float32)`."""
+        return self.astype("float32")
+
+    def double(self) -> Self:
+        """`astype(float64)`."""
+        return self.astype("float64")
+
     # State
 
     def _saved(self) -> list[tuple[str, RealArray]]:

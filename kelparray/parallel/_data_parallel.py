@@ -206,6 +206,11 @@ class _Others:
                 for number, copy in enumerate(twins.copies):
                     Hook(self._reached, number).attach(copy)
         for twins in self._trained:  # A backward that raised may have left some.
+            if (edge := twins.original._edge) is not None and edge.node.hooks:
+                raise NotImplementedError(
+                    "DataParallel: a parameter has a hook, which would see only one device's "
+                    "share of its gradient. Change .grad after backward instead."
+                )
             for copy in twins.copies:
                 copy.grad = None
         self.replicas.send_values()

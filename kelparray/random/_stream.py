@@ -22,6 +22,7 @@ from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
+from .._array import is_repeat
 from .._core import Scalar, Symbol, functions as fn, state
 from .._runtime import live, refuse_replay
 
@@ -102,8 +103,9 @@ class Stream:
 
     @state.setter
     def state(self, state: tuple[int, int]) -> None:
-        with self._lock:
-            self._seed, self._counter = state
+        if not is_repeat():  # That is given the keys of the first run.
+            with self._lock:
+                self._seed, self._counter = state
 
     def restart(self, seed: SeedLike, counter: int = 0) -> None:
         """Go to a place in the stream of `seed`. Each replay of a capture does so again."""
@@ -112,7 +114,8 @@ class Stream:
             self.state, self.children = (as_seed(seed), counter), 0
             return ()
 
-        live(go)
+        if not is_repeat():
+            live(go)
 
     def advance(self) -> tuple[np.uint32, np.uint32]:
         """The next key, as plain numbers that `capture` does not renew."""

@@ -71,7 +71,11 @@ def _evaluate(name: str, x: ArrayLike, order: int, scaled: bool) -> RealArray:
             return _slope(x, degree=order, scaled=scaled)
         other = _evaluate(name, x, 1 - order, scaled)
         if order:
-            other = other - xp.where(x == 0, 0.5, y / xp.where(x == 0, 1, x))
+            near = abs(x) < 0.02  # There the quotient's derivatives cancel.
+            small = xp.where(near, x, 0)
+            series = 0.5 + small**2 * (1 / 16 + small**2 / 384)
+            series = series * xp.exp(-abs(small)) if scaled else series
+            other = other - xp.where(near, series, y / xp.where(near, 1, x))
         return other - xp.sign(x) * y if scaled else other
 
     return evaluate(name, lambda x: _bessel(x, degree=order, scaled=scaled), (x,), slope)

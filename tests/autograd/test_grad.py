@@ -337,3 +337,54 @@ def test_grad_computes_no_gradient_that_is_not_asked_for(gpu):
             grad(y, inputs, y.detach())
         launches.append(counts.launches)
     assert launches[0] + 2 <= launches[1]
+
+
+def test_a_gradient_that_stays_inside_a_replay_is_refused():
+    x = ka.asarray([1.0, 2.0, 3.0], ka.float32, device="quick", requires_grad=True)
+    both, scaled = ka.capture(lambda x: (h := x * x, h * x)), ka.capture(lambda a, b: a * b[0])
+    for _ in range(2):
+        inner, outer = both(x)
+        assert grad(outer.sum() + inner.sum(), [outer, x])[1].tolist() == [5, 16, 33]
+        with pytest.raises(ka.CaptureError, match="stays inside"):
+            inner.retain_grad()
+        view = x[1:]
+        with pytest.raises(ka.CaptureError, match="stays inside"):
+            grad(scaled(x, view).sum() + view.sum(), view)
+
+
+def test_a_differentiable_grad_is_not_left_by_a_replay():
+    w = ka.asarray([1.0, 2.0], ka.float32, device="quick", requires_grad=True)
+
+    @ka.capture
+    def step():
+        w.grad = None
+        (w * w * w).sum().backward(create_graph=True)
+
+    with pytest.warns(match="differentiable"):
+        for _ in range(3):
+            step()
+            assert grad(w.grad.sum(), w)[0].tolist() == [6, 12]
+
+
+def test_a_hook_under_data_parallel_is_refused():
+    model, x = network("quick")
+    model[0].weight.register_hook(lambda g: g * 0)
+    with pytest.raises(NotImplementedError, match="hook"):
+        ka.parallel.DataParallel(model, ["quick", "cpu"])(x)
+
+
+def test_seeding_inside_a_checkpoint_happens_once():
+    draws = []
+    for run in (lambda f, x: f(x), checkpoint):
+        y = run(lambda x: (ka.manual_seed(1), x * ka.random.rand(2))[1], leaf(1, 2))
+        ka.random.rand()
+        y.sum().backward()
+        draws.append(ka.random.rand().item())
+    assert draws[0] == draws[1]
+
+
+def test_a_backward_hook_runs_once_for_a_penalty():
+    layer, seen, x = nn.Tanh(), [], leaf(1, 2)
+    layer.register_full_backward_hook(lambda m, into, out: seen.append(out[0].shape))
+    (grad(layer(x).sum(), x, create_graph=True)[0] ** 2).sum().backward()
+    assert seen == [(2,)]

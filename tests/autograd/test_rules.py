@@ -118,6 +118,8 @@ def test_special_functions(name, shape):
         (ka.prod, [0.0, 2.0, 0.0, 4.0, 5.0]),
         (ka.cumprod, [2.0, 0.0, 3.0, 0.0, 5.0]),
         (linalg.norm, [0.0, 3.0, 4.0]),
+        (ka.sinc, [0.0, 1e-9, 0.0795, 0.0796]),
+        (special.i1, [0.0, 1e-12, 0.0199, 0.0201]),
         (lambda x: x ** ka.asarray(2.0), [0.0, 1.0]),
         (lambda x: ka.logaddexp(x, 0), [-900.0, 0.0, 900.0]),
         (lambda x: ka.nanstd(x * ka.asarray([1, 1, 1]) + ka.asarray([0, ka.nan, 0])), [1.0, 2, 4]),
@@ -135,9 +137,29 @@ def test_single_precision_gelu_curves_at_zero():
     assert hessian.item() == pytest.approx(np.sqrt(2 / np.pi), rel=1e-4)
 
 
+def test_the_angle_of_zero_has_a_gradient_of_zero():
+    z = ka.zeros((), ka.complex128, requires_grad=True)
+    assert ka.autograd.grad(ka.angle(z), z)[0] == 0
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_class_weights_and_running_statistics_get_gradients(reduction):
+    x, w = (ka.array(sample(s, "f8", 0, 0.5, 2), requires_grad=True) for s in [(4, 3), 3])
+    options = {"ignore_index": 1, "reduction": reduction, "label_smoothing": 0.2}
+
+    def run(w=w):
+        return F.cross_entropy(x, ROWS, w, **options), F.batch_norm(x, w, w * w, w)
+
+    for plain, trained in zip(run(w.detach()), run(), strict=True):
+        np.testing.assert_allclose(trained.numpy(), plain.numpy())
+    assert_derivatives(run, [x, w])
+
+
 def test_a_singular_matrix_has_cofactors(bank):
     a = ka.asarray([[1.0, 2.0], [2.0, 4.0]], ka.float32, device=bank, requires_grad=True)
-    linalg.det(a).backward()
+    linalg.det(a).backward(create_graph=True)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        a.grad.sum().backward()
     np.testing.assert_allclose(a.grad.numpy(), [[4, -2], [-2, 1]], atol=1e-5)
 
 

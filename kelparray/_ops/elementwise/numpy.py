@@ -201,9 +201,15 @@ rint = unary(
 
 @fused
 def _sinc(x: Symbol) -> Symbol:
-    # The stand-in keeps the branch that is not taken, and its gradient, free of NaN.
-    turn = math.pi * fn.where(x == 0, x.dtype.type(1), x)
-    return fn.where(x == 0, 1, fn.sin(turn) / turn)
+    # Near zero the quotient's derivatives cancel, and a series has no such trouble. The stand-ins
+    # keep the branch that is not taken, and its gradient, free of NaN.
+    turn = math.pi * x
+    near = abs(turn) < 0.25
+    small, large = fn.where(near, turn, 0), fn.where(near, 1, turn)
+    series: Symbol | int = 1
+    for n in range(12, 0, -2):
+        series = 1 - series * (small * small) * (1 / (n * (n + 1)))
+    return fn.where(near, series, fn.sin(large) / large)
 
 
 def sinc(x: ArrayLike) -> RealArray:
