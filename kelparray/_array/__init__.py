@@ -6,6 +6,7 @@ from ._realarray import RealArray as RealArray
 
 from . import _graph as _graph, _residency as _residency
 from ._aliases import accepts_dim as accepts_dim
+from ._aliasing import in_place_of_view as in_place_of_view
 from ._engine import Edge as Edge, Node as Node, nodes_behind as nodes_behind
 from ._flat import flat_as_vector as flat_as_vector, flatiter as flatiter
 from ._fused import (
@@ -35,6 +36,7 @@ from ._graph import (
 )
 from ._hints import ArrayLike as ArrayLike, Key as Key, Out as Out
 from ._hooks import RemovableHandle as RemovableHandle, bypass as bypass
+from ._in_place import divided as divided, scaled as scaled
 from ._late import bind as bind, ops as ops
 from ._modes import (
     enable_grad as enable_grad,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from .._core import FLOAT32, is_inexact
+from .._core import FLOAT32, as_axis, is_inexact
 from ._late import namespace, ops
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def scaled(other: ArrayLike, alpha: float) -> ArrayLike:
     return other * alpha if isinstance(other, (int, float, complex)) else ops.multiply(other, alpha)
 
 
-def divided(x: RealArray, other: ArrayLike, rounding: Rounding, out: RealArray | None) -> RealArray:
+def divided(x: ArrayLike, other: ArrayLike, rounding: Rounding, out: RealArray | None) -> RealArray:
     """The body of `div` and `div_`."""
     if rounding is None:
         return ops.divide(x, other, out=out)
@@ -35,7 +35,7 @@ def divided(x: RealArray, other: ArrayLike, rounding: Rounding, out: RealArray |
     rest = ops.fmod(x, other)
     if is_inexact(rest.dtype):
         return ops.trunc(ops.divide(x, other), out=out)
-    return ops.floor_divide(x - rest, other, out=out)
+    return ops.floor_divide(ops.subtract(x, rest), other, out=out)
 
 
 class InPlace:
@@ -44,7 +44,9 @@ class InPlace:
     __slots__ = ()
 
     def fill_(self: RealArray, value: ArrayLike) -> RealArray:
-        """Set every element to `value`."""
+        """Set every element to `value`. A 0-d array on the host is uploaded, as by `copy_`."""
+        if isinstance(value, ops.ndarray) and not value.ndim and self.is_gpu and not value.is_gpu:
+            value = value.to(self)
         self[...] = value
         return self
 
@@ -145,6 +147,12 @@ class InPlace:
     def scatter_add_(self: RealArray, dim: int, index: ArrayLike, src: ArrayLike) -> RealArray:
         """Add `src` in the places that `gather` would read."""
         return namespace._habits.scatter_into(self, dim, index, src, None, add=True)
+
+    def index_add_(
+        self: RealArray, dim: int, index: ArrayLike, source: ArrayLike, *, alpha: float = 1
+    ) -> RealArray:
+        """Add the slices of `alpha * source` to those that `index_select` would read."""
+        return namespace._habits.add_slices(self, as_axis(dim, self.ndim), index, source, alpha)
 
     def normal_(self: RealArray, mean: float = 0.0, std: float = 1.0) -> RealArray:
         """Fill with draws from a normal distribution."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 from .._core import AxisLike, DTypeLike, Order, ShapeLike, as_axis, as_ints, is_bool, is_complex
 from ..banks import Stray
 from ._aliases import accepts_dim
+from ._aliasing import in_place_of_view
 from ._late import interop, ops
 from ._reductions import Reductions
 
@@ -99,7 +100,7 @@ class Methods(Reductions):
         if start >= stop:
             raise ValueError(f"flatten: axis {start_dim} comes after axis {end_dim} of {shape}.")
         merged = (*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
-        return ops.reshape(self, merged, order)
+        return in_place_of_view(ops.reshape(self, merged, order), self, "flatten")
 
     def transpose(self: RealArray, *axes: AxisLike) -> RealArray:
         """A view with the axes reversed, or in the given order, as in NumPy."""
@@ -200,7 +201,9 @@ class Methods(Reductions):
 
     def contiguous(self: RealArray) -> RealArray:
         """This array if it lies in C order without gaps, and otherwise a copy that does."""
-        return self if self._layout.contiguous else ops.copy(self, "C")
+        if self._layout.contiguous:
+            return self
+        return in_place_of_view(ops.copy(self, "C"), self, "contiguous")
 
     def view(self: RealArray, *shape: ShapeLike | DTypeLike, dtype: DTypeLike = None) -> RealArray:
         """With a dtype, the same bytes read as that, as in NumPy.

@@ -25,6 +25,7 @@ from .._core import (
 )
 from .._runtime import Storage, View, check_sound, transfer
 from ..banks import HOST, Bank, Buffer, Device, DeviceLike, find_bank
+from ._aliasing import assign, lent
 from ._engine import Edge
 from ._late import ops
 from ._memory import Memory
@@ -170,6 +171,13 @@ class RealArray(Operators, Methods, TensorMethods, Memory, Interop, View):
     @property
     def data(self) -> np.ndarray:
         """A NumPy view of an array on the host. It never transfers."""
+        return lent(self)
+
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        assign(self, values)
+
+    def _host_view(self) -> np.ndarray:
         if not self._bank.is_host:
             raise ResidencyError(
                 f"This array is on {self.device}, so NumPy cannot view it. Use .numpy() for a copy "
@@ -177,10 +185,6 @@ class RealArray(Operators, Methods, TensorMethods, Memory, Interop, View):
             )
         state.listener.host_use(self)
         return transfer.host_view(self)
-
-    @data.setter
-    def data(self, values: ArrayLike) -> None:
-        self.data[...] = values  # So that `x.data -= step` works.
 
     @property
     def gpu_data(self) -> Any:
@@ -219,7 +223,7 @@ class RealArray(Operators, Methods, TensorMethods, Memory, Interop, View):
         return self.numpy().tolist()
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.data, dtype, copy=copy)
+        return np.array(self._host_view(), dtype, copy=copy)
 
     def _number(self) -> Any:
         if self.size != 1:

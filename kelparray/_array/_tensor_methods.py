@@ -276,6 +276,14 @@ class TensorMethods(Conversions, InPlace):
         """A view of `length` positions along `dim`, from `start`."""
         return namespace.narrow(self, dim, start, length)
 
+    def unfold(self: RealArray, dimension: int, size: int, step: int) -> RealArray:
+        """A read-only view of windows of `size`, `step` apart, with their own axis last."""
+        if step < 1:
+            raise ValueError(f"unfold: the step must be positive, not {step}.")
+        axis = as_axis(dimension, self.ndim)
+        windows = namespace.sliding_window_view(self, size, axis)
+        return windows[(*[slice(None)] * axis, slice(None, None, step))]
+
     def repeat_interleave(self: RealArray, repeats: ArrayLike, dim: int | None = None) -> RealArray:
         """`repeat`: each element, the given number of times."""
         return ops.repeat(self, repeats, dim)

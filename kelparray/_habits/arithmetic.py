@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray, fused
+from .._array import ArrayLike, RealArray, divided, fused, scaled
 from .._core import FLOAT32, AxisLike, Symbol, computed_as, functions as fn, is_inexact
 
 __all__ = [
-    "bmm", "clamp", "eq", "ge", "gt", "le", "lerp", "logsumexp", "lt", "mm", "mul", "ne", "neg",
-    "rsqrt",
+    "bmm", "clamp", "div", "eq", "ge", "gt", "le", "lerp", "logsumexp", "lt", "mm", "mul", "ne",
+    "neg", "norm", "rsqrt", "sub",
 ]  # fmt: skip
 
 eq, ne, lt, le = xp.equal, xp.not_equal, xp.less, xp.less_equal
@@ -20,6 +22,25 @@ def clamp(
 ) -> RealArray:
     """`clip`: each element raised to `min` and then lowered to `max`."""
     return xp.clip(input, min, max)
+
+
+def sub(input: ArrayLike, other: ArrayLike, *, alpha: float = 1) -> RealArray:
+    """`input - alpha * other`."""
+    return xp.subtract(input, scaled(other, alpha))
+
+
+def div(
+    input: ArrayLike, other: ArrayLike, *, rounding_mode: Literal["floor", "trunc"] | None = None
+) -> RealArray:
+    """`input / other`, rounded if `rounding_mode` is "floor" or "trunc"."""
+    return divided(input, other, rounding_mode, None)
+
+
+def norm(
+    input: ArrayLike, p: float | Literal["fro"] = "fro", dim: AxisLike = None, keepdim: bool = False
+) -> RealArray:
+    """The `p`-norm of the elements along `dim`, or of all, taken as one vector."""
+    return xp.operand(input).norm(p, dim, keepdim)
 
 
 def _floats(input: ArrayLike) -> RealArray:

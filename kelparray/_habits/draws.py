@@ -24,7 +24,8 @@ from .._core import (
 from ..banks import DeviceLike
 
 __all__ = [
-    "bernoulli", "multinomial", "rand", "rand_like", "randint", "randn", "randn_like", "randperm",
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randn", "randn_like",
+    "randperm",
 ]  # fmt: skip
 
 _BAD_WEIGHT = Failure(ValueError, "multinomial: a weight is negative, infinite or NaN.")
@@ -32,19 +33,29 @@ _TOO_FEW = Failure(ValueError, "multinomial: a row has too few weights above 0 t
 _BAD_CHANCE = Failure(ValueError, "bernoulli: a probability is outside [0, 1].")
 
 
+def _lengths(shape: tuple[ShapeLike, ...], size: ShapeLike | None) -> tuple[ShapeLike, ...]:
+    if shape and size is not None:
+        raise TypeError(f"Give the shape once, not as both {shape} and size={size}.")
+    return shape if size is None else (size,)
+
+
 def rand(
-    *size: ShapeLike,
+    *shape: ShapeLike,
+    size: ShapeLike | None = None,
     dtype: DTypeLike = None,
     device: DeviceLike = None,
     requires_grad: bool = False,
 ) -> RealArray:
     """Floats spread evenly over [0, 1), float32 by default."""
-    values = random.rand(*size, dtype=FLOAT32 if dtype is None else dtype, device=device)
+    values = random.rand(
+        *_lengths(shape, size), dtype=FLOAT32 if dtype is None else dtype, device=device
+    )
     return values.requires_grad_(requires_grad)
 
 
 def randn(
-    *size: ShapeLike,
+    *shape: ShapeLike,
+    size: ShapeLike | None = None,
     dtype: DTypeLike = None,
     device: DeviceLike = None,
     requires_grad: bool = False,
@@ -55,7 +66,31 @@ def randn(
     >>> print(x.shape, x.dtype)
     (2, 3) float32
     """
-    values = random.randn(*size, dtype=FLOAT32 if dtype is None else dtype, device=device)
+    values = random.randn(
+        *_lengths(shape, size), dtype=FLOAT32 if dtype is None else dtype, device=device
+    )
+    return values.requires_grad_(requires_grad)
+
+
+def normal(
+    mean: ArrayLike = 0.0,
+    std: ArrayLike = 1.0,
+    size: ShapeLike | None = None,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> RealArray:
+    """Normal draws, like `mean` or `std` if one is an array, and otherwise float32.
+
+    No gradient reaches `mean` or `std`; `distributions.Normal.rsample` gives one.
+    """
+    mean, std = (x.detach() if isinstance(x, RealArray) else x for x in (mean, std))
+    arrays = [x for x in (mean, std) if isinstance(x, RealArray)]
+    if dtype is None:
+        dtype = next((x.dtype for x in arrays if is_float(x.dtype)), FLOAT32)
+    device = device or (arrays[0].device if arrays else None)
+    values = random.normal(mean, std, size, dtype=dtype, device=device)
     return values.requires_grad_(requires_grad)
 
 

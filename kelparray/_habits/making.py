@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 import numpy as np
 
 from .. import _ops as xp
@@ -9,7 +11,7 @@ from .._array import ArrayLike, RealArray, no_grad
 from .._core import DTypeLike
 from ..banks import DeviceLike
 
-__all__ = ["as_tensor", "from_numpy", "tensor"]
+__all__ = ["as_tensor", "clone", "from_numpy", "is_tensor", "tensor"]
 
 _SINGLE = {"float64": "float32", "complex128": "complex64"}
 
@@ -53,3 +55,13 @@ def from_numpy(ndarray: np.ndarray) -> RealArray:
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}.")
     return xp.asarray(ndarray, device="cpu")
+
+
+def clone(input: ArrayLike) -> RealArray:
+    """`copy`: a differentiable copy, laid out as `input` is."""
+    return xp.copy(input)
+
+
+def is_tensor(obj: object, /) -> TypeGuard[RealArray]:
+    """Whether `obj` is a `RealArray`."""
+    return isinstance(obj, RealArray)

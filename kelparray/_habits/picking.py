@@ -54,6 +54,21 @@ def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> RealArray:
     return xp.take(x, index.reshape(index.size), dim)
 
 
+def add_slices(
+    x: RealArray, axis: int, index: ArrayLike, source: ArrayLike, alpha: float
+) -> RealArray:
+    """The body of `index_add_`."""
+    index, values = _index(index, x, "index_add_"), xp.operand(source, x)
+    if index.ndim > 1 or values.shape != (*x.shape[:axis], index.size, *x.shape[axis + 1 :]):
+        raise ValueError(
+            f"index_add_: it takes a vector of positions along axis {axis} of shape {x.shape}, and "
+            f"a slice for each, but got an index of {index.shape} and a source of {values.shape}."
+        )
+    key = (*[slice(None)] * axis, index.reshape(index.size))
+    xp.add_at(x, key, values if alpha == 1 else values * alpha)
+    return x
+
+
 def scatter_into(
     x: RealArray, dim: int, index: ArrayLike, src: ArrayLike | None, value: ArrayLike | None,
     add: bool = False,

@@ -6,20 +6,22 @@ import operator
 from collections.abc import Sequence
 
 from .. import _ops as xp
-from .._array import ArrayLike, RealArray
+from .._array import ArrayLike, RealArray, in_place_of_view
 from .._core import as_axis
 
 __all__ = ["cat", "chunk", "flatten", "narrow", "repeat_interleave", "unbind", "unsqueeze"]
 
 
-def cat(tensors: Sequence[ArrayLike], dim: int = 0) -> RealArray:
+def cat(tensors: Sequence[ArrayLike], dim: int = 0, *, axis: int | None = None) -> RealArray:
     """`concat`, except that an array of shape (0,) may join any others, as in PyTorch.
 
     >>> ka.cat([ka.zeros((2, 3)), ka.ones((2, 1))], dim=1).shape
     (2, 4)
     """
+    if axis is not None and dim != 0:
+        raise TypeError("cat: give axis or dim, not both.")
     kept = [x for x in tensors if getattr(x, "shape", None) != (0,)]
-    return xp.concat(kept or tensors, dim)
+    return xp.concat(kept or tensors, dim if axis is None else axis)
 
 
 def chunk(input: ArrayLike, chunks: int, dim: int = 0) -> tuple[RealArray, ...]:
@@ -55,7 +57,9 @@ def narrow(input: ArrayLike, dim: int, start: int, length: int) -> RealArray:
 def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> RealArray:
     """The axes from `start_dim` to `end_dim` merged into one: a view, if their order allows."""
     x = xp.operand(input)
-    return x.reshape(x.size) if (start_dim, end_dim) == (0, -1) else x.flatten(start_dim, end_dim)
+    if (start_dim, end_dim) == (0, -1):
+        return in_place_of_view(x.reshape(x.size), x, "flatten")
+    return x.flatten(start_dim, end_dim)
 
 
 def unsqueeze(input: ArrayLike, dim: int) -> RealArray:

@@ -59,7 +59,7 @@ def to_dlpack(
         )
     if x.is_gpu and copy is False:
         raise BufferError(f"copy=False, but exporting from {x.device} to the host copies.")
-    values = x.numpy() if x.is_gpu else x.data
+    values = x.numpy() if x.is_gpu else x._host_view()
     return values.__dlpack__(max_version=max_version, copy=copy)
 
 

@@ -14,7 +14,9 @@ class Unsupported(Exception):
 def _viewed(value: object) -> object:
     if not tree.found(RealArray, value):
         return value
-    return tree.mapped(lambda leaf: leaf.data if isinstance(leaf, RealArray) else leaf, value)
+    return tree.mapped(
+        lambda leaf: leaf._host_view() if isinstance(leaf, RealArray) else leaf, value
+    )
 
 
 def leave_to_numpy(

@@ -33,7 +33,7 @@ def through_host(
     def on_host(x: object) -> Any:
         if not isinstance(x, RealArray):
             return x
-        return x.data if bank.is_host else x.numpy()
+        return x._host_view() if bank.is_host else x.numpy()
 
     if state.listener.recording:  # First, since `capture` reports the first obstacle that it meets.
         state.listener.refuse(

@@ -32,6 +32,7 @@ from .._core import (
     computed_as,
     functions as fn,
     is_inexact,
+    is_integer,
 )
 from .creation import dtype_on, full, full_like, operand
 from .moments import (
@@ -154,6 +155,13 @@ def _extreme(
     initial: ArrayLike | None,
     where: ArrayLike,
 ) -> RealArray:
+    if isinstance(axis, (RealArray, np.ndarray, np.floating, float)) and (
+        np.ndim(axis) or not is_integer(np.dtype(getattr(axis, "dtype", float)))
+    ):
+        raise TypeError(
+            f"{name}: the second argument is the axis, an integer or a tuple of them. To compare "
+            f"two arrays element by element, use {name}imum(a, b)."
+        )
     if initial is None:
         if where is not True:
             raise ValueError(f"{name} has no identity, so where= needs initial= too.")

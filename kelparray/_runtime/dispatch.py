@@ -205,6 +205,9 @@ def check_writable(outputs: Sequence[View], name: str) -> None:
 
 
 def _warn_of_lost_write(buffer: Buffer) -> None:
+    if buffer.stray and buffer.stray.source and buffer.stray.source() is None:
+        buffer.stray = None
+        return
     stray, statement = buffer.stray, user_statement()
     # `a[i] += 1` writes the copy back.
     if stray and statement != "item +=" and not (statement and stray.like_a_number):

@@ -10,7 +10,7 @@ from ..banks import Bank, Buffer
 class Storage:
     """The cell that views share. Moving them all is one swap of its buffer."""
 
-    __slots__ = ("buffer", "shared", "companions", "moves", "__weakref__")
+    __slots__ = ("buffer", "shared", "companions", "moves", "lent", "__weakref__")
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
@@ -18,6 +18,7 @@ class Storage:
         self.moves = 0  # How often it, or an array that was part of it, has moved.
         # Each gives an array that moves when this storage does, such as a gradient, or None.
         self.companions: tuple[Callable[[], Any], ...] = ()
+        self.lent: tuple[Callable[[], Any], ...] = ()  # Weakly, the views that `data` gave.
 
 
 class View:

@@ -1,6 +1,7 @@
 """A piece of a bank's memory, and what is known of its contents."""
 
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ class Stray(NamedTuple):
 
     warning: str
     like_a_number: bool = False  # Then `+=` is not expected to reach its source.
+    source: Callable[[], object] | None = None  # Weak. Once that is gone, no write is missed.
 
 
 class Buffer:

@@ -19,9 +19,15 @@ def converted(item: object) -> Any:
     return tuple(map(_member, item if isinstance(item, (tuple, list)) else (item,)))
 
 
-def _member(value: object) -> object:
+def _like(model: tuple[object, ...], values: Iterable[object]) -> tuple[object, ...]:
+    return getattr(model, "_make", tuple)(values)
+
+
+def _member(value: object, in_dict: bool = False) -> object:
     if isinstance(value, Mapping):
-        return {key: _member(item) for key, item in value.items()}
+        return {key: _member(item, True) for key, item in value.items()}
+    if in_dict and isinstance(value, tuple):  # Elsewhere it is one array, as in `as_sample`.
+        return _like(value, (_member(item, True) for item in value))
     return value if isinstance(value, str) else as_value(value)
 
 
@@ -49,7 +55,7 @@ def stacked(samples: Sequence[Any], count: int | None = None, where: str = "samp
     if isinstance(first, (dict, tuple)):
         keys = first if isinstance(first, dict) else range(len(first))
         fields = {k: stacked([s[k] for s in samples], count, f"{where}[{k!r}]") for k in keys}
-        return fields if isinstance(first, dict) else tuple(fields.values())
+        return fields if isinstance(first, dict) else _like(first, fields.values())
     return list(samples[:count]) if isinstance(first, str) else np.array(samples)[:count]
 
 

@@ -8,6 +8,7 @@ from typing import Self
 from .._array import ArrayLike, RealArray, fused
 from .._core import ShapeLike, Symbol, as_shape, functions as fn
 from .._habits import randn
+from ..special import ndtr
 from ._distribution import Distribution, demand, observed, parameters, wide
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
@@ -27,6 +28,11 @@ def _log_density(value: Symbol, loc: Symbol, scale: Symbol, *, check: bool) -> S
     dtype, scale = ((value - loc) / scale).dtype, wide(_positive(scale, check))
     z = (value - wide(loc)) / scale
     return (-0.5 * z * z - fn.log(scale) - _LOG_ROOT_TAU).astype(dtype)
+
+
+@fused
+def _standardised(value: Symbol, loc: Symbol, scale: Symbol, *, check: bool) -> Symbol:
+    return (value - loc) / _positive(scale, check)
 
 
 @fused
@@ -83,6 +89,11 @@ class Normal(Distribution):
     def log_prob(self, value: ArrayLike) -> RealArray:
         """The logarithm of the density at `value`."""
         return _log_density(observed(value, self.loc), self.loc, self.scale, check=self._check)
+
+    def cdf(self, value: ArrayLike) -> RealArray:
+        """The probability of a draw below `value`."""
+        value = observed(value, self.loc)
+        return ndtr(_standardised(value, self.loc, self.scale, check=self._check))
 
     def entropy(self) -> RealArray:
         """The entropy of each distribution, in nats."""

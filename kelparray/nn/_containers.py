@@ -109,6 +109,11 @@ class Sequential(_Ordered):
             return Sequential(dict(self._own(Module)[index]))
         return getattr(self, self._name_at(index))
 
+    def __add__(self, other: Sequential) -> Sequential:
+        if not isinstance(other, Sequential):
+            return NotImplemented
+        return Sequential(*self, *other)
+
     def forward(self, input: Any) -> Any:
         for module in self._list():
             input = module(input)

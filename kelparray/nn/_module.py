@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
+import numpy as np
+
 from .._array import ArrayLike, RealArray, RemovableHandle, _residency
 from .._core import DTypeLike, is_float, state, tree
 from .._ops import dtype_on
@@ -305,12 +307,25 @@ class Module:
         _residency.move(self._arrays(), HOST)
         return self
 
-    def to(self, device: str | Device) -> Self:
-        """`to_cpu()` or `to_gpu(device)`, whichever `device` calls for."""
-        if not isinstance(device, (str, Device)):
-            raise TypeError(f"to: {device!r} is not a device. To change the dtype, use astype().")
-        _residency.move(self._arrays(), find_bank(device))
-        return self
+    def cpu(self) -> Self:
+        """`to_cpu()`."""
+        return self.to_cpu()
+
+    def to(self, device: Device | DTypeLike = None, dtype: DTypeLike = None) -> Self:
+        """Move to a device, convert as `astype` does, or both. A dtype alone may come first."""
+        if not isinstance(device, Device | None) and (
+            not isinstance(device, str) or device.startswith("float")
+        ):
+            if dtype is not None or not isinstance(device, (str, type, np.dtype)):
+                raise TypeError(f'to: {device!r} is not a device. Write to("gpu", ka.float32).')
+            device, dtype = None, device
+        if device is None:
+            return self if dtype is None else self.astype(dtype)
+        bank = find_bank(device)
+        if dtype is not None and dtype_on(bank, dtype) != np.float64:
+            self.astype(dtype)  # First, since the new device may lack float64, as the old one may.
+        _residency.move(self._arrays(), bank)
+        return self if dtype is None else self.astype(dtype)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the float parameters and buffers, in place. Make the optimizer afterwards."""

@@ -136,6 +136,9 @@ class _Sequence(_Gated, Generic[State]):
                 self._allocate(suffix, features, device, dtype)
         self.reset_parameters()
 
+    def flatten_parameters(self) -> None:
+        """Do nothing. PyTorch packs the weights for cuDNN, and these kernels need no packing."""
+
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 2 if self.bidirectional else 1]
 

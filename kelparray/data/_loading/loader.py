@@ -166,7 +166,12 @@ class Loader:
         """Learn the form of the samples from the first."""
         try:
             if not self._collating:
-                self._fit(self._reading.find_fields())
+                fields = self._reading.find_fields()
+                text = any(field.dtype.kind == "U" and not field.shape for field in fields)
+                if text and self._reading.source._may_vary:
+                    self._collating = "text in the samples"
+                else:
+                    self._fit(fields)
         except Keyed:
             self._collating = "a dict in the samples"
 
