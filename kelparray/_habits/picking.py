@@ -64,7 +64,7 @@ def add_slices(
             f"index_add_: it takes a vector of positions along axis {axis} of shape {x.shape}, and "
             f"a slice for each, but got an index of {index.shape} and a source of {values.shape}."
         )
-    key = (*[slice(None)] * axis, index.reshape(index.size))
+    key: tuple[slice | RealArray, ...] = (*[slice(None)] * axis, index.reshape(index.size))
     xp.add_at(x, key, values if alpha == 1 else values * alpha)
     return x
 

@@ -164,7 +164,7 @@ def test_bad_options(options, kind, message):
 
 def test_fields_that_a_device_cannot_hold(monkeypatch):
     with pytest.raises(TypeError, match="Field 1 .* map"):
-        data.Loader([(1, "a.jpg")], devices="cpu")
+        data.Loader([(1, np.array(["a.jpg", "b.jpg"]))], devices="cpu")
     monkeypatch.setattr(find_bank(FOUR[0]), "has_float64", False)
     with pytest.raises(TypeError, match="float32 with map"):
         data.Loader([(1, 0.5)], devices=FOUR[0])

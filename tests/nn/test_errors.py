@@ -95,7 +95,7 @@ def test_bad_shapes_and_settings(message, call):
         ("bool or float", lambda: attention(attn_mask=np.ones((3, 3), int))),
         (r"pair \(h, c\)", lambda: nn.LSTMCell(3, 2)(ones(1, 3), ones(1, 2))),
         ("in_features must be an integer", lambda: nn.Linear(784 / 2, 3)),
-        ("astype", lambda: nn.Linear(1, 1).to(ka.float64)),
+        ("not a device", lambda: nn.Linear(1, 1).to(ka.float64, "cpu")),
     ],
 )
 def test_bad_types(message, call):
