@@ -347,7 +347,7 @@ class RealArray(Operators, Methods, TensorMethods, Memory, Interop, View):
     def backward(
         self,
         gradient: ArrayLike | None = None,
-        retain_graph: bool | None = None,
+        retain_graph: bool | None = False,
         create_graph: bool = False,
         inputs: RealArray | Sequence[RealArray] | None = None,
     ) -> None:
@@ -364,7 +364,7 @@ class RealArray(Operators, Methods, TensorMethods, Memory, Interop, View):
         """
         if inputs is not None:
             inputs = [inputs] if isinstance(inputs, RealArray) else list(inputs)
-        _passes.backward([self], [gradient], retain_graph, create_graph, inputs)
+        _passes.backward([self], [gradient], retain_graph or None, create_graph, inputs)
 
     def register_hook(self, hook: Callable[[RealArray], RealArray | None]) -> RemovableHandle:
         """Call `hook` with this array's gradient in each backward. It may return another."""
