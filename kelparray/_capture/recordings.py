@@ -216,6 +216,7 @@ class Recordings:
         return result, recording, changed is not None
 
     def _record(self, call: _Call, objection: str | None, checking: bool) -> object:
+        known = self.kept.get(call.key)
         result, recording, changed = self._run(call, checking, lenient=False)
         tries = self._unsettled.pop(call.key, 0) + 1
         if changed and tries < _TRIES_TO_SETTLE:
@@ -225,8 +226,8 @@ class Recordings:
         before = call.key if self.latest is None else self.latest[0]
         if objection is None and before != call.key and not only_sizes_differ(before, call.key):
             objection = difference(before, call.key, lambda i: recording.advice(call.leaves[i]))
+        self._misses += self.kept.get(call.key) is known  # Threads that miss together count once.
         self._keep(call.key, recording)
-        self._misses += 1
         if recording.replayable and objection and self._misses >= _MISSES_BEFORE_WARNING:
             self._warn_once(_CHANGES, objection)
         return result
