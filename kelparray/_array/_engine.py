@@ -87,8 +87,8 @@ def run_backward(
     waiting = _count_consumers(root, routes)
     add, finish, restore, records = algebra.add, algebra.finish, algebra.restore, algebra.records
     modes = state.grad_enabled, state.layer_cache
-    state.grad_enabled = records
     try:
+        state.grad_enabled = records
         totals: dict[Node, list[Any]] = {root: grads}
         ready, leaves = [root], list[Node]()
         while ready or leaves:

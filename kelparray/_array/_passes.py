@@ -202,12 +202,11 @@ def _root(
             f"{name}: this array does not depend on any array with requires_grad=True, "
             "or it was computed inside no_grad()."
         )
-    with switched(grad_enabled=records):
-        seeds = [_seed(name, x, grad) for x, grad in zip(outputs, grads, strict=True)]
+    seeds = [_seed(name, x, grad, records) for x, grad in zip(outputs, grads, strict=True)]
     return Node(name, edges, lambda: seeds, (), 0, lambda: seeds)
 
 
-def _seed(name: str, x: RealArray, gradient: ArrayLike | None) -> RealArray:
+def _seed(name: str, x: RealArray, gradient: ArrayLike | None, records: bool) -> RealArray:
     if gradient is None:
         if x.size != 1:
             raise RuntimeError(
@@ -220,7 +219,7 @@ def _seed(name: str, x: RealArray, gradient: ArrayLike | None) -> RealArray:
     if isinstance(gradient, (int, float, complex)):
         return ops.full_like(x, gradient)
     seed = ops.operand(gradient, x)
-    seed = (seed if needs_grad(seed) else seed.detach()).astype(x.dtype, copy=False)
+    seed = (seed if records else seed.detach()).astype(x.dtype, copy=False)
     check_gradient(x, seed)
     return seed
 
@@ -336,14 +335,19 @@ def pass_back(
     state.listener.backward(root)
     if state.later is not None:  # This pass is inside another, and may write to what that reads.
         state.later.flush()
-    with switched(backward_pass=walk, later=None if records else later, segment=None):
+    # Not `switched`: a Ctrl-C in a context manager's own code would leave gradients off.
+    modes = state.grad_enabled, state.backward_pass, state.later, state.segment
+    try:
+        state.backward_pass, state.later, state.segment = walk, None if records else later, None
         try:
             run_backward(root, [], walk, retain_graph, watchers, routes)
         finally:
             later.flush()
-    with switched(grad_enabled=False):
+        state.grad_enabled, state.backward_pass, state.later = False, modes[1], modes[2]
         for callback in walk.at_end:
             callback()
+    finally:
+        state.grad_enabled, state.backward_pass, state.later, state.segment = modes
 
 
 def _show(watches: Sequence[Watch], grads: Sequence[RealArray | None]) -> None:
