@@ -73,13 +73,12 @@ Routes: TypeAlias = Mapping[Node, Sequence[Edge | None]]
 
 def run_backward(
     root: Node,
-    grads: list[Any],
     algebra: Algebra,
     retain_graph: bool,
     watchers: Watchers,
     routes: Routes | None = None,
 ) -> None:
-    """Pass `root`'s gradients back, running each node once all its consumers have run.
+    """Pass back the gradients that `root` makes, running each node once all its consumers have run.
 
     A node's hooks may replace its outputs' gradients, and then its watcher sees them. With `routes`
     the walk takes only those edges, and a node that has none does not run.
@@ -89,7 +88,7 @@ def run_backward(
     modes = state.grad_enabled, state.layer_cache
     try:
         state.grad_enabled = records
-        totals: dict[Node, list[Any]] = {root: grads}
+        totals: dict[Node, list[Any]] = {root: []}
         ready, leaves = [root], list[Node]()
         while ready or leaves:
             # Leaves go first, so that their gradients are complete as early as can be.

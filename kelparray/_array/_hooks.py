@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from .._core import CaptureError, state
 from ._engine import Edge, Node, nodes_behind
-from ._graph import Region, Viewed, check_gradient, edge_of
+from ._graph import Region, Viewed, check_gradient, edge_of, region_of
 from ._realarray import Mark, RealArray
 
 _retaining: weakref.WeakValueDictionary[int, RealArray] = weakref.WeakValueDictionary()
@@ -42,7 +42,7 @@ def pinned_edge(x: RealArray) -> Edge | None:
             raise _hidden(own.node.bypassed)
     if edge is not None and x._base is not None and type(edge.node.backward) is Viewed:
         mark = x._marked()
-        mark.pin = edge, x._base_edge, x._offset * x.itemsize - x._base._offset * x._base.itemsize
+        mark.pin = edge, x._base_edge, region_of(x, x._base).offset
         _pinned.add(mark)
     return edge
 

@@ -340,7 +340,7 @@ def pass_back(
     try:
         state.backward_pass, state.later, state.segment = walk, None if records else later, None
         try:
-            run_backward(root, [], walk, retain_graph, watchers, routes)
+            run_backward(root, walk, retain_graph, watchers, routes)
         finally:
             later.flush()
         state.grad_enabled, state.backward_pass, state.later = False, modes[1], modes[2]

@@ -410,12 +410,8 @@ def changing(change: Change) -> str:
 
 def _has_saved_values(x: RealArray) -> bool:
     """Whether a backward from `x` needs values that the recorder did not see being saved."""
-    pending, seen = [edge_of(x)], set()
-    for edge in pending:
-        if edge is not None and edge.node not in seen:
-            seen.add(edge.node)
-            pending += edge.node.parents
-    return any(node.saved is None or any(node.saved) for node in seen)
+    nodes = [] if (edge := edge_of(x)) is None else nodes_behind(edge.node)
+    return any(node.saved is None or any(node.saved) for node in nodes)
 
 
 def _argument(index: int) -> Finder:

@@ -254,31 +254,33 @@ def _normalise(
     return result
 
 
-class _BatchNorm(Module):
+class _TrackingNorm(Module):
+    """The parameters and running statistics of batch and instance normalisation."""
+
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
-    _shapes: dict[int, str]
     weight: MaybeParameter
     bias: MaybeParameter
     running_mean: MaybeArray
     running_var: MaybeArray
     num_batches_tracked: MaybeArray
 
-    def __init__(
+    def _set_up(
         self,
         num_features: Integer,
-        eps: float = 1e-5,
-        momentum: float | None = 0.1,
-        affine: bool = True,
-        track_running_stats: bool = True,
-        device: DeviceLike = None,
-        dtype: DTypeLike = None,
+        eps: float,
+        momentum: float | None,
+        affine: bool,
+        track_running_stats: bool,
+        device: DeviceLike,
+        dtype: DTypeLike,
+        bias: bool = True,
     ) -> None:
         self.num_features = count_of(type(self).__name__, "num_features", num_features)
         self.eps, self.momentum = eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         shape, dtype = (self.num_features,), FLOAT32 if dtype is None else dtype
         self.weight = new_parameter(shape, device, dtype) if affine else None
-        self.bias = new_parameter(shape, device, dtype) if affine else None
+        self.bias = new_parameter(shape, device, dtype) if affine and bias else None
         for name, form in {
             "running_mean": (shape, dtype),
             "running_var": (shape, dtype),
@@ -298,6 +300,22 @@ class _BatchNorm(Module):
         """Forget the batches seen so far, and set the weight to one and the bias to zero."""
         self.reset_running_stats()
         init._as_identity(self.weight, self.bias)
+
+
+class _BatchNorm(_TrackingNorm):
+    _shapes: dict[int, str]
+
+    def __init__(
+        self,
+        num_features: Integer,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+    ) -> None:
+        self._set_up(num_features, eps, momentum, affine, track_running_stats, device, dtype)
 
     def forward(self, input: RealArray) -> RealArray:
         name = type(self).__name__

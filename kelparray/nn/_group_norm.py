@@ -21,20 +21,20 @@ from .._array import (
     record,
     rederived,
 )
-from .._core import FLOAT32, INT64, DTypeLike, Symbol, functions as fn, warn
-from .._ops import empty
+from .._core import DTypeLike, Symbol, functions as fn, warn
 from ..banks import DeviceLike
 from . import init
 from ._batch_norm import (
     _batch_norm,
     _statistics,
     _track_statistics,
+    _TrackingNorm,
     affine_gradients,
     batch_norm,
     plainly_normalised,
 )
 from ._module import Module
-from ._parameter import MaybeArray, MaybeParameter, new_parameter
+from ._parameter import MaybeParameter, new_parameter
 from ._shared import (
     Integer,
     bare_permuted,
@@ -265,14 +265,9 @@ class GroupNorm(Module):
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _InstanceNorm(Module):
-    _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+class _InstanceNorm(_TrackingNorm):
+    # `num_batches_tracked` stays at zero, as in PyTorch, whose files have it.
     _axes: tuple[str, ...]
-    weight: MaybeParameter
-    bias: MaybeParameter
-    running_mean: MaybeArray
-    running_var: MaybeArray
-    num_batches_tracked: MaybeArray  # It stays at zero, as in PyTorch, whose files have it.
 
     def __init__(
         self,
@@ -286,27 +281,13 @@ class _InstanceNorm(Module):
         *,
         bias: bool = True,
     ) -> None:
-        self.num_features = count_of(type(self).__name__, "num_features", num_features)
-        self.eps, self.momentum = eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
-        form = (self.num_features,), FLOAT32 if dtype is None else dtype
-        self.weight = new_parameter(form[0], device, dtype) if affine else None
-        self.bias = new_parameter(form[0], device, dtype) if affine and bias else None
-        buffers = {"running_mean": form, "running_var": form, "num_batches_tracked": ((), INT64)}
-        for name, own in buffers.items():
-            self.register_buffer(name, empty(*own, device=device) if track_running_stats else None)
-        self.reset_parameters()
+        self._set_up(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias)
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
         init._as_identity(self.running_var, self.running_mean)
         if self.num_batches_tracked is not None:
             init.zeros_(self.num_batches_tracked)
-
-    def reset_parameters(self) -> None:
-        """Forget the batches seen so far, and set the weight to one and the bias to zero."""
-        self.reset_running_stats()
-        init._as_identity(self.weight, self.bias)
 
     def forward(self, input: RealArray) -> RealArray:
         name, rank = type(self).__name__, len(self._axes) + 1
