@@ -1,4 +1,4 @@
-"""The command line: `python -m kelparray devices`, `tune` and `bench`."""
+"""The command line: `python -m kelparray devices`, `tune`, `bench` and `onnx`."""
 
 import argparse
 import importlib
@@ -31,6 +31,8 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("devices", help="list the devices with their limits, and test each")
     tune = commands.add_parser("tune", help="find and store a device's fastest kernel settings")
     bench = commands.add_parser("bench", help="print a speed report to paste into a bug report")
+    onnx = commands.add_parser("onnx", help="describe an ONNX model, and what it lacks to run here")
+    onnx.add_argument("model", metavar="MODEL", help="the .onnx file")
     for command, seconds in ((tune, 180), (bench, 40)):
         command.add_argument("--device", default="gpu", help="default: gpu")
         command.add_argument(

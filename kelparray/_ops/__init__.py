@@ -8,6 +8,7 @@ from .creation import (
     axes_in as axes_in,
     dtype_on as dtype_on,
     is_fortran as is_fortran,
+    is_number_list as is_number_list,
     operand as operand,
     placed as placed,
 )

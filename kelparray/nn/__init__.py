@@ -1,6 +1,6 @@
 """Neural-network layers, with PyTorch's names, defaults and `state_dict` keys."""
 
-from . import functional, init, utils
+from . import _recurrence as _recurrence, functional, init, utils
 from ._activations import ELU, GELU, LeakyReLU, Mish, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
 from ._batch_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm as _BatchNorm
 from ._class_losses import CrossEntropyLoss, NLLLoss

@@ -1,0 +1,26 @@
+"""The operators by topic. Importing a topic enters its functions in the table."""
+
+from . import (
+    activations as activations,
+    attention as attention,
+    casts as casts,
+    contrib as contrib,
+    contrib_attention as contrib_attention,
+    contrib_quantised as contrib_quantised,
+    control as control,
+    convolution as convolution,
+    elementwise as elementwise,
+    indexing as indexing,
+    losses as losses,
+    making as making,
+    normalisation as normalisation,
+    pooling as pooling,
+    products as products,
+    quantised as quantised,
+    recurrent as recurrent,
+    reductions as reductions,
+    regions as regions,
+    resizing as resizing,
+    shapes as shapes,
+    signal as signal,
+)
