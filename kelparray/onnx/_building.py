@@ -22,6 +22,7 @@ from ._table import Takes
 
 Uses = Mapping[int, list[tuple[Node, int]]]
 
+_MANY_WEIGHTS = 2**19
 _CONVOLUTIONS = ("Conv", "_ConvBatchNorm", "com.microsoft.FusedConv")
 
 
@@ -57,10 +58,12 @@ def _is_weight(tensor: Tensor, uses: list[tuple[Node, int]]) -> bool:
 
 
 def _order(tensor: Tensor, uses: list[tuple[Node, int]]) -> Shape | None:
-    """A convolution reads its filters side by side, and its taps in the images' order."""
+    """Filters lie in the images' order, and side by side unless they are too many for a cache."""
     filters = [node.operator.name in _CONVOLUTIONS and position == 1 for node, position in uses]
     rank = len(tensor.shape)
-    return (*range(2, rank), 1, 0) if filters and all(filters) and rank > 2 else None
+    if not (filters and all(filters) and rank > 2):
+        return None
+    return (*range(2, rank), 1, 0) if tensor.size < _MANY_WEIGHTS else (0, *range(2, rank), 1)
 
 
 def build(reader: Reader, bank: Bank) -> Model:

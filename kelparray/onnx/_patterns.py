@@ -93,6 +93,15 @@ def _gelu(matcher: _Matcher, found: Found) -> Fusion:
     return "Gelu", [found["x"]], {}
 
 
+_SLOPE = ("Atan", ("Div", "y", "x"))
+_TURNED = ("Where", ("Greater", "y", 0.0), ("Add", _SLOPE, math.pi), ("Sub", _SLOPE, math.pi))
+
+
+@_rule(("Where", ("Less", "x", 0.0), _TURNED, _SLOPE))
+def _angle(matcher: _Matcher, found: Found) -> Fusion:
+    return "_Angle", [found["y"], found["x"]], {}
+
+
 def _kept_axes(matcher: _Matcher, node: Node) -> list[int] | None:
     given = matcher.constants.get(node.inputs[-1]) if len(node.inputs) > 1 else None
     axes = node.attributes.get("axes") if given is None else given.ravel().tolist()

@@ -36,7 +36,9 @@ def _power_of_two(x: Symbol, form: Narrow, saturate: bool, mode: Rounding) -> Sy
 @fused
 def _narrowed(x: Symbol, *, code: int, saturate: bool, mode: Rounding) -> Symbol:
     form = NARROW[code]
-    if is_integer(HOLDERS[code]):
+    if is_integer(HOLDERS[code]) and is_float(x.dtype):
+        y = fn.minimum(fn.maximum(x, form.least), form.most)
+    elif is_integer(HOLDERS[code]):
         y = ((x.astype(INT64) - form.least) & (2**form.bits - 1)) + form.least
     elif form.digits:
         y = rounded(x.astype(FLOAT32), form, saturate)

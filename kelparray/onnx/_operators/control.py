@@ -50,8 +50,7 @@ def loop(
         again, *results = body(np.array(turn, np.int64), true, *values)
         values = results[: len(carried)]
         steps.append(results[len(carried) :])
-        # A plain count ignores the body's condition. With no count either, only that can end it.
-        going = (condition is None and most is not None) or bool(again)
+        going = bool(again)  # Even with no first condition, as in onnxruntime.
     return *values, *_stacked(body, 1 + len(carried), steps)
 
 

@@ -95,6 +95,21 @@ def power(x: Operand, y: Setting) -> RealArray:
     return _power(x, y)
 
 
+@fused
+def _angle(y: Symbol, x: Symbol) -> Symbol:
+    return fn.atan2(fn.where(y == 0, -abs(y), y), fn.where(x == 0, 0, x))
+
+
+@operator("_Angle")
+def angle(y: Operand, x: Operand) -> RealArray:
+    """PyTorch's export of atan2, but 0 and not NaN at the origin.
+
+    Speech models take the phase of a spectrum so, and a bin of ours can be exactly zero where
+    another runtime's has rounding noise. One NaN there would spread over the whole result.
+    """
+    return _angle(y, x)
+
+
 @operator("BitShift")
 def shift(x: Operand, y: Operand, *, direction: Literal["LEFT", "RIGHT"]) -> RealArray:
     """Shifted bits."""

@@ -5,11 +5,11 @@ from typing import Literal, TypeAlias
 import kelparray as ka
 
 from ..._array import RealArray
-from ..._core import as_axis
+from ..._core import as_axis, is_float
 from .._table import Flag, Index, operator
-from .shared import lined_up, part, positions
+from .shared import like, lined_up, part, positions, wide
 
-Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
+Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
 _COMBINED = {"add": ka.add, "mul": ka.multiply, "max": ka.maximum, "min": ka.minimum}
 
@@ -47,6 +47,11 @@ def _own(picked: RealArray, indices: RealArray) -> RealArray:
 def _scattered(
     x: RealArray, key: list[RealArray], updates: RealArray, reduction: Reduction
 ) -> RealArray:
+    if reduction == "mean":
+        values = wide(x) if is_float(x.dtype) else x.astype(ka.int64)
+        totals = _scattered(values, key, like(updates, values), "add")
+        counts = _scattered(ka.ones_like(values), key, ka.ones((), values.dtype), "add")
+        return like(totals / counts if is_float(x.dtype) else totals // counts, x)
     result = x.copy()
     if reduction == "none":
         result[tuple(key)] = updates
@@ -75,6 +80,8 @@ def scatter_nd(
     x: RealArray, indices: RealArray, updates: RealArray, *, reduction: Reduction = "none"
 ) -> RealArray:
     """`x` with the slices that GatherND would read updated."""
+    if not indices.shape[-1]:  # No coordinates name the whole array.
+        return _scattered(x[None], [ka.zeros(indices.shape[:-1], ka.int64)], updates, reduction)[0]
     return _scattered(x, _coordinates(indices), updates, reduction)
 
 

@@ -5,7 +5,7 @@ import kelparray as ka
 from ..._array import RealArray
 from ..._core import is_float
 from ...nn import functional as F
-from .._table import Flag, operator
+from .._table import operator
 from .shared import like
 
 
@@ -33,11 +33,11 @@ def gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    transA: Flag = 0,
-    transB: Flag = 0,
+    transA: int = 0,
+    transB: int = 0,
 ) -> RealArray:
     """`alpha * a @ b + beta * c`."""
-    a, b = a.T if transA else a, b.T if transB else b
+    a, b = a.mT if transA and a.ndim > 1 else a, b.T if transB else b
     c = None if c is None or beta == 0 else c if beta == 1 else c * beta
     if alpha == 1:
         return like(matmul_add(a, b, c), a)
@@ -64,7 +64,7 @@ def grouped_matmul(
     groups: RealArray,
     bias: RealArray | None = None,
     *,
-    transB: Flag = 0,
+    transB: int = 0,
 ) -> RealArray:
     """Each row of `x` times each of the matrices that are chosen for it."""
     weights = weights.mT if transB else weights
