@@ -21,6 +21,12 @@ def parsed(text, opset=18, **weights):
     return model
 
 
+def run(model, device, *inputs):
+    """A module's results, for NumPy's arrays and as those."""
+    results = model(*(ka.asarray(x, device=device) for x in inputs))
+    return [x.numpy() for x in results] if isinstance(results, tuple) else results.numpy()
+
+
 def one_node(kind, inputs, outputs=1, opset=18, stored=(), **attributes):
     """A model of one node, and its feed. An input is None if it is left out.
 
@@ -46,7 +52,7 @@ def one_node(kind, inputs, outputs=1, opset=18, stored=(), **attributes):
 
 
 def light_model(name):
-    """One of the onnx package's weightless networks, with random weights that keep values near 1."""
+    """One of the onnx package's weightless networks, with random weights."""
     model = onnx.load(Path(onnx.__file__).parent / f"backend/test/data/light/light_{name}.onnx")
     graph, rng = model.graph, np.random.default_rng(0)
     stored = {x.name: numpy_helper.to_array(x) for x in graph.initializer}

@@ -23,7 +23,12 @@ from ._table import Takes
 Uses = Mapping[int, list[tuple[Node, int]]]
 
 _MANY_WEIGHTS = 2**19
-_CONVOLUTIONS = ("Conv", "_ConvBatchNorm", "com.microsoft.FusedConv")
+_FILTER_INPUTS = {
+    **dict.fromkeys(
+        ("Conv", "_ConvBatchNorm", "_ConvIntegerAsFloat", "com.microsoft.FusedConv"), 1
+    ),
+    "QLinearConv": 3,
+}
 
 
 def lacking_on(bank: Bank, reader: Reader) -> list[str]:
@@ -57,13 +62,20 @@ def _is_weight(tensor: Tensor, uses: list[tuple[Node, int]]) -> bool:
     return tensor.size > SMALL or fixed or _is_trained(tensor, uses)
 
 
-def _order(tensor: Tensor, uses: list[tuple[Node, int]]) -> Shape | None:
+def _are_filters(slot: int, uses: Uses) -> bool:
+    """Whether a value serves only as a convolution's weight, perhaps after a conversion."""
+    return bool(uses[slot]) and all(
+        _are_filters(node.outputs[0], uses)
+        if node.operator.name in ("Cast", "DequantizeLinear")
+        else _FILTER_INPUTS.get(node.operator.name) == position
+        for node, position in uses[slot]
+    )
+
+
+def _filter_order(tensor: Tensor) -> Shape:
     """Filters lie in the images' order, and side by side unless they are too many for a cache."""
-    filters = [node.operator.name in _CONVOLUTIONS and position == 1 for node, position in uses]
-    rank = len(tensor.shape)
-    if not (filters and all(filters) and rank > 2):
-        return None
-    return (*range(2, rank), 1, 0) if tensor.size < _MANY_WEIGHTS else (0, *range(2, rank), 1)
+    taps = range(2, len(tensor.shape))
+    return (*taps, 1, 0) if tensor.size < _MANY_WEIGHTS else (0, *taps, 1)
 
 
 def build(reader: Reader, bank: Bank) -> Model:
@@ -88,7 +100,8 @@ def build(reader: Reader, bank: Bank) -> Model:
     model, fused_uses = Model(program, bank), _uses(graph)
     for slot, tensor in weights.items():
         if slot in read:
-            order = _order(tensor, fused_uses[slot])
+            filters = len(tensor.shape) > 2 and _are_filters(slot, fused_uses)
+            order = _filter_order(tensor) if filters else None
             narrowed = tensor.dtype in NARROWED and not bank.has_float64
             x = _uploaded(tensor.numpy(), bank) if narrowed else tensor.upload(bank, order)
             x = Parameter(x) if _is_trained(tensor, uses[slot]) else x

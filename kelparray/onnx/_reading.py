@@ -174,7 +174,7 @@ class Reader:
         facts = len(slots), list(map(bool, slots)), version, bool(self._narrow.keys() & inputs[:1])
         supplied = dict(zip(SUPPLIED, facts, strict=True))
         attributes |= {key: x for key, x in supplied.items() if key in operator.parameters}
-        return Node(operator, inputs, slots, attributes, str(proto.name or "".join(outputs[:1])))
+        return Node(operator, inputs, slots, attributes, str(proto.name or next(iter(outputs), "")))
 
     def _with_narrow_types(
         self, name: str, inputs: list[int], attributes: dict[str, Any]

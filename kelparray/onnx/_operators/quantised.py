@@ -161,7 +161,7 @@ def quantised_matmul(
 def _factors(
     x: RealArray, w: RealArray, x_zero: Operand | None, w_zero: Operand | None, dtype: DType
 ) -> tuple[RealArray, RealArray]:
-    filters = centred(w, spread(w, w_zero, 0), dtype=dtype, order=(*range(2, w.ndim), 1, 0))
+    filters = centred(w, spread(w, w_zero, 0), dtype=dtype)
     return centred(x, spread(x, x_zero, 1), dtype=dtype), filters
 
 
