@@ -3,9 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _array, _habits as _habits, _interop, _moved, _ops
+from . import _array, _core, _habits as _habits, _interop, _moved, _ops
 from ._array import (
     RealArray as RealArray,
+    autocast as autocast,
     enable_grad as enable_grad,
     flatiter as flatiter,
     is_grad_enabled as is_grad_enabled,
@@ -110,7 +111,9 @@ _NUMERICS = (
     "polyfit", "polyint", "polymul", "polysub", "polyval", "roots", "trapezoid", "unwrap", "vander",
 )  # fmt: skip
 _ACTIVATIONS = ("log_softmax", "relu", "sigmoid", "softmax")
+_OTHERS = ("GradScaler", "bfloat16")
 _INSTEAD_OF_PYTORCHS = {
+    "amp": "Use autocast and GradScaler.",
     "Tensor": "The class is RealArray, and tensor() makes one.",
     "FloatTensor": "Use tensor(values, dtype=float32).",
     "LongTensor": "Use tensor(values, dtype=int64).",
@@ -123,6 +126,8 @@ _INSTEAD_OF_PYTORCHS = {
 
 
 if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
+    from ml_dtypes import bfloat16 as bfloat16
+
     from . import (
         autograd as autograd,
         data as data,
@@ -145,11 +150,16 @@ if _typing.TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept 
         sigmoid as sigmoid,
         softmax as softmax,
     )
+    from .optim import GradScaler as GradScaler
 else:
 
     def __getattr__(name: str) -> object:
         if name in _LOADED_ON_USE:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name == "bfloat16":
+            return globals().setdefault(name, _core.bfloat16().type)
+        if name == "GradScaler":
+            return _importlib.import_module(f"{__name__}.optim").GradScaler
         if name in _NUMERICS:
             return getattr(_importlib.import_module(f"{__name__}._numerics"), name)
         if name in _ACTIVATIONS:
@@ -159,11 +169,11 @@ else:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS, *_ACTIVATIONS})
+    return sorted({*globals(), *_LOADED_ON_USE, *_NUMERICS, *_ACTIVATIONS, *_OTHERS})
 
 
 __all__ = [
     name for name in globals() if not name.startswith("_") and name not in ("banks", "random")
 ]
 if not _typing.TYPE_CHECKING:
-    __all__ += _NUMERICS + _ACTIVATIONS
+    __all__ += (*_NUMERICS, *_ACTIVATIONS, *_OTHERS)

@@ -3,7 +3,6 @@
 from ._realarray import RealArray as RealArray
 
 # isort: split
-
 from . import _graph as _graph, _residency as _residency
 from ._aliases import accepts_dim as accepts_dim
 from ._aliasing import in_place_of_view as in_place_of_view
@@ -24,6 +23,7 @@ from ._graph import (
     Form as Form,
     Viewed as Viewed,
     check_not_leaf as check_not_leaf,
+    copy_before_writes as copy_before_writes,
     edge_of as edge_of,
     needs_grad as needs_grad,
     passed_on as passed_on,
@@ -39,6 +39,7 @@ from ._hooks import RemovableHandle as RemovableHandle, bypass as bypass
 from ._in_place import divided as divided, scaled as scaled
 from ._late import bind as bind, ops as ops
 from ._modes import (
+    autocast as autocast,
     enable_grad as enable_grad,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,

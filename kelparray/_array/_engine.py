@@ -20,7 +20,7 @@ class Node:
 
     __slots__ = (
         "name", "parents", "backward", "saved", "outputs", "layer_cache", "second", "origins",
-        "hooks", "bypassed",
+        "hooks", "bypassed", "__weakref__",
     )  # fmt: skip
 
     def __init__(

@@ -17,7 +17,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from .._core import (
-    SUPPORTED,
+    NUMBER_TYPES,
     DType,
     Expr,
     Layout,
@@ -46,7 +46,6 @@ from ._hints import Out
 from ._late import ops
 from ._realarray import RealArray
 
-NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
 _CALLS_KEPT = 2048
 _layout_of = operator.attrgetter("_layout")
 
@@ -167,7 +166,8 @@ class Fused:
         op = self._call_for(kinds, bank.has_float64, targets, options).op
         pairs = [(run, [run[i] for i in updates]) for run in runs]
         buffers = [x._storage.buffer for run in runs for x in run]
-        if len(set(buffers)) == len(buffers):
+        written = {x._storage.buffer for _, outputs in pairs for x in outputs}
+        if sum(map(written.__contains__, buffers)) == len(written) == len(runs) * len(updates):
             return dispatch_runs(op, pairs, scalars, self.name, updates)
         for pair in pairs:  # They may overlap, and then their order matters.
             dispatch(op, *pair, scalars, self.name)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from .._core import DType, Layout, ResidencyError, Shape, is_inexact, layout_like, state
-from .._runtime import Storage, allocate, copy, switched
+from .._runtime import Storage, View, allocate, copy, packed, switched
 from ..banks import Bank, Buffer
 from ._engine import Edge, Node, Rule
 from ._late import ops
@@ -108,6 +108,33 @@ def record(
                 origins[place] = parents[number]
         if state.segment is not None:
             state.segment.nodes.append(node)
+
+
+class _Keeper(NamedTuple):
+    """Gives a node its own copy of a saved value."""
+
+    node: "weakref.ref[Node]"
+    place: int
+
+    def saved(self) -> list[Any]:
+        return getattr(self.node(), "saved", None) or []
+
+    def __call__(self) -> None:
+        if (saved := self.saved()) and type(saved[self.place]) is tuple:
+            buffer, layout, offset, version = saved[self.place]
+            if buffer.version == version:
+                own = packed(View(Storage(buffer), layout, offset))
+                buffer = own._storage.buffer
+                saved[self.place] = buffer, own._layout, 0, buffer.version
+
+
+def copy_before_writes(result: RealArray, places: Sequence[int]) -> None:
+    """Let these of the arrays that `result`'s node saved be overwritten: they are copied first."""
+    assert result._edge is not None
+    for place in places:
+        keeper = _Keeper(weakref.ref(result._edge.node), place)
+        if (saved := keeper.saved()[place]) is not None:
+            saved[0].keepers = (*filter(_Keeper.saved, saved[0].keepers), keeper)
 
 
 def record_linear(

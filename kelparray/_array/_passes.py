@@ -337,7 +337,9 @@ def pass_back(
         state.later.flush()
     # Not `switched`: a Ctrl-C in a context manager's own code would leave gradients off.
     modes = state.grad_enabled, state.backward_pass, state.later, state.segment
+    autocast = state.autocast  # Gradients have the dtypes that forward gave their arrays.
     try:
+        state.autocast = None
         state.backward_pass, state.later, state.segment = walk, None if records else later, None
         try:
             run_backward(root, walk, retain_graph, watchers, routes)
@@ -348,6 +350,7 @@ def pass_back(
             callback()
     finally:
         state.grad_enabled, state.backward_pass, state.later, state.segment = modes
+        state.autocast = autocast
 
 
 def _show(watches: Sequence[Watch], grads: Sequence[RealArray | None]) -> None:

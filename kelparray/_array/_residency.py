@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Iterable
 
 from .._core import layout_like, state
-from .._runtime import Storage, allocate, transfer
+from .._runtime import Storage, allocate, is_unset, transfer
 from ..banks import Bank, Buffer, DeviceLike, find_bank
 from . import _graph
 from ._realarray import RealArray, new_array
@@ -70,7 +70,7 @@ def move(arrays: Iterable[RealArray], bank: Bank) -> None:
             "moves an array. Move it before the call, or copy it with to_device()"
         )
 
-    buffers = [(storage, _moved(storage.buffer, bank)) for storage in whole]
+    buffers = [(storage, _moved(x, bank)) for storage, x in whole.items()]
     copies = [(x, transferred(x, bank)) for x in alone.values() if x._storage not in whole]
     for storage, buffer in buffers:
         storage.buffer = buffer
@@ -85,8 +85,12 @@ def move(arrays: Iterable[RealArray], bank: Bank) -> None:
         x.grad = x._grad
 
 
-def _moved(source: Buffer, bank: Bank) -> Buffer:
+def _moved(x: RealArray, bank: Bank) -> Buffer:
+    source = x._storage.buffer
     target = allocate(bank, source.nbytes)
+    if is_unset(x):
+        target.fault = source.fault
+        return target
     transfer.copy_bytes(source, 0, target, 0, source.nbytes)
     target.version += 1
     return target

@@ -25,7 +25,8 @@ class Segment:
         self.repeating = False
         self._name, self._call, self.outer = name, call, state.segment
         self._versions = [(x._storage.buffer, x._storage.buffer.version) for x in arrays]
-        self._started, self._default_bank = next_serial(), state.default_bank
+        self._started = next_serial()
+        self._modes = {"default_bank": state.default_bank, "autocast": state.autocast}
         self._keys: list[Any] = []
         self._again: Iterator[Any] = iter(())
         self._forms: list[object] = []
@@ -70,9 +71,8 @@ class Segment:
         if state.later is not None:
             state.later.flush()
         self.repeating, self._again = True, iter(self._keys)
-        modes = {"default_bank": self._default_bank, "later": None, "grad_enabled": True}
         try:
-            with switched(segment=self, **modes):
+            with switched(segment=self, later=None, grad_enabled=True, **self._modes):
                 self._call()
         finally:
             nodes, self.nodes = self.nodes, []

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._core import AxisLike, DTypeLike, ShapeLike, as_axes, as_axis, as_ints, is_float
+from .._core import AxisLike, DTypeLike, ShapeLike, as_axes, as_axis, as_dtype, as_ints, is_float
 from ..banks import Device, DeviceLike
 from ._in_place import InPlace, Rounding, divided, scaled
 from ._late import namespace, ops
@@ -62,7 +62,7 @@ class _Absent:
 
 def _is_dtype(name: str) -> bool:
     try:
-        ops.dtype(name)
+        as_dtype(name)
     except (TypeError, ValueError):
         return False
     return True
@@ -103,7 +103,7 @@ class Conversions:
                 dtypes.append(target)
         if len(devices) > 1 or len(dtypes) > 1:
             raise TypeError(f"to takes one device and one dtype, but got {devices + dtypes}.")
-        result, wanted = self, ops.dtype(dtypes[0]) if dtypes else self.dtype
+        result, wanted = self, as_dtype(dtypes[0]) if dtypes else self.dtype
         if wanted.itemsize < self.itemsize:  # Fewer bytes move, and float64 need not arrive.
             result = ops.astype(result, wanted)
         if devices:
@@ -125,6 +125,10 @@ class Conversions:
     def half(self: RealArray) -> RealArray:
         """`to(float16)`."""
         return self.type(ops.float16)
+
+    def bfloat16(self: RealArray) -> RealArray:
+        """`to(bfloat16)`."""
+        return self.type("bfloat16")
 
     def float(self: RealArray) -> RealArray:
         """`to(float32)`."""

@@ -38,7 +38,10 @@ def root_of(x: RealArray) -> RealArray:
 
 def key_of(structure: object, leaves: Sequence[Any], arrays: list[RealArray]) -> Key:
     """The key. It fills `arrays`."""
-    parts: list[Any] = [structure, (state.grad_enabled, state.default_bank)]
+    parts: list[Any] = [
+        structure,
+        (state.grad_enabled, state.default_bank, state.autocast and state.autocast.type),
+    ]
     firsts: dict[Any, int] = {}
     for leaf in leaves:
         if isinstance(leaf, RealArray):

@@ -39,6 +39,14 @@ def called_function(otherwise: str) -> str:
     return name
 
 
+def called_through(*parts: str) -> bool:
+    """Whether all the code between here and the user's line is in these parts of the library."""
+    frame, allowed = sys._getframe(1), tuple(_PACKAGE + x.replace("/", os.sep) for x in parts)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(allowed):
+        frame = frame.f_back
+    return not is_ours(frame.f_code.co_filename)
+
+
 def _public_name(frame: FrameType) -> str | None:
     name, scope = frame.f_code.co_qualname, frame.f_globals
     owner, method = frame.f_locals.get("self"), frame.f_code.co_name

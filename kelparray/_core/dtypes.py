@@ -1,6 +1,7 @@
-"""The supported dtypes. They are NumPy's own, and so is promotion."""
+"""The supported dtypes. They are NumPy's own and ml_dtypes' bfloat16, and so is promotion."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,23 +41,46 @@ TRAITS: dict[DType, Traits] = {
     COMPLEX64: Traits("c", COMPLEX64),
     COMPLEX128: Traits("c", COMPLEX128, COMPLEX64),
 }
-SUPPORTED = tuple(TRAITS)
 NARROWED = {
     dtype: traits.narrowed for dtype, traits in TRAITS.items() if traits.narrowed is not None
 }
-_CANONICAL = {variant: dtype for dtype in SUPPORTED for variant in (dtype, dtype.newbyteorder())}
+NUMBER_TYPES: set[type] = {bool, int, float, complex, *(dtype.type for dtype in TRAITS)}
+_CANONICAL = {variant: dtype for dtype in TRAITS for variant in (dtype, dtype.newbyteorder())}
 _KINDS = {variant: TRAITS[dtype].kind for variant, dtype in _CANONICAL.items()}
+
+
+@cache
+def bfloat16() -> DType:
+    """The dtype, which joins the tables at its first use: ml_dtypes takes a second to import."""
+    import ml_dtypes
+
+    dtype = np.dtype(ml_dtypes.bfloat16)
+    TRAITS[dtype], _KINDS[dtype], _CANONICAL[dtype] = Traits("f", FLOAT32), "f", dtype
+    NUMBER_TYPES.add(dtype.type)
+    return dtype
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    """Whether this is ml_dtypes' bfloat16, which NumPy takes for raw bytes."""
+    return dtype.type.__name__ == "bfloat16" and dtype == bfloat16()
+
+
+def is_supported(dtype: DType) -> bool:
+    """Whether arrays can have exactly this dtype."""
+    return dtype in TRAITS or is_bfloat16(dtype)
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
     """The supported, native-order dtype that `dtype` names."""
-    found = _CANONICAL.get(np.dtype(dtype))
-    if found is None:
-        names = ", ".join(known.name for known in SUPPORTED)
-        raise TypeError(
-            f"dtype {np.dtype(dtype)} is not supported. Convert the data to one of: {names}."
-        )
-    return found
+    if type(dtype) is str and dtype == "bfloat16":
+        return bfloat16()
+    found = _CANONICAL.get(given := np.dtype(dtype))
+    if found is not None:
+        return found
+    if is_bfloat16(given):
+        return bfloat16()
+    names = ", ".join(dict.fromkeys([*(known.name for known in TRAITS), "bfloat16"]))
+    raise TypeError(f"dtype {given} is not supported. Convert the data to one of: {names}.")
 
 
 def computed_as(dtype: DType) -> DType:
@@ -72,11 +96,11 @@ def is_widened(dtype: DType) -> bool:
 
 def kind_of(dtype: DType) -> str:
     """The kind in the table. A dtype that is not supported, as in a file, has NumPy's."""
-    return _KINDS.get(dtype) or dtype.kind
+    return _KINDS.get(dtype) or ("f" if is_bfloat16(dtype) else dtype.kind)
 
 
 def _among(kinds: str) -> Callable[[DType], bool]:
-    return lambda dtype: (_KINDS.get(dtype) or dtype.kind) in kinds
+    return lambda dtype: (_KINDS.get(dtype) or kind_of(dtype)) in kinds
 
 
 is_bool, is_integer, is_float, is_complex = map(_among, ("b", "iu", "f", "c"))

@@ -156,17 +156,24 @@ relu = Function(
 )  # fmt: skip
 copysign = _libm("copysign", np.copysign, lambda g, y, a, b: (g * sign(a) * sign(y), None))
 nextafter = _libm("nextafter", np.nextafter, lambda g, y, a, b: (g, None))
-# float16 is computed in float32. This step is just over half of its spacing, so it rounds onward.
-half_nextafter = Function(
-    "half_nextafter", np.nextafter,
-    {
-        "f": "(({0} != {0}) | ({1} != {1})) ? {0} + {1} : {0} == {1} ? {0} : "
-             "fabs({0}) > ({T})65504 ? copysign(({T})65504, {0}) : copysign("
-             "{0} + copysign(fmax(fabs({0}) * 0x1.004p-11f, ({T})0x1p-24f), {1} - {0}), "
-             "{0} == ({T})0 ? {1} : {0})"
-    },
-    nextafter.gradient,
-)  # fmt: skip
+
+
+def _narrow_nextafter(name: str, largest: str, share: str, least: str) -> Function:
+    """A 16-bit float is computed in float32. Just over half of its spacing rounds onward."""
+    code = (
+        "(({0} != {0}) | ({1} != {1})) ? {0} + {1} : {0} == {1} ? {0} : "
+        "fabs({0}) > ({T})LARGEST ? copysign(({T})LARGEST, {0}) : copysign("
+        "{0} + copysign(fmax(fabs({0}) * SHARE, ({T})LEAST), {1} - {0}), "
+        "{0} == ({T})0 ? {1} : {0})"
+    )
+    code = code.replace("LARGEST", largest).replace("SHARE", share).replace("LEAST", least)
+    return Function(f"{name}_nextafter", np.nextafter, {"f": code}, nextafter.gradient)
+
+
+NARROW_NEXTAFTER = {
+    "float16": _narrow_nextafter("half", "65504", "0x1.004p-11f", "0x1p-24f"),
+    "bfloat16": _narrow_nextafter("bfloat", "0x1.fep127f", "0x1.02p-8f", "0x1p-133f"),
+}
 hypot = _libm("hypot", np.hypot, lambda g, y, a, b: (g * (a / y), g * (b / y)))
 gcd = Function("gcd", np.gcd, {"iu": "gcd_{S}({0}, {1})"})
 lcm = Function("lcm", np.lcm, {"iu": "lcm_{S}({0}, {1})"})

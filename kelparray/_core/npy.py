@@ -16,7 +16,7 @@ from typing import IO, Any, Literal
 import numpy as np
 
 from .caller import warn
-from .dtypes import SUPPORTED
+from .dtypes import is_supported
 from .stand_ins import START_BYTES, describe
 
 
@@ -57,7 +57,7 @@ class Header:
     @property
     def holds_numbers(self) -> bool:
         """Whether the dtype is one that arrays can have."""
-        return self.dtype.newbyteorder("=") in SUPPORTED
+        return is_supported(self.dtype.newbyteorder("="))
 
     def over(self, buffer: Any) -> np.ndarray:
         return np.ndarray(self.shape, self.dtype, buffer, order=self.order)

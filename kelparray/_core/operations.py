@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .dtypes import INT64, DType
-from .expr import Expr, input_of
+from .expr import Expr, input_of, inputs_read, renumber
 from .layout import Shape
 
 
@@ -133,6 +133,92 @@ class Convolution3d(NamedTuple):
 
 
 AnyConvolution = Convolution | Convolution3d
+
+
+class Coding(NamedTuple):
+    """A float32 matrix that is stored as codes and scales, and used as it is or `transposed`.
+
+    Its rows, padded with zeros, are what the Map of `value` gives over (rows, blocks, 2, 16). The
+    codes are its input 0, and have (1 or 2, 16) for a block; the scales have (1 or 2, 1). Both are
+    contiguous, and `value` may use no position but that along axis 2.
+    """
+
+    value: Expr
+    transposed: bool
+
+
+class Converting(NamedTuple):
+    """A product or convolution, `like` but for its outputs, that converts factors as it loads them.
+
+    Each is any float of up to 32 bits, and `result` 0 is float32. With a `coding`, the product is
+    of two matrices, and inputs 1 and 2 are the right one's codes and scales.
+    """
+
+    like: Matmul | AnyConvolution
+    coding: Coding | None
+    outputs: tuple[Expr, ...]
+
+    @property
+    def factors(self) -> int:
+        """How many inputs come before those that the outputs read."""
+        return 2 if self.coding is None else 3
+
+    @property
+    def plain(self) -> Matmul | AnyConvolution:
+        """The operation on two factors that need no conversion."""
+        moved = {i: i + 2 - self.factors for i in inputs_read(self.outputs)}
+        return self.like._replace(outputs=renumber(self.outputs, moved))
+
+
+# These read their leading inputs themselves, and finish each sum with expressions.
+PRODUCTS = (Matmul, Recurrence, Convolution, Convolution3d, Converting)
+
+
+def factors_of(op: object) -> int:
+    """How many such inputs one of `PRODUCTS` has."""
+    return op.factors if type(op) is Converting else 2
+
+
+class AttentionNumbers(NamedTuple):
+    """An Attention's first scalars. Query i sees key j if j < `length` and j <= i + `ahead`."""
+
+    scale: Expr
+    length: Expr
+    ahead: Expr
+
+
+class Attention(NamedTuple):
+    """The softmax of `score`, times `kept` if there is one, times the values. None is empty.
+
+    The inputs are queries, (*batch, heads, queries, width), and keys and values that have 1 for
+    `heads`, all of one dtype; then masks, which the expressions read as input 0 onwards. `score` is
+    `result` 0, a dot product, times the scale and masked. `kept` may use the flat position.
+
+    The outputs are the result and, if wanted, notes: for each query, its top score and the inverse
+    of its softmax's total, both 0 if it sees no key. `backward` takes the result, the notes and the
+    result's gradient before the masks, and gives the gradients of the first three inputs.
+    """
+
+    backward: bool
+    score: Expr
+    kept: Expr | None
+
+    @property
+    def arrays(self) -> int:
+        """How many inputs come before the masks."""
+        return 6 if self.backward else 3
+
+    @staticmethod
+    def numbers(dtype: DType) -> AttentionNumbers:
+        """The scalars, for sums in `dtype`."""
+        kinds = enumerate((dtype, INT64, INT64))
+        return AttentionNumbers(*(Expr("scalar", kind, (), i) for i, kind in kinds))
+
+
+class Append(NamedTuple):
+    """Copy each input into its output, from place scalar 0 on along `axis`. All have one shape."""
+
+    axis: int
 
 
 class Scatter(NamedTuple):
@@ -304,6 +390,9 @@ Operation = (
     | Recurrence
     | Convolution
     | Convolution3d
+    | Converting
+    | Attention
+    | Append
     | Scatter
     | CheckedScatter
     | Scan

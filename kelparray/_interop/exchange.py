@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._array import RealArray, needs_grad
-from .._core import DTypeLike, make_layout
+from .._core import DTypeLike, is_bfloat16, make_layout
 from .._ops import asarray, dtype_on
 from ..banks import DeviceLike
 
@@ -51,6 +51,11 @@ def to_dlpack(
     """The body of `RealArray.__dlpack__`."""
     if stream is not None:
         raise ValueError(f"__dlpack__: there are no streams to choose, but got {stream!r}.")
+    if is_bfloat16(x.dtype):
+        raise BufferError(
+            "bfloat16 cannot be exported through DLPack. Export .astype(ka.float32), or "
+            ".view(ka.int16) and view the result as bfloat16."
+        )
     to_host = not x.is_gpu if dl_device is None else tuple(dl_device) == (_CPU, 0)
     if not to_host:
         raise BufferError(
@@ -75,6 +80,11 @@ def from_dlpack(
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(
             f"from_dlpack: {type(x).__name__} has no __dlpack__ method. Use asarray() instead."
+        )
+    if str(getattr(x, "dtype", "")).endswith("bfloat16"):
+        raise BufferError(
+            "from_dlpack: bfloat16 cannot be imported. Convert it to float32, or import a view "
+            "of it as int16 and take .view(ka.bfloat16) of the result."
         )
     kind = x.__dlpack_device__()[0]
     if kind in _HOST_MEMORY:

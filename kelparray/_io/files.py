@@ -132,19 +132,31 @@ def save_safetensors(
 
 @overload
 def load(
-    path: PathLike, /, device: DeviceLike = None, *, members: str | Iterable[str]
+    path: PathLike,
+    /,
+    device: DeviceLike = None,
+    *,
+    members: str | Iterable[str],
+    widen: bool = True,
 ) -> dict[str, RealArray]: ...
 @overload  # The file decides, and a union would make every caller test for what it knows.
-def load(path: PathLike, /, device: DeviceLike = None, *, members: None = None) -> Any: ...
 def load(
-    path: PathLike, /, device: DeviceLike = None, *, members: str | Iterable[str] | None = None
+    path: PathLike, /, device: DeviceLike = None, *, members: None = None, widen: bool = True
+) -> Any: ...
+def load(
+    path: PathLike,
+    /,
+    device: DeviceLike = None,
+    *,
+    members: str | Iterable[str] | None = None,
+    widen: bool = True,
 ) -> Any:
     """The array of a .npy file, or a dict of the arrays of a .npz or .safetensors file.
 
     The content decides the format. Data goes to `device` a chunk at a time. BF16 reads as
-    float32. `members` names the arrays to read; by default they are all that hold numbers, and a
-    warning lists the rest. Nothing is unpickled: a file of Python objects, like a damaged one, is
-    a ValueError.
+    float32, or with `widen=False` as bfloat16. `members` names the arrays to read; by default they
+    are all that hold numbers, and a warning lists the rest. Nothing is unpickled: a file of Python
+    objects, like a damaged one, is a ValueError.
     """
     path, bank, names = _as_path(path, "load"), find_bank(device), member_names(members)
     with _naming(path), reading(path) as file:
@@ -160,7 +172,7 @@ def load(
             # Only a warning, so that what is left of a damaged checkpoint can be rescued.
             if stored is not None and stored != content.checksum():
                 warn(f"{path}: the checksum does not match, so some of these values are corrupt.")
-            return content.read(bank, names)
+            return content.read(bank, names, widen)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return _npy_files.read_npz(file, path, bank, names)
         raise Malformed(f"not a .npy, .npz or .safetensors file: {describe(start)}")

@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 
 from .._array import RealArray
-from .._core import as_dtype, npy
+from .._core import DType, as_dtype, is_bfloat16, npy
 from ..banks import Bank
 from .streaming import allocate_for_file, fill_from, write_to
 
@@ -52,8 +52,17 @@ def _read_data(stream: IO[bytes], header: npy.Header, bank: Bank) -> RealArray:
     return result
 
 
+def _check_storable(dtype: DType) -> None:
+    if is_bfloat16(dtype):  # NumPy would write it as raw bytes, which nothing reads as numbers.
+        raise TypeError(
+            ".npy and .npz files cannot hold bfloat16. Use a .safetensors file, or convert with "
+            ".astype(ka.float32), which loses nothing."
+        )
+
+
 def write_npy(stream: IO[bytes], x: RealArray) -> None:
     """Write one array. As in NumPy, one in Fortran order stays so."""
+    _check_storable(x.dtype)
     fortran = x._layout.permuted(range(x.ndim)[::-1]).contiguous and not x._layout.contiguous
     header = {"descr": x.dtype.newbyteorder("<").str, "fortran_order": fortran, "shape": x.shape}
     np.lib.format.write_array_header_1_0(stream, header)
@@ -64,7 +73,8 @@ def write_npz(
     file: IO[bytes], arrays: Mapping[str, RealArray | np.ndarray], compressed: bool = False
 ) -> None:
     """Write named arrays. NumPy's may have any dtype that needs no pickle."""
-    for name in arrays:
+    for name, x in arrays.items():
+        _check_storable(x.dtype)
         # The zip format would change these names without a word.
         if "\0" in name or (os.sep != "/" and os.sep in name):
             raise ValueError(f"{name!r} cannot be the name of an array in a .npz file.")

@@ -8,12 +8,22 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
 from .._array import RealArray
-from .._core import FLOAT32, START_BYTES, DType, Malformed, describe, is_complex, require_members
+from .._core import (
+    FLOAT32,
+    START_BYTES,
+    DType,
+    Malformed,
+    bfloat16,
+    describe,
+    is_complex,
+    require_members,
+)
 from ..banks import Bank
 from . import streaming as _streaming
 
@@ -23,7 +33,7 @@ _DTYPES: dict[str, DType] = {
     **{f"F{8 * n}": np.dtype(f"f{n}") for n in (2, 4, 8)},
     "C64": np.dtype("complex64"),
 }
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_CODES = {dtype.name: code for code, dtype in _DTYPES.items()} | {"bfloat16": "BF16"}
 _METADATA = "__metadata__"
 #: The metadata key of a file's checksum. Writing fills in its value, whatever was given.
 CHECKSUM_KEY = "kelparray.checksum"
@@ -63,14 +73,16 @@ class Safetensors:
             cause = f"{error}." if is_safetensors(start) else describe(start)
             raise Malformed(f"not a .safetensors file, or a truncated one: {cause}") from error
 
-    def read(self, bank: Bank, names: list[str] | None = None) -> dict[str, RealArray]:
-        """The named arrays, or else all in the order of the header."""
+    def read(
+        self, bank: Bank, names: list[str] | None = None, widen: bool = False
+    ) -> dict[str, RealArray]:
+        """The named arrays, or else all in the header's order. `widen` makes BF16 float32."""
         require_members(names or (), self._entries)
-        arrays = {n: _allocate(n, self._entries[n], bank) for n in names or self._entries}
+        arrays = {n: _allocate(n, self._entries[n], bank, widen) for n in names or self._entries}
         for name, x in arrays.items():
             self._seek(name)
             if self._entries[name]["dtype"] == "BF16":
-                _streaming.fill_from(self._file, x, np.dtype("<u2"), _widen_bfloat16)
+                _streaming.fill_from(self._file, x, np.dtype("<u2"), partial(_from_bits, x.dtype))
             else:
                 _streaming.fill_from(self._file, x, x.dtype.newbyteorder("<"))
         return arrays
@@ -108,20 +120,22 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def _allocate(name: str, entry: dict[str, Any], bank: Bank) -> RealArray:
+def _allocate(name: str, entry: dict[str, Any], bank: Bank, widen: bool) -> RealArray:
     code = entry["dtype"]
     try:
         if code != "BF16" and code not in _DTYPES:
             raise TypeError(f"dtype {code} is not supported. Convert it to F16, BF16 or F32.")
-        return _streaming.allocate_for_file(bank, _DTYPES.get(code, FLOAT32), tuple(entry["shape"]))
+        dtype = _DTYPES[code] if code in _DTYPES else FLOAT32 if widen else bfloat16()
+        return _streaming.allocate_for_file(bank, dtype, tuple(entry["shape"]))
     except TypeError as error:
         raise TypeError(f"array {name!r}: {error}") from None
     except ValueError as error:
         raise Malformed(f"array {name!r}: {error}") from None
 
 
-def _widen_bfloat16(halves: np.ndarray) -> np.ndarray:
-    return (halves.astype(np.uint32) << 16).view(np.float32)
+def _from_bits(dtype: DType, bits: np.ndarray) -> np.ndarray:
+    """bfloat16 is the upper half of a float32, so widening it needs no ml_dtypes."""
+    return (bits.astype(np.uint32) << 16 if dtype == FLOAT32 else bits.astype("=u2")).view(dtype)
 
 
 def write_safetensors(
@@ -154,7 +168,7 @@ def _write(
     for name in names:
         x = arrays[name]
         offsets = [start, start + x.nbytes]
-        entries[name] = {"dtype": _CODES[x.dtype], "shape": x.shape, "data_offsets": offsets}
+        entries[name] = {"dtype": _CODES[x.dtype.name], "shape": x.shape, "data_offsets": offsets}
         start += x.nbytes
     header = json.dumps(entries, separators=(",", ":"), ensure_ascii=False).encode()
     header += b" " * (-len(header) % 8)
@@ -175,5 +189,5 @@ def _check(arrays: Mapping[str, RealArray], metadata: object) -> None:
     for name, x in arrays.items():
         if name == _METADATA:
             raise ValueError(f"the format reserves the name {name!r}. Choose another.")
-        if x.dtype not in _CODES:
+        if x.dtype.name not in _CODES:
             raise TypeError(f"{name!r} is {x.dtype}, which the format lacks. Use a .npz file.")

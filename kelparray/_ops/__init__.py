@@ -34,9 +34,14 @@ from .nan_functions import *
 from .products import *
 from .products import (
     adjoint as adjoint,
+    as_saved as as_saved,
+    autocast_dtype as autocast_dtype,
     conjugated as conjugated,
+    finished as finished,
+    mixable as mixable,
     operands as operands,
     product as product,
+    product_operation as product_operation,
     vectors_last as vectors_last,
 )
 from .quantiles import *

@@ -27,7 +27,7 @@ from numpy import (
 )
 
 from .._array import ArrayLike, Fused, RealArray, identity
-from .._core import DType, DTypeLike, Number, as_dtype
+from .._core import DType, DTypeLike, Number, as_dtype, is_bfloat16
 from ..banks import DeviceLike
 from .creation import asarray, dtype_on, operand
 
@@ -95,7 +95,13 @@ def isdtype(
     dtype: DType | type[np.generic], kind: DTypeKind | tuple[DTypeKind, ...]
 ) -> builtins.bool:
     """Whether `dtype` is of a kind, such as "integral" or "real floating", or of one of several."""
-    return np.isdtype(dtype, kind)
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    named = [x for x in kinds if isinstance(x, (np.dtype, type)) and is_bfloat16(np.dtype(x))]
+    if isinstance(dtype, (np.dtype, type)) and is_bfloat16(np.dtype(dtype)):
+        # NumPy knows only its own dtypes. This one is of the kinds that float16 is.
+        words = tuple(x for x in kinds if isinstance(x, str))
+        return builtins.bool(named) or np.isdtype(float16, words)
+    return np.isdtype(dtype, tuple(x for x in kinds if not any(x is y for y in named)))
 
 
 def result_type(*arrays_and_dtypes: ArrayOrDType | Number) -> DType:

@@ -8,7 +8,16 @@ from typing import SupportsIndex
 import numpy as np
 
 from .._array import NUMBER_TYPES, ArrayLike, Fused, FusedReduce, Out, RealArray, accepts_dim
-from .._core import BOOL, AxisLike, Symbol, as_axis, broadcast_shape, computed_as, functions as fn
+from .._core import (
+    BOOL,
+    AxisLike,
+    Symbol,
+    as_axis,
+    broadcast_shape,
+    computed_as,
+    functions as fn,
+    is_widened,
+)
 from .creation import full, operand, placed
 from .elementwise import KERNELS
 from .joining import join, together
@@ -91,9 +100,7 @@ def diff(
 def _close(a: Symbol, b: Symbol, rtol: Symbol, atol: Symbol, *, equal_nan: bool) -> Symbol:
     dtype = computed_as(np.result_type(*(v.weak(0) if v.weak else v.dtype for v in (a, b)), 1.0))
     # A Python number is first rounded as the array's elements were.
-    a, b = (
-        v.astype(w.dtype) if v.weak and w.dtype == np.float16 else v for v, w in ((a, b), (b, a))
-    )
+    a, b = (v.astype(w.dtype) if v.weak and is_widened(w.dtype) else v for v, w in ((a, b), (b, a)))
     a, b = a.astype(dtype), b.astype(dtype)
     close = ((abs(a - b) <= atol + rtol * abs(b)) & fn.isfinite(b)) | (a == b)
     return close | (fn.isnan(a) & fn.isnan(b)) if equal_nan else close

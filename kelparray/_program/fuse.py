@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from .._core import Convolution, Convolution3d, Expr, Map, Matmul, Reduce, Rowwise, Shape, expr
+from .._core import PRODUCTS, Expr, Map, Recurrence, Reduce, Rowwise, Shape, expr, is_widened
 from .._runtime import read_in_step
 from .geometry import carried, fastest_axis
 from .graph import Node, Ref, Slot, facts_of
@@ -217,12 +217,15 @@ def _substituted(roots: tuple[Expr, ...], known: tuple[tuple[Expr, Expr], ...]) 
 
 
 def _stored(value: Expr) -> Expr:
-    """A value as it would come back from memory. Kernels hold float16 in more precision."""
-    return Expr("cast", value.dtype, (value,)) if value.dtype == "float16" else value
+    """A value as it would come back from memory. Kernels hold 16-bit floats in more precision."""
+    return Expr("cast", value.dtype, (value,)) if is_widened(value.dtype) else value
 
 
 def _joined(producer: Node, output: int, node: Node, index: int) -> Node | None:
-    if not isinstance(producer.op, (Map, Matmul, Convolution, Convolution3d, Reduce, Rowwise)):
+    if (
+        not isinstance(producer.op, (Map, Reduce, Rowwise, *PRODUCTS))
+        or type(producer.op) is Recurrence
+    ):
         return None
     made = producer.outputs[output]
     shape = made.layout.shape

@@ -6,18 +6,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._core import (
-    Convolution,
-    Convolution3d,
+    PRODUCTS,
     Expr,
     HostFunction,
     Layout,
     Map,
-    Matmul,
-    Recurrence,
     Reduce,
     Rowwise,
     Scan,
     expr,
+    factors_of,
 )
 from ..banks import Bank
 
@@ -131,15 +129,13 @@ class Node:
     @property
     def has_expressions(self) -> bool:
         """Whether the operation is one that overwrites its outputs with expressions' values."""
-        return isinstance(
-            self.op, (Map, Reduce, Rowwise, Matmul, Recurrence, Convolution, Convolution3d, Scan)
-        )
+        return isinstance(self.op, (Map, Reduce, Rowwise, Scan, *PRODUCTS))
 
     @property
     def factors(self) -> int:
         """How many leading inputs the operation reads itself, and not through an expression."""
-        if isinstance(self.op, (Matmul, Recurrence, Convolution, Convolution3d)):
-            return 2
+        if isinstance(self.op, PRODUCTS):
+            return factors_of(self.op)
         return 0 if self.has_expressions else len(self.inputs)
 
     @property

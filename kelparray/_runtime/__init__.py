@@ -25,7 +25,10 @@ from .dispatch import (
     dispatch as dispatch,
     find_plan as find_plan,
     find_plans as find_plans,
+    is_unset as is_unset,
+    mark_unset as mark_unset,
     mixed_places as mixed_places,
+    packed as packed,
     read_in_step as read_in_step,
     spoil as spoil,
 )

@@ -7,25 +7,24 @@ from typing import Any, cast
 
 from .._core import (
     EAGER,
+    PRODUCTS,
+    Append,
     Batch,
     CheckedScatter,
-    Convolution,
-    Convolution3d,
     DeviceError,
     Expr,
     Fourier,
     Layout,
     Map,
-    Matmul,
     Operation,
     OutOfMemoryError,
-    Recurrence,
     ResidencyError,
     Scatter,
     Source,
     called_function,
     copy_of,
     count,
+    factors_of,
     inputs_read,
     layout_like,
     state,
@@ -179,6 +178,20 @@ class Pending(str):
     flush: Callable[[], None]
 
 
+_UNSET = "skip_init() left it to be loaded"
+
+
+def mark_unset(view: View) -> None:
+    """Make the memory under a view raise when it is used, until all of it has been written."""
+    buffer = view._storage.buffer
+    buffer.fault = _UNSET if buffer.nbytes else None
+
+
+def is_unset(view: View) -> bool:
+    """Whether `mark_unset` still holds."""
+    return view._storage.buffer.fault is _UNSET
+
+
 def check_sound(buffer: Buffer, name: str) -> None:
     """Raise if the buffer's contents were spoiled."""
     if type(buffer.fault) is Pending:
@@ -197,6 +210,10 @@ def check_writable(outputs: Sequence[View], name: str) -> None:
         buffer = view._storage.buffer
         if later is not None and buffer in later.buffers:
             later.flush()
+        if buffer.keepers:
+            keepers, buffer.keepers = buffer.keepers, ()
+            for keep in keepers:
+                keep()
         if buffer.stray:
             _warn_of_lost_write(buffer)
         if view._layout.repeats or buffer.readonly:
@@ -239,7 +256,7 @@ def _check_operands(
     for view in outputs:
         buffer = view._storage.buffer
         in_part = view._layout.nbytes < buffer.nbytes or isinstance(
-            op, (Scatter, CheckedScatter, Source)
+            op, (Scatter, CheckedScatter, Append, Source)
         )
         if in_part or type(buffer.fault) is Pending:
             check_sound(buffer, name)
@@ -252,9 +269,7 @@ def _gathered(exprs: tuple[Expr, ...]) -> list[int]:
 
 def read_in_step(op: Operation, index: int) -> bool:
     """Whether each element of input `index` is read just when that output element is written."""
-    if isinstance(op, Map) or (
-        isinstance(op, (Matmul, Recurrence, Convolution, Convolution3d)) and index >= 2
-    ):
+    if isinstance(op, Map) or (isinstance(op, PRODUCTS) and index >= factors_of(op)):
         return index not in _gathered(op.outputs)
     return False
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray, enable_grad, gradients
-from .._core import FLOAT16, FLOAT32, FLOAT64, is_complex, is_inexact
+from .._core import FLOAT32, FLOAT64, is_complex, is_inexact, is_widened
 from .._runtime import switched, transfer
 
 
@@ -62,8 +62,8 @@ def gradcheck(
     if not outputs:
         raise ValueError("gradcheck: the function returned no float RealArray.")
     dtypes = {np.finfo(x.dtype).dtype for x in (*varied.values(), *outputs)}
-    if FLOAT16 in dtypes:
-        raise TypeError("gradcheck: float16 is too coarse for differences. Use float64 or float32.")
+    if any(map(is_widened, dtypes)):
+        raise TypeError("gradcheck: float16 and bfloat16 are too coarse. Use float64 or float32.")
     defaults = _PRECISION[FLOAT32 if FLOAT32 in dtypes else FLOAT64]
     eps, atol, rtol = (
         d if v is None else v for v, d in zip((eps, atol, rtol), defaults, strict=True)

@@ -28,7 +28,7 @@ class Buffer:
 
     __slots__ = (
         *("bank", "memory", "nbytes", "block", "serial", "version", "event", "writer"),
-        *("fault", "readonly", "stray", "exported", "__weakref__"),
+        *("fault", "readonly", "stray", "exported", "keepers", "__weakref__"),
     )
 
     def __init__(
@@ -44,3 +44,4 @@ class Buffer:
         self.readonly = False
         self.stray: Stray | None = None
         self.exported = False
+        self.keepers: tuple[Any, ...] = ()  # Each is called before the next write, to take a copy.

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import Fused, RealArray, fused, new_array
-from .._core import BOOL, NARROWED, SUPPORTED, UINT64, Shape, Symbol, dense_layout, functions as fn
+from .._core import (
+    BOOL,
+    NARROWED,
+    UINT64,
+    Shape,
+    Symbol,
+    dense_layout,
+    functions as fn,
+    is_supported,
+)
 from .._runtime import transfer
 from ..banks import Bank
 from . import _steps
@@ -26,7 +35,7 @@ def check_fields(fields: Sequence[Field], bank: Bank, label: str | None = None) 
     """Raise unless `bank` can hold every field."""
     for number, field in enumerate(fields):
         what = label or f"Field {number} of the samples"
-        if field.dtype not in SUPPORTED:
+        if not is_supported(field.dtype):
             raise TypeError(
                 f"{what} is {field.dtype}, but arrays hold only numbers "
                 "and booleans. Convert it or leave it out with map()."

@@ -17,6 +17,7 @@ from ._distances import CosineSimilarity, PairwiseDistance
 from ._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from ._embedding import Embedding
 from ._group_norm import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
+from ._kv_cache import KVCache
 from ._linear import Flatten, Identity, Linear, MaskedLinear, Unflatten
 from ._losses import BCELoss, BCEWithLogitsLoss, HuberLoss, KLDivLoss, L1Loss, MSELoss, SmoothL1Loss
 from ._module import Module
@@ -62,6 +63,8 @@ from ._pooling import (
 )
 from ._pooling_3d import AdaptiveAvgPool3d, AvgPool3d, MaxPool3d
 from ._pooling_adaptive_max import AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d
+from ._quantize import quantize
+from ._quantized import QuantizedWeight
 from ._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from ._resizing import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from ._smooth_activations import CELU, GLU, SELU, LogSigmoid, Softmin, Softsign, Tanhshrink
@@ -76,6 +79,9 @@ from ._transformer import (
 )
 
 __all__ = [
+    "KVCache",
+    "QuantizedWeight",
+    "quantize",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",

@@ -6,8 +6,17 @@ import math
 from typing import Any
 
 from .._array import ArrayLike, RealArray, fused, fused_reduce, fused_rows, needs_grad, record
-from .._core import INT64, DType, ResidencyError, Symbol, functions as fn, is_float, is_integer
-from .._ops import moveaxis, operand, where
+from .._core import (
+    FLOAT32,
+    INT64,
+    DType,
+    ResidencyError,
+    Symbol,
+    functions as fn,
+    is_float,
+    is_integer,
+)
+from .._ops import autocast_dtype, moveaxis, operand, where
 from ._losses import Loss, check_reduction
 from ._shared import (
     bare_permuted,
@@ -15,6 +24,7 @@ from ._shared import (
     check_matching,
     check_shape,
     float_input,
+    loss_input,
     optional,
     probability,
     wide,
@@ -167,14 +177,15 @@ def _from_labels(
     order = (*range(axis), *range(axis + 1, x.ndim), axis)
     rows, labels = bare_permuted(x, order), bare_reshaped(target, (*places, 1))
     numbers = (ignored, 1 - smoothing, smoothing / classes) if smoothing else (ignored, None, None)
+    of_loss = dtype if autocast_dtype(x) is None else FLOAT32
     losses, shares, *softmax = _row_losses.raw(rows, labels, weight, classes, *numbers, name=name)
     count = None
     if reduction == "none":
-        result = bare_reshaped(losses.astype(dtype, copy=False), places)
+        result = bare_reshaped(losses.astype(of_loss, copy=False), places)
     else:
         mean = reduction == "mean"
         result, total = _total.raw(
-            losses, shares, mean=mean, dtype=dtype, axes=tuple(range(x.ndim))
+            losses, shares, mean=mean, dtype=of_loss, axes=tuple(range(x.ndim))
         )
         count = total if mean else None
     if needs_grad(x):
@@ -247,7 +258,14 @@ def cross_entropy(
     classes = x.shape[axis]
     count = float(math.prod(x.shape) // classes) if reduction == "mean" else 1.0
     return _against_probabilities(
-        *(log_softmax(x, axis), target, weight, 1 - smoothing, smoothing / classes, count),
+        *(
+            log_softmax(loss_input(name, x), axis),
+            target,
+            weight,
+            1 - smoothing,
+            smoothing / classes,
+            count,
+        ),
         axes=(axis,) if reduction == "none" else tuple(range(x.ndim)),
     )
 

@@ -12,18 +12,16 @@ from typing import NamedTuple
 from .._array import ArrayLike, RealArray, needs_grad, new_array, record, still_needed
 from .._core import (
     AnyConvolution,
+    Converting,
     Convolution,
     Convolution3d,
     DType,
     Layout,
     Shape,
     dense_layout,
-    input_of,
     layout_like,
-    result_of,
-    symbol,
 )
-from .._ops import conjugated, operand
+from .._ops import as_saved, autocast_dtype, conjugated, finished, operand
 from .._runtime import dispatch
 from ._shared import (
     CHANNELS_LAST,
@@ -55,18 +53,18 @@ class Geometry(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _operation(direction: str, geometry: Geometry, dtype: DType, with_bias: bool) -> AnyConvolution:
-    result = symbol(result_of(0, dtype))
-    finished = result + symbol(input_of(2, dtype)) if with_bias else result
+def _operation(
+    direction: str, geometry: Geometry, out: DType, a: DType, b: DType, bias: DType | None = None
+) -> AnyConvolution | Converting:
     kind = Convolution if len(geometry.stride) == 2 else Convolution3d
-    return kind._make((direction, *geometry, (finished.expr,)))
+    return finished(kind._make((direction, *geometry, ())), a, b, out, bias)
 
 
 def _run(
     name: str, direction: str, geometry: Geometry, layout: Layout, *inputs: RealArray
 ) -> RealArray:
     result = new_array(inputs[0]._bank, layout)
-    op = _operation(direction, geometry, layout.dtype, len(inputs) == 3)
+    op = _operation(direction, geometry, layout.dtype, *[x._layout.dtype for x in inputs])
     dispatch(op, inputs, (result,), (), name)
     return result
 
@@ -124,7 +122,7 @@ def _convolve(
     transposed: bool,
 ) -> RealArray:
     """The result with spatial shape `size`. A transpose runs the same directions in reverse."""
-    axes, dtype, shapes = len(size), x.dtype, (x.shape, weight.shape)
+    axes, dtype, shapes = len(size), autocast_dtype(x) or x.dtype, (x.shape, weight.shape)
     filters = weight.shape[1] * geometry.groups if transposed else weight.shape[0]
     check_shape(name, "the bias", bias, (filters,))
     check_matching(name, x, weight, bias)
@@ -140,6 +138,7 @@ def _convolve(
         result = result.copy("C")
     if needs := needs_grad(x, weight, bias):
         whole, forms = layout.shape, (_channels_last(images), _like(kernel))
+        of_bias = None if bias is None else bias.dtype
 
         def backward(grad: RealArray, *saved: RealArray) -> list[RealArray | None]:
             grad = grad if grad.shape == whole else grad.reshape(whole)
@@ -150,9 +149,11 @@ def _convolve(
                     x if x is None or x.shape == s else x.reshape(s)
                     for x, s in zip(found, shapes, strict=True)
                 ),
-                summed(grad, axes=order[:-1]) if still_needed(needs)[2] else None,
+                summed(grad, axes=order[:-1], dtype=of_bias) if still_needed(needs)[2] else None,
             ]
 
+        if needs[1] and (kept := as_saved(x, dtype)) is not x:
+            images = as_images(kept, axes)
         saved = (images if needs[1] else None, kernel if needs[0] else None)
         record(name, result, (x, weight, bias), backward, saved, True, (0, 1))
     return result

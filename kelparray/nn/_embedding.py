@@ -12,16 +12,15 @@ from ..banks import DeviceLike
 from . import init
 from ._module import Module
 from ._parameter import Parameter, new_parameter
-from ._shared import Integer, bare_reshaped, count_of
+from ._quantized import QuantizedWeight
+from ._shared import Integer, bare_reshaped, checked_row, count_of
 
 _ADD_ROWS = Scatter("add", 1, False)
 
 
 @fused
 def _embedding(table: Symbol, index: Symbol, rows: Symbol) -> Symbol:
-    index = index.astype(INT64)
-    message = "embedding: an index is negative, or not less than the number of rows."
-    return table.at(fn.checked(index, (index >= 0) & (index < rows), message), fn.position(1))
+    return table.at(checked_row(index, rows), fn.position(1))
 
 
 @fused
@@ -54,12 +53,17 @@ def _padding_row(name: str, padding_idx: Integer | None, rows: int) -> int | Non
     return None if padding_idx is None else int(padding_idx) % rows
 
 
-def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: Integer | None = None) -> RealArray:
+def embedding(
+    input: ArrayLike, weight: ArrayLike | QuantizedWeight, padding_idx: Integer | None = None
+) -> RealArray:
     """The rows of `weight` at the indices `input`. The row `padding_idx` gets no gradient.
 
     An index that is out of range raises IndexError, on a device by the first dependent read.
     """
-    index, table = _indices("embedding", input), operand(weight)
+    index = _indices("embedding", input)
+    if isinstance(weight, QuantizedWeight):
+        return weight._rows(index)
+    table = operand(weight)
     if table.ndim != 2:
         raise ValueError(f"embedding: the weight must be a matrix, not of shape {table.shape}.")
     if index._bank is not table._bank:

@@ -3,58 +3,24 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from .._array import ArrayLike, RealArray, fused, needs_grad, new_array, record, still_needed
-from .._core import (
-    DType,
-    DTypeLike,
-    Layout,
-    Matmul,
-    ShapeLike,
-    Symbol,
-    as_axis,
-    as_ints,
-    dense_layout,
-    input_of,
-    is_complex,
-    reshaped,
-    result_of,
-    symbol,
-)
-from .._ops import conjugated, ones_like, operand
+from .._core import DTypeLike, ShapeLike, Symbol, as_axis, as_ints, dense_layout, is_complex, state
+from .._ops import as_saved, autocast_dtype, conjugated, ones_like, operand, product_operation
 from .._runtime import dispatch, dispatch_later
 from ..banks import DeviceLike
 from . import init
 from ._module import Module
 from ._parameter import MaybeParameter, new_parameter
-from ._shared import Integer, bare_permuted, check_matching, check_shape, count_of, in_order, summed
-
-
-@lru_cache(maxsize=4096)
-def _rows_of(layout: Layout) -> Layout | None:
-    shape = layout.shape
-    return layout if len(shape) == 2 else reshaped(layout, (math.prod(shape[:-1]), shape[-1]))
-
-
-def as_rows(x: RealArray) -> RealArray:
-    """`x` as a matrix with the same last axis, outside the graph."""
-    layout = _rows_of(x._layout)
-    if layout is None:
-        return as_rows(in_order(x, tuple(range(x.ndim))))
-    return RealArray(x._storage, layout, x._offset)
+from ._quantized import QuantizedWeight
+from ._shared import Integer, as_rows, bare_permuted, check_matching, check_shape, count_of, summed
 
 
 def transposed(x: RealArray) -> RealArray:
     """A matrix's transpose, outside the graph."""
     return bare_permuted(x, (1, 0))
-
-
-@lru_cache(maxsize=16)
-def _product_operation(dtype: DType, with_addend: bool) -> Matmul:
-    result = symbol(result_of(0, dtype))
-    return Matmul(((result + symbol(input_of(2, dtype)) if with_addend else result).expr,))
 
 
 def product_into(
@@ -66,17 +32,20 @@ def product_into(
     later: bool = False,
 ) -> RealArray:
     """Write `a @ b + addend` to `out`, which may be any view, outside the graph."""
-    op = _product_operation(out._layout.dtype, addend is not None)
+    extra = None if addend is None else addend._layout.dtype
+    op = product_operation(a._layout.dtype, b._layout.dtype, out._layout.dtype, extra)
     inputs = (a, b) if addend is None else (a, b, addend)
     (dispatch_later if later else dispatch)(op, inputs, (out,), (), name)
     return out
 
 
-def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> RealArray:
+def linear(
+    input: ArrayLike, weight: ArrayLike | QuantizedWeight, bias: ArrayLike | None = None
+) -> RealArray:
     """`input @ weight.T + bias`, in one launch."""
-    x, weight = operand(input), operand(weight)
+    x, weight = operand(input), weight if isinstance(weight, QuantizedWeight) else operand(weight)
     bias = None if bias is None else operand(bias)
-    shape, sizes = x._layout.shape, weight._layout.shape
+    shape, sizes = x._layout.shape, weight.shape
     if len(sizes) != 2 or (bias is not None and bias._layout.shape != sizes[:1]):
         raise ValueError(
             "linear: the weight must have shape (out_features, in_features) and the bias "
@@ -87,35 +56,42 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
             f"linear: the input has shape {shape}, but its last axis must have the layer's "
             f"in_features, {sizes[1]}."
         )
+    if isinstance(weight, QuantizedWeight):
+        check_matching("linear", x, bias)
+        return weight._linear(x, bias)
     check_matching("linear", x, weight, bias)
-    rows, layout = as_rows(x), dense_layout(x._layout.dtype, (*shape[:-1], sizes[0]))
-    result = new_array(x._storage.buffer.bank, layout)
+    dtype = x._layout.dtype if state.autocast is None else autocast_dtype(x) or x.dtype
+    rows = as_rows(x)
+    result = new_array(x._storage.buffer.bank, dense_layout(dtype, (*shape[:-1], sizes[0])))
     product_into(as_rows(result), rows, transposed(weight), bias, "matmul")
     if needs := needs_grad(x, weight, bias):
         # Nothing waits for a leaf's gradient.
         later = weight.is_leaf
+        dtypes = x._layout.dtype, weight._layout.dtype, None if bias is None else bias._layout.dtype
 
         def backward(
             grad: RealArray, rows: RealArray, weight: RealArray
         ) -> tuple[RealArray | None, ...]:
-            grad, bank, dtype = as_rows(grad), grad._storage.buffer.bank, layout.dtype
+            grad, bank = as_rows(grad), grad._storage.buffer.bank
             of_input = of_weight = None
             wanted = still_needed(needs)
             if wanted[0]:
-                of_input = new_array(bank, dense_layout(dtype, shape))
+                of_input = new_array(bank, dense_layout(dtypes[0], shape))
                 product_into(as_rows(of_input), grad, weight, None, "matmul")
             if wanted[1]:
-                of_weight = new_array(bank, dense_layout(dtype, sizes))
+                of_weight = new_array(bank, dense_layout(dtypes[1], sizes))
                 product_into(of_weight, transposed(grad), rows, None, "matmul", later)
             return (
                 of_input,
                 of_weight,
-                summed.raw(grad, axes=(0,), later=later) if wanted[2] else None,
+                summed.raw(grad, axes=(0,), dtype=dtypes[2], later=later) if wanted[2] else None,
             )
 
+        if needs[1] and dtype is not dtypes[0] and (kept := as_saved(x, dtype)) is not x:
+            rows = as_rows(kept)
         saved = (rows if needs[1] else None, weight if needs[0] else None)
         second = partial(_plain_backward, needs)
-        rule = second if is_complex(layout.dtype) else backward
+        rule = second if is_complex(dtype) else backward
         record("linear", result, (x, weight, bias), rule, saved, second, (0,))
     return result
 

@@ -10,7 +10,7 @@ from .._array import ArrayLike, Fused, FusedReduce, RealArray, fused, needs_grad
 from .._core import FLOAT32, Failure, Symbol, broadcast_shape, functions as fn
 from .._ops import asarray, operand
 from ._module import Module
-from ._shared import bare, float_input, optional, wide
+from ._shared import bare, loss_input, optional, wide
 
 
 def check_reduction(name: str, reduction: str) -> None:
@@ -41,7 +41,7 @@ class _Elementwise:
         divisor: int = 1,
     ) -> RealArray:
         name = self._name
-        x, target = float_input(name, input), operand(target)
+        x, target = loss_input(name, input), operand(target)
         check_reduction(name, reduction)
         shape = x.shape
         if target.shape != shape:
@@ -182,7 +182,7 @@ def binary_cross_entropy(
     ValueError, which on a device comes at the next read.
     """
     name = "binary_cross_entropy"
-    x, target = float_input(name, input), operand(target)
+    x, target = loss_input(name, input), operand(target)
     weight = None if weight is None else operand(weight, x)
     _check_binary(name, x, target, weight)
     result = _binary(bare(x), bare(target), reduction, None if weight is None else bare(weight))

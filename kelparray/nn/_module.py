@@ -9,12 +9,12 @@ import numpy as np
 
 from .._array import ArrayLike, RealArray, RemovableHandle, _residency
 from .._core import DTypeLike, is_float, state, tree
-from .._ops import dtype_on
-from .._runtime import CacheStats, LayerCache, cache_stats, self_guarding
+from .._ops import dtype_on, empty_like
+from .._runtime import CacheStats, LayerCache, cache_stats, is_unset, mark_unset, self_guarding
 from ..banks import HOST, Device, DeviceLike, find_bank
 from ._hooks import Hook, added, call
 from ._loading import IncompatibleKeys, load
-from ._parameter import Parameter, take_over
+from ._parameter import Parameter, adopt, take_over
 from ._strays import enrol, warn_of_strays
 
 T = TypeVar("T")
@@ -314,7 +314,7 @@ class Module:
     def to(self, device: Device | DTypeLike = None, dtype: DTypeLike = None) -> Self:
         """Move to a device, convert as `astype` does, or both. A dtype alone may come first."""
         if not isinstance(device, Device | None) and (
-            not isinstance(device, str) or device.startswith("float")
+            not isinstance(device, str) or device.startswith(("float", "bfloat"))
         ):
             if dtype is not None or not isinstance(device, (str, type, np.dtype)):
                 raise TypeError(f'to: {device!r} is not a device. Write to("gpu", ka.float32).')
@@ -333,20 +333,22 @@ class Module:
         if any(not is_float(dtype_on(x._bank, dtype)) for x in arrays):
             raise TypeError(f"astype: a module's parameters are floats, not {dtype!r}.")
         converted = [
-            (x, x.detach().astype(dtype), None if x.grad is None else x.grad.astype(dtype))
+            (x, _converted(x, dtype), None if x.grad is None else x.grad.astype(dtype))
             for x in arrays
             if x.dtype != dtype
         ]
         for x, values, grad in converted:
-            trained = x.requires_grad and x.is_leaf
-            x._storage.moves += 1  # A recording of work on the old memory must not be replayed.
-            RealArray.__init__(x, values._storage, values._layout)
-            x.requires_grad, x.grad = trained, grad
+            adopt(x, values)
+            x.grad = grad
         return self
 
     def half(self) -> Self:
         """`astype(float16)`."""
         return self.astype("float16")
+
+    def bfloat16(self) -> Self:
+        """`astype(bfloat16)`."""
+        return self.astype("bfloat16")
 
     def float(self) -> Self:
         """`astype(float32)`."""
@@ -373,14 +375,18 @@ class Module:
         return {prefix + name: value.detach() for name, value in members}
 
     def load_state_dict(
-        self, state_dict: Mapping[str, ArrayLike], strict: bool = True
+        self, state_dict: Mapping[str, ArrayLike], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
         """Copy values in, from NumPy arrays or from arrays on any device.
 
         Wrong shapes, and with `strict` missing and unexpected keys, are listed in a ValueError,
         and then nothing has changed. Returns `(missing_keys, unexpected_keys)`.
+
+        With `assign`, nothing is copied: the module takes the given arrays' memory, and so their
+        dtypes and devices. Make the optimizer afterwards.
         """
-        return load(type(self).__name__, self.state_dict(), state_dict, strict)
+        own = dict(self._members(Module._saved, "", True)) if assign else self.state_dict()
+        return load(type(self).__name__, own, state_dict, strict, assign)
 
     # The layer cache
 
@@ -411,6 +417,13 @@ class Module:
             return f"{type(self).__name__}({''.join(lines)})"
         body = "\n".join(lines + children).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def _converted(x: RealArray, dtype: DTypeLike) -> RealArray:
+    if not is_unset(x):
+        return x.detach().astype(dtype)
+    mark_unset(result := empty_like(x, dtype))
+    return result
 
 
 def _members_of(value: object) -> Iterable[object] | None:

@@ -11,11 +11,13 @@ from .._core import DTypeLike, Shape, dense_layout
 from .._ops import operand
 from ..banks import DeviceLike
 from . import init
-from ._attention import Settings, attend, check_mask
+from ._attention import attend, attention_result, check_mask
+from ._dropout import drawn
 from ._linear import Linear, linear
 from ._module import Module
 from ._parameter import MaybeArray, MaybeParameter, new_parameter
 from ._shared import Integer, check_matching, check_shape, count_of, optional, probability
+from ._tiled_attention import Settings
 
 
 def _heads(
@@ -119,7 +121,7 @@ class MultiheadAttention(Module):
                 f"batch axis, not {query.shape}, {key.shape} and {value.shape}."
             )
         for x in (query, key, value):
-            check_matching(name, x, self.out_proj.weight)
+            check_matching(name, x, self.in_proj_weight, self.q_proj_weight)
 
     def _projected(self, query: RealArray, key: RealArray, value: RealArray) -> list[RealArray]:
         """The three projections, side by side in one array for self-attention."""
@@ -138,7 +140,7 @@ class MultiheadAttention(Module):
     def _extended(self, x: RealArray, learned: RealArray | None, tokens: int) -> RealArray:
         """Keys or values, followed by the learned one and the zero one that the layer adds."""
         shape = tuple(1 if axis == tokens else n for axis, n in enumerate(x.shape))
-        extra = [] if learned is None else [xp.broadcast_to(learned, shape)]
+        extra = [] if learned is None else [xp.broadcast_to(learned.type(x.dtype), shape)]
         if self.add_zero_attn:
             extra.append(xp.zeros(shape, x.dtype, device=x.device))
         return xp.concat([x, *extra], axis=tokens)
@@ -200,16 +202,19 @@ class MultiheadAttention(Module):
             ]
         shapes = [*(x.shape for x in sources), (*sources[0].shape[:2], self.embed_dim)]
         dropout = float(self.dropout) if self.training else 0.0
-        merged, weights = attend(
+        causal = keys if is_causal else None
+        given = (
             type(self).__name__,
             sources,
-            [dense_layout(query.dtype, shape) for shape in shapes],
+            [dense_layout(sources[0].dtype, shape) for shape in shapes],
             partial(_heads, self.num_heads, self.head_dim, 1 - tokens),
             masks,
-            Settings(self.head_dim**-0.5, dropout, keys if is_causal else None, hides=True),
+            Settings(self.head_dim**-0.5, drawn(dropout) if dropout else (), causal, hides=True),
         )
+        merged, weights = attend(*given) if need_weights else (attention_result(*given), None)
         output = self.out_proj(merged if batched else merged.squeeze(0))
-        if not need_weights:
+        if weights is None:
             return output, None
         weights = weights.mean(1) if average_attn_weights else weights
+        weights = weights.astype(merged.dtype, copy=False)
         return output, weights if batched else weights.squeeze(0)

@@ -45,6 +45,14 @@ def take_over(member: RealArray) -> None:
     member._storage.buffer.stray = None
 
 
+def adopt(member: RealArray, values: RealArray) -> None:
+    """Give a parameter or buffer the memory of `values`. It stays the same object, and tied."""
+    trained, own = member.requires_grad and member.is_leaf, Parameter(values, False)
+    member._storage.moves += 1  # A recording of work on the old memory must not be replayed.
+    RealArray.__init__(member, own._storage, own._layout, own._offset)
+    member.requires_grad = trained
+
+
 def new_parameter(shape: ShapeLike, device: DeviceLike, dtype: DTypeLike) -> Parameter:
     """An uninitialised parameter, float32 unless `dtype` says otherwise."""
     return Parameter(empty(shape, FLOAT32 if dtype is None else dtype, device=device))

@@ -25,9 +25,9 @@ from .._core import (
 )
 from .._ops import product, split, stack, unstack
 from .._runtime import dispatch
-from ._linear import as_rows, linear, product_into, transposed
+from ._linear import linear, product_into, transposed
 from ._parameter import MaybeArray
-from ._shared import bare, bare_reshaped, copied, summed, wide
+from ._shared import as_rows, bare, bare_reshaped, copied, summed, wide
 
 
 def _total(*grads: Symbol | None) -> Symbol:

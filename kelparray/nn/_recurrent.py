@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 from .. import _ops as xp
 from .._array import RealArray
 from .._core import DTypeLike, Shape
-from .._ops import operand
+from .._ops import autocast_dtype, operand
 from ..banks import DeviceLike
 from . import init
 from ._dropout import dropout
@@ -59,6 +59,9 @@ class _Gated(Module):
         for given in (x, *states):
             if given is not None:
                 check_matching(name, given, *weights)
+        if autocast_dtype(x) is not None:  # A state would lose its small changes in 16 bits.
+            x = x.astype(weights[0].dtype, copy=False)
+            states = [h if h is None else h.astype(x.dtype, copy=False) for h in states]
         return recur(self._cell, x, states, weights, suffix.endswith("reverse"))
 
     def _states(self, hx: Any, shape: Shape) -> list[RealArray | None]:

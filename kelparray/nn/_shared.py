@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ import numpy as np
 
 from .._array import ArrayLike, RealArray, fused, fused_reduce
 from .._core import (
+    INT64,
+    DType,
     Layout,
     ResidencyError,
     Shape,
@@ -21,8 +24,9 @@ from .._core import (
     functions as fn,
     is_float,
     reshaped,
+    state,
 )
-from .._ops import operand
+from .._ops import autocast_dtype, operand
 
 Integer: TypeAlias = int | np.integer
 Sizes: TypeAlias = Integer | Sequence[Integer]  # One for all spatial axes, or one for each.
@@ -42,13 +46,19 @@ def float_input(name: str, x: ArrayLike) -> RealArray:
     return x
 
 
+def loss_input(name: str, x: ArrayLike) -> RealArray:
+    """`float_input` for a loss, which under `autocast` is float32."""
+    x = float_input(name, x)
+    return x if state.autocast is None else widened(x)
+
+
 def check_matching(name: str, x: RealArray, *others: RealArray | None) -> None:
-    """Raise unless the layer's own arrays have the dtype and the device of its input."""
+    """Raise unless the layer's own arrays have the device of its input, and a dtype to suit."""
     dtype, bank = x._layout.dtype, x._storage.buffer.bank
     for other in others:
         if other is None:
             continue
-        if other._layout.dtype != dtype:
+        if other._layout.dtype != dtype and autocast_dtype(x, other) is None:
             raise TypeError(
                 f"{name}: the input is {dtype} but the parameters are {other.dtype}. "
                 f"Convert the input with .astype(ka.{other.dtype})."
@@ -113,6 +123,13 @@ def wide(x: Symbol) -> Symbol:
     return x.astype(computed_as(x.dtype))
 
 
+def checked_row(index: Symbol, rows: Symbol) -> Symbol:
+    """An embedding's index, which must be in range."""
+    index = index.astype(INT64)
+    message = "embedding: an index is negative, or not less than the number of rows."
+    return fn.checked(index, (index >= 0) & (index < rows), message)
+
+
 def widened(x: RealArray) -> RealArray:
     """An array in the dtype that arithmetic on it is carried out in."""
     return x.astype(computed_as(x.dtype), copy=False)
@@ -156,6 +173,20 @@ def bare_reshaped(x: RealArray, shape: Shape) -> RealArray:
     return RealArray(x._storage, layout, x._offset)
 
 
+@lru_cache(maxsize=4096)
+def _rows_of(layout: Layout) -> Layout | None:
+    shape = layout.shape
+    return layout if len(shape) == 2 else reshaped(layout, (math.prod(shape[:-1]), shape[-1]))
+
+
+def as_rows(x: RealArray) -> RealArray:
+    """`x` as a matrix with the same last axis, outside the graph."""
+    layout = _rows_of(x._layout)
+    if layout is None:
+        return as_rows(in_order(x, tuple(range(x.ndim))))
+    return RealArray(x._storage, layout, x._offset)
+
+
 def as_images(x: RealArray, axes: int) -> RealArray:
     """An array with one or two spatial axes as NCHW, or with three as NCDHW, outside the graph."""
     shape = x._layout.shape
@@ -192,6 +223,6 @@ def copied(x: Symbol) -> Symbol:
 
 
 @fused_reduce
-def summed(x: Symbol) -> Symbol:
+def summed(x: Symbol, *, dtype: DType | None = None) -> Symbol:
     """The sum over the axes that a call names."""
-    return fn.over("sum", x)
+    return fn.over("sum", wide(x)).astype(x.dtype if dtype is None else dtype)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .._array import RealArray, fused
-from .._core import DType, Symbol, functions as fn, is_float
+from .._core import DType, Symbol, functions as fn, is_float, state
 from .._ops import asarray
 from ..random import _stream
 from ..special import inverse_erf
@@ -40,6 +40,13 @@ def _floats(tensor: RealArray) -> RealArray:
     if not is_float(target.dtype):
         raise TypeError(f"nn.init draws floats, but the array is {target.dtype}.")
     return target
+
+
+def _left_undrawn(target: RealArray) -> bool:
+    """Whether this is inside `skip_init`, which is then told of the array."""
+    if state.undrawn is not None:
+        state.undrawn.append(target)
+    return state.undrawn is not None
 
 
 @fused
@@ -105,8 +112,9 @@ def uniform_(tensor: RealArray, a: float = 0.0, b: float = 1.0) -> RealArray:
     if not a <= b:
         raise ValueError(f"uniform_: a must not exceed b, but they are {a} and {b}.")
     target = _floats(tensor)
-    key = _stream.default_stream().next_key()
-    _uniform(float(a), float(b - a), float(b), *key, dtype=target.dtype, out=target)
+    if not _left_undrawn(target):
+        key = _stream.default_stream().next_key()
+        _uniform(float(a), float(b - a), float(b), *key, dtype=target.dtype, out=target)
     return tensor
 
 
@@ -115,7 +123,8 @@ def normal_(tensor: RealArray, mean: float = 0.0, std: float = 1.0) -> RealArray
     if not std >= 0:
         raise ValueError(f"normal_: std must not be negative, but it is {std}.")
     target, stream = _floats(tensor), _stream.default_stream()
-    _normal(float(mean), float(std), *stream.next_key(), *stream.next_key(), out=target)
+    if not _left_undrawn(target):
+        _normal(float(mean), float(std), *stream.next_key(), *stream.next_key(), out=target)
     return tensor
 
 
@@ -128,7 +137,8 @@ def trunc_normal_(
     target, scale = _floats(tensor), std * math.sqrt(2)
     low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
     numbers = map(float, (mean, scale, low, high - low, a, b))
-    _truncated(*numbers, *_stream.default_stream().next_key(), out=target)
+    if not _left_undrawn(target):
+        _truncated(*numbers, *_stream.default_stream().next_key(), out=target)
     return tensor
 
 
@@ -192,6 +202,8 @@ def orthogonal_(tensor: RealArray, gain: float = 1.0) -> RealArray:
     target = _floats(tensor)
     if target.ndim < 2:
         raise ValueError(f"orthogonal_ needs two axes or more, but the shape is {target.shape}.")
+    if _left_undrawn(target):
+        return tensor
     rows, columns = target.shape[0], math.prod(target.shape[1:])
     tall = np.empty((max(rows, columns), min(rows, columns)))
     normal_(asarray(tall, device="cpu"))

@@ -31,6 +31,11 @@ def _rates(group: Group) -> tuple[float, float, float]:
     return 1 - beta1, beta2, 1 - beta2
 
 
+def _corrections(step: Symbol, *rates: Symbol) -> list[Symbol]:
+    """`1 - beta**step` for both betas, from `_rates`."""
+    return [-fn.expm1(step * fn.log1p(-share)) for share in (rates[0], rates[2])]
+
+
 @fused
 def _adam(
     parameter: Symbol,
@@ -100,10 +105,15 @@ class Adam(FusedOptimizer):
         decoupled = bool(group["decoupled_weight_decay"])
         return {**super()._switches(group), "decoupled": decoupled}
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
         step_size, unbias = lr / (1 - beta1**step), (1 - beta2**step) ** -0.5
         return step_size, unbias, group["eps"], decay, 1 - lr * decay, *_rates(group)
+
+    @staticmethod
+    def _at_step(step: Symbol, /, *settled: Symbol) -> tuple[Symbol, ...]:
+        first, second = _corrections(step, *settled[-3:])
+        return settled[0] / first, 1 / fn.sqrt(second), *settled[2:]
 
 
 class AdamW(Adam):
@@ -200,7 +210,7 @@ class AdaBound(FusedOptimizer):
     def _in_use(self, group: Group) -> tuple[str, ...]:
         return _MOMENTS if group["amsbound"] else _MOMENTS[:2]
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         lr, (beta1, beta2) = group["lr"], group["betas"]
         # A group that began at a rate of zero takes its first other rate as the base.
         base = group["base_lr"] = group.get("base_lr") or lr
@@ -210,3 +220,15 @@ class AdaBound(FusedOptimizer):
         highest = final * (1 + 1 / progress) if progress else math.inf
         step_size = lr * math.sqrt(1 - beta2**step) / (1 - beta1**step)
         return step_size, lowest, highest, group["eps"], group["weight_decay"], *_rates(group)
+
+    def _settled(self, group: Group) -> tuple[float, ...]:
+        lr, _, _, *rest = self._numbers(group, math.inf)
+        final = group["final_lr"] * lr / group["base_lr"] if group["base_lr"] else 0
+        return lr, final, group["gamma"], *rest
+
+    @staticmethod
+    def _at_step(step: Symbol, /, *settled: Symbol) -> tuple[Symbol, ...]:
+        (lr, final, gamma, *rest), (first, second) = settled, _corrections(step, *settled[-3:])
+        progress = gamma * step
+        highest = fn.where(progress == 0, math.inf, final * (1 + 1 / progress))
+        return lr * fn.sqrt(second) / first, final * progress / (progress + 1), highest, *rest

@@ -58,9 +58,17 @@ class Adagrad(FusedOptimizer):
     def _start_value(self, group: Group) -> float:
         return float(group["initial_accumulator_value"])
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         lr = group["lr"] / (1 + (step - 1) * group["lr_decay"])
         return lr, group["eps"], group["weight_decay"]
+
+    def _settled(self, group: Group) -> tuple[float, ...]:
+        return group["lr_decay"], *self._numbers(group, 1)
+
+    @staticmethod
+    def _at_step(step: Symbol, /, *settled: Symbol) -> tuple[Symbol, ...]:
+        lr_decay, lr, *rest = settled
+        return lr / (1 + (step - 1) * lr_decay), *rest
 
 
 @fused
@@ -109,7 +117,7 @@ class Adadelta(FusedOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         return group["lr"], group["rho"], 1 - group["rho"], group["eps"], group["weight_decay"]
 
 
@@ -175,6 +183,6 @@ class RMSprop(FusedOptimizer):
         wanted = True, group["momentum"], group["centered"]
         return tuple(name for name, on in zip(self._STATE, wanted, strict=True) if on)
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         lr, alpha = group["lr"], group["alpha"]
         return lr, alpha, 1 - alpha, group["eps"], group["momentum"], group["weight_decay"]

@@ -5,18 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, TypeVar, overload
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
 from .. import _ops as xp
-from .._array import Fused, RealArray, _residency, enable_grad
-from .._core import DType, Symbol, Touches, computed_as, state as modes
+from .._array import Fused, RealArray, _residency, enable_grad, fused
+from .._core import INT64, DType, Symbol, Touches, computed_as, functions as fn, state as modes
 from .._runtime import guard, live, self_guarding, watch
 from ._optimizer import Group, Optimizer
 
 _T = TypeVar("_T")
+_STEPS = itertools.repeat("step")
+# In place of a count that is an array: the host does not know which steps a GradScaler skips.
+_ON_DEVICE = -1
 
 
 def gradient(
@@ -43,11 +47,34 @@ class _Batch(NamedTuple):
 
 def _count(states: list[Any]) -> int:
     """How many updates the first has had. PyTorch's SGD saves no count."""
-    return states[0].get("step", 1) if states else 0
+    count = states[0].get("step", 1) if states else 0
+    return _ON_DEVICE if type(count) is RealArray else count
 
 
 def _in_step(states: list[Any]) -> bool:
-    return len(set(map(dict.get, states, itertools.repeat("step")))) < 2
+    return _count(states) == _ON_DEVICE or len(set(map(dict.get, states, _STEPS))) < 2
+
+
+@fused
+def _count_step(count: Symbol, skip: Symbol | None) -> Symbol:
+    return count + 1 if skip is None else fn.where(skip, count, count + 1)
+
+
+@cache
+def _skippable(kind: type[FusedOptimizer]) -> Fused:
+    """An optimizer's rule, for a step that only the device knows the number of, or to skip."""
+
+    def body(*args: Any, **switches: bool) -> tuple[Symbol, ...]:
+        split = 2 + len(kind._STATE)
+        (parameter, grad, *state), (count, skip, *numbers) = args[:split], args[split:]
+        dtype = computed_as(parameter.dtype)
+        if count is not None:
+            numbers = kind._at_step(count.astype(dtype), *(x.astype(dtype) for x in numbers))
+        new = kind._rule.body(parameter, grad, *state, *numbers, **switches)
+        pairs = zip(present(parameter, *state), new, strict=True)
+        return new if skip is None else tuple(fn.where(skip, *pair) for pair in pairs)
+
+    return Fused(body, kind._rule.name)
 
 
 class FusedOptimizer(Optimizer):
@@ -68,9 +95,18 @@ class FusedOptimizer(Optimizer):
         """The settings that select a kernel."""
         return {"decay": bool(group["weight_decay"]), "maximize": bool(group["maximize"])}
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         """The kernel's arguments for a parameter's update number `step`, counted from 1."""
         raise NotImplementedError
+
+    def _settled(self, group: Group) -> tuple[float, ...]:
+        """What `_at_step` takes: by default, the numbers that late steps tend to."""
+        return self._numbers(group, math.inf)
+
+    @staticmethod
+    def _at_step(step: Symbol, /, *settled: Any) -> Any:
+        """`_numbers`, computed in the kernel."""
+        return settled
 
     def _start_value(self, group: Group) -> float:
         return 0.0
@@ -89,7 +125,8 @@ class FusedOptimizer(Optimizer):
         return loss
 
     @self_guarding
-    def _update(self) -> None:
+    def _update(self, skip: RealArray | None = None) -> None:
+        """`skip` is a 0-d bool array, which undoes the step if it is true."""
         touches = None
         if modes.listener.recording:
             modes.listener.commit()
@@ -97,17 +134,37 @@ class FusedOptimizer(Optimizer):
             self._guard()
             touches = Touches(self, [*self.param_groups, *self.state.values()], ("step",))
         batches = self._gather()
+        if skip is not None:
+            self._count_on_device(batches)
         counted = [(batch.group, batch.states) for batch in batches]  # A replay keeps no arrays.
         if touches is not None:
             guard(lambda: all(_in_step(x) for _, x in counted), f"{self._name}'s step counts")
         arguments = live(lambda: self._advance(counted), touches)
-        width = len(arguments) // max(1, len(batches))
-        for number, (group, runs, _) in enumerate(batches):
+        given = iter(arguments)
+        for group, runs, states in batches:
+            width: Any = next(given)
+            numbers = list(itertools.islice(given, getattr(width, "value", width)))
             used, state = self._in_use(group), iter(runs[0][2:])
             arrays = [next(state) if name in used else None for name in self._STATE]
-            args = *runs[0][:2], *arrays, *arguments[number * width : (number + 1) * width]
+            rule, args = self._rule, [*runs[0][:2], *arrays]
+            if skip is not None or _count(states) == _ON_DEVICE:
+                if states:
+                    counts = [present(x["step"], skip) for x in states]
+                    _count_step.update_each(counts, (counts[0][0], skip), (0,))
+                for run, own in itertools.zip_longest(runs, states, fillvalue=_NO_STATE):
+                    run += present(own.get("step"), skip)  # type: ignore[operator]
+                rule, args = (
+                    _skippable(cast(Hashable, type(self))),
+                    [*args, states[0]["step"] if states else None, skip],
+                )
             updates = (0, *range(2, 2 + len(used)))
-            self._rule.update_each(runs, args, updates, **self._switches(group))
+            rule.update_each(runs, (*args, *numbers), updates, **self._switches(group))
+
+    def _count_on_device(self, batches: list[_Batch]) -> None:
+        for _, runs, states in batches:
+            if (count := _count(states)) != _ON_DEVICE:
+                for state in states:
+                    state["step"] = xp.full((), count, INT64, device=runs[0][0].device)
 
     def _gather(self) -> list[_Batch]:
         """The parameters that have gradients, with their state. A failure changes nothing."""
@@ -151,13 +208,14 @@ class FusedOptimizer(Optimizer):
         return list(batches.values())
 
     def _advance(self, batches: list[tuple[Group, list[Any]]]) -> list[float]:
-        """Count one step, and give every batch's numbers in a row."""
+        """Count one step, and give every batch's numbers in a row, each after how many it has."""
         steps = [_count(states) + 1 for _, states in batches]
         arguments: list[float] = []
         for (group, _), step in zip(batches, steps, strict=True):
-            arguments += map(float, self._numbers(group, step))
+            numbers = self._settled(group) if step == _ON_DEVICE + 1 else self._numbers(group, step)
+            arguments += (len(numbers), *map(float, numbers))
         for (_, states), step in zip(batches, steps, strict=True):
-            for state in states:
+            for state in states if step != _ON_DEVICE + 1 else ():
                 dict.__setitem__(state, "step", step)
         return arguments
 
@@ -170,6 +228,7 @@ class FusedOptimizer(Optimizer):
                     state = self.state.get(parameter, _NO_STATE)
                     found += parameter, state
                     found += map(state.get, self._STATE)
+                    found.append(step if type(step := state.get("step")) is RealArray else None)
             return found
 
         # Holding the objects keeps their ids from being given to others.

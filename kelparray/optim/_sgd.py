@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._array import fused
-from .._core import RealNumber, Symbol
+from .._core import RealNumber, Symbol, functions as fn
 from ._fused_optimizer import FusedOptimizer, gradient, present
 from ._optimizer import Group
 
@@ -81,7 +81,12 @@ class SGD(FusedOptimizer):
     def _switches(self, group: Group) -> dict[str, bool]:
         return {**super()._switches(group), "nesterov": bool(group["nesterov"])}
 
-    def _numbers(self, group: Group, step: int) -> tuple[float, ...]:
+    def _numbers(self, group: Group, step: float) -> tuple[float, ...]:
         # The velocity starts as the first gradient, undamped.
         share = 1 if step == 1 else 1 - group["dampening"]
         return group["lr"], group["momentum"], share, group["weight_decay"]
+
+    @staticmethod
+    def _at_step(step: Symbol, /, *settled: Symbol) -> tuple[Symbol, ...]:
+        lr, momentum, share, weight_decay = settled
+        return lr, momentum, fn.where(step == 1, 1, share), weight_decay

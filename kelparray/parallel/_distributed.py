@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _ops as xp
 from .._array import RealArray
-from .._core import state
+from .._core import as_dtype, state
 from .._runtime import live, transfer
 from ..banks import Device, DeviceLike, find_bank
 from ..data import Dataset, Devices, Loader, as_source, banks_for, is_stream
@@ -211,7 +211,7 @@ def _form_of(batch: object) -> dict[str, list[object]]:
             f"but this one has a {type(batch).__name__} that cannot be made empty."
         )
     place = "numpy" if isinstance(batch, np.ndarray) else "device" if batch.is_gpu else "cpu"
-    return {place: [batch.shape[1:], batch.dtype.str]}
+    return {place: [batch.shape[1:], str(batch.dtype)]}
 
 
 def _empty_batch(form: dict[str, list[Any]], device: Device) -> object:
@@ -219,7 +219,7 @@ def _empty_batch(form: dict[str, list[Any]], device: Device) -> object:
     if kind in ("list", "tuple"):
         items = [_empty_batch(item, device) for item in content]
         return items if kind == "list" else tuple(items)
-    shape, dtype = (0, *content[0]), np.dtype(content[1])
+    shape, dtype = (0, *content[0]), content[1]
     if kind == "numpy":
-        return np.empty(shape, dtype)
+        return np.empty(shape, as_dtype(dtype) if dtype == "bfloat16" else dtype)
     return xp.empty(shape, dtype, device=device if kind == "device" else "cpu")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._array import fused
-from .._core import FLOAT16, FLOAT32, INT64, UINT64, DType, Symbol, computed_as, functions as fn
+from .._core import FLOAT32, INT64, UINT64, DType, Symbol, computed_as, functions as fn, is_widened
 from ._bits import exactly, quarter_sine
 from ._stream import fraction, words
 
@@ -16,8 +16,9 @@ _LOW_WORD = 2**32 - 1
 def _unit(key: tuple[Symbol, ...], dtype: DType) -> Symbol:
     """A value in [0, 1) with as many bits as `dtype` holds. Narrower dtypes keep the top ones."""
     high, low = words(*key)
-    if dtype == FLOAT16:
-        return (exactly(high >> 21, FLOAT32) * 2.0**-11).astype(dtype)
+    if is_widened(dtype):
+        digits = np.finfo(dtype).nmant + 1
+        return (exactly(high >> 32 - digits, FLOAT32) * 2.0**-digits).astype(dtype)
     if dtype == FLOAT32:
         return fraction(high)
     return exactly(high >> 5, dtype) * 2.0**-27 + exactly(low >> 6, dtype) * 2.0**-53

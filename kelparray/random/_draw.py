@@ -220,7 +220,7 @@ def shape_of(name: str, shapes: list[Shape], size: ShapeLike | None) -> Shape:
 def float_dtype(name: str, bank: Bank, dtype: DTypeLike) -> DType:
     dtype = dtype_on(bank, dtype)
     if not is_float(dtype):
-        raise TypeError(f"{name}: dtype must be float16, float32 or float64, not {dtype}.")
+        raise TypeError(f"{name}: dtype must be a float, such as float32, not {dtype}.")
     return dtype
 
 

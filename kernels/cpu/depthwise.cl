@@ -33,19 +33,20 @@ KERNEL contract(
 #include <row>
             ROLLED for (idx left = col_start; left < col_stop; left += VECTORS * 16) {
 #define LANES_AT(j) (WHOLE_VECTORS ? 16 : (int)clamp(col_stop - left - 16 * (j), (idx)0, (idx)16))
-#define READ(p, j) PASTE(load_, REAL)((p) + left + 16 * (j), 1, 0, LANES_AT(j))
+#define A_PART(j) A_LANES(a + left + 16 * (j), LANES_AT(j))
+#define B_PART(j) B_LANES(b_steps[k], left + 16 * (j), LANES_AT(j))
                 Vector sums[VECTORS];
                 UNROLLED for (int j = 0; j < VECTORS; j++) sums[j] = 0;
                 ROLLED for (int k = 0; k < count; k++) {
                     // Padding is still multiplied, as its product with inf or NaN is NaN.
                     const bool inside = IS_INSIDE(place.offset + places[k]);
-                    global const REAL *a = A + at.offset + a_steps[k], *b = B + b_steps[k];
+                    global const A_STORED *a = A_ORIGIN + at.offset + a_steps[k];
                     if (inside)
                         UNROLLED for (int j = 0; j < VECTORS; j++)
-                            sums[j] = add_factors(READ(a, j), READ(b, j), sums[j]);
+                            sums[j] = add_factors(A_PART(j), B_PART(j), sums[j]);
                     else
                         UNROLLED for (int j = 0; j < VECTORS; j++)
-                            sums[j] = add_factors(0, READ(b, j), sums[j]);
+                            sums[j] = add_factors(0, B_PART(j), sums[j]);
                 }
                 UNROLLED for (int j = 0; j < VECTORS; j++) {
                     Vector *total =

@@ -2,6 +2,20 @@
 
 #define Vector VECTOR(REAL)
 #include "contraction.cl"
+#include "factors.cl"
+
+// `count` neighbours, and then zeros. A coded matrix is padded, and is read in whole runs.
+#define A_LANES(address, count) a_value(PASTE(load_, A_STORED)(address, 1, 0, count))
+#define B_LANES(line, at, count) \
+    b_value(PASTE(load_, B_STORED)(B_ADDRESS(line, at), 1, 0, CODED && (count) ? 16 : (count)) B_RUN_AT(line, at))
+
+#ifdef NATIVE_VECTORS
+#define PREFETCH(address) __builtin_prefetch(address)
+#define PUT_LANES(address, value) (*(PASTE(unaligned_, REAL) *)(address) = (value))
+#else
+#define PREFETCH(address)
+#define PUT_LANES(address, value) vstore16(value, 0, address)
+#endif
 
 // Steps through nested axes without dividing.
 typedef struct { idx offset, middle, inner IF_FOUR(, fourth); } Walker;

@@ -58,8 +58,8 @@
         x##_next[i] = 0;                                                                        \
         if (HAS_LOAD(X, i) && IS_TERM((k_start) + (idx)K_OF(X, i)) && X##_HAS(i, side, k_start)) { \
             const idx at = x##_offsets[i] + STEP(X, x, side, k_start, K_OF(X, i));              \
-            if (X##_RUN == 4) x##_next[i] = READ_FOUR(X##_ORIGIN + at);                         \
-            else x##_next[i].s0 = READ_ONE(X##_ORIGIN + at);                                    \
+            if (X##_RUN == 4) x##_next[i] = X##_FOUR(at);                                       \
+            else x##_next[i].s0 = X##_ONE(at);                                                  \
         }                                                                                       \
     }
 

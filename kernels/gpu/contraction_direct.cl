@@ -21,10 +21,11 @@ typedef int4 Step;
 
 // Past an edge, the last row or columns are read again; those sums are never stored.
 #define COLUMN(j, run) min(col_start + (j), cols - (run))
-#define ONE(p, step, j) READ_ONE((p) + COLUMN(j, 1) * (step))
-#define SIDE_BY_SIDE(p, step, j, run)                                                           \
-    ((run) == 4 ? READ_FOUR((p) + COLUMN(j, 4))                                                 \
-                : (Four)(ONE(p, step, j), ONE(p, step, j + 1), ONE(p, step, j + 2), ONE(p, step, j + 3)))
+#define ONE(X, at, step, j) X##_ONE((at) + COLUMN(j, 1) * (step))
+#define SIDE_BY_SIDE(X, at, step, j)                                                            \
+    (X##_RUN == 4 ? X##_FOUR((at) + COLUMN(j, 4))                                               \
+                  : (Four)(ONE(X, at, step, j), ONE(X, at, step, j + 1),                        \
+                           ONE(X, at, step, j + 2), ONE(X, at, step, j + 3)))
 
 // Gives n % length, and leaves n / length in n.
 INLINE idx take(uidx *n, uidx length) {
@@ -75,13 +76,13 @@ KERNEL contract(
 #if B_ALONG_K && B_RUN == 4
             Four along[4];
             UNROLLED for (int n = 0; n < 4; n++)
-                along[n] = READ_FOUR(B_ORIGIN + (at.z + COLUMN(4 * j + n, 1) * b_col));
+                along[n] = B_FOUR(at.z + COLUMN(4 * j + n, 1) * b_col);
             UNROLLED for (int n = 0; n < 4; n++)
                 b[n][j] = (Four)(LANE(along[0], n), LANE(along[1], n),
                                  LANE(along[2], n), LANE(along[3], n));
 #else
             UNROLLED for (int n = 0; n < K_RUN; n++)
-                b[n][j] = SIDE_BY_SIDE(B_ORIGIN + (at.z + n * b_2), b_col, 4 * j, B_RUN);
+                b[n][j] = SIDE_BY_SIDE(B, at.z + n * b_2, b_col, 4 * j);
 #endif
         }
         UNROLLED for (int i = 0; i < ROWS; i++) {
@@ -89,11 +90,11 @@ KERNEL contract(
             const idx from = offsets[i] + at.x;
             Four a = 0;
 #if !DEPTHWISE
-            if (inside) a = A_RUN == 4 ? READ_FOUR(A_ORIGIN + from) : (Four)READ_ONE(A_ORIGIN + from);
+            if (inside) a = A_RUN == 4 ? A_FOUR(from) : (Four)A_ONE(from);
 #endif
             UNROLLED for (int j = 0; j < COLS / 4; j++) {
 #if DEPTHWISE
-                if (inside) a = SIDE_BY_SIDE(A_ORIGIN + from, 1, 4 * j, A_RUN);
+                if (inside) a = SIDE_BY_SIDE(A, from, 1, 4 * j);
 #endif
                 UNROLLED for (int n = 0; n < K_RUN; n++)
                     sums[i][j] = add_factors(DEPTHWISE ? a : (Four)LANE(a, n), b[n][j], sums[i][j]);

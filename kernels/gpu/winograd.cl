@@ -90,7 +90,7 @@ KERNEL contract(
             const bool inside = a_k < k_stop & (uidx)(top + i / 4) < (uidx)a_height;
             a[i] = 0;
             if (inside & (uidx)(left + i % 4) < (uidx)a_width)
-                a[i] = A_ORIGIN[a_at + (i / 4 * a_y + i % 4 * a_x)];
+                a[i] = A_ONE(a_at + (i / 4 * a_y + i % 4 * a_x));
         }
         const Tile own = OF_WEIGHTS ? TILE(k) : (Tile){k, 0, 0};
         const idx b_at = b_start + own.image * b_k + own.top * b_y + own.left * b_x;
@@ -98,7 +98,7 @@ KERNEL contract(
             const bool inside = !OF_WEIGHTS | (own.top + i / 4 < height & own.left + i % 4 < width);
             b[i] = 0;
             if (i / 4 < B_SIDE && i % 4 < B_SIDE && k < k_stop & inside)
-                b[i] = B_ORIGIN[b_at + (i / 4 * b_y + i % 4 * b_x)];
+                b[i] = B_ONE(b_at + (i / 4 * b_y + i % 4 * b_x));
         }
         if (k_start > k_first) {
             UNROLL_DEPTH for (int n = 0; n < SLICE; n++) {

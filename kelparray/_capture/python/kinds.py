@@ -18,7 +18,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..._core import is_ours
+from ..._core import NUMBER_TYPES, is_ours
 from ..._ops import ufunc
 from ..._runtime import SELF_GUARDING
 from ...banks import Device
@@ -34,7 +34,7 @@ def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
 def is_plain(value: object) -> bool:
     """Whether a value is a number, a string or the like, which nothing can change."""
     kind = type(value)
-    if kind in _PLAIN or issubclass(kind, ufunc):
+    if kind in _PLAIN or kind in NUMBER_TYPES or issubclass(kind, ufunc):
         return True
     return issubclass(kind, (np.number, np.bool_, np.str_, np.dtype)) and is_native(kind)
 

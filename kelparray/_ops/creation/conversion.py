@@ -56,7 +56,7 @@ def operand(value: ArraySource, beside: RealArray | None = None) -> RealArray:
 def is_number_list(value: object) -> bool:
     """Whether `value` is a range, or nested lists and tuples with nothing but numbers in them."""
     return isinstance(value, _LISTS) and all(
-        issubclass(kind, (int, float, complex, np.number, np.bool_, range))
+        kind in NUMBER_TYPES or issubclass(kind, (int, float, complex, np.number, np.bool_, range))
         for kind in _leaf_types(value)
     )
 

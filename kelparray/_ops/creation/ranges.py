@@ -22,6 +22,7 @@ from ..._core import (
     functions as fn,
     is_bool,
     is_integer,
+    is_widened,
 )
 from ..._runtime import transfer
 from ...banks import DeviceLike, find_bank
@@ -88,7 +89,7 @@ def arange(
         if length > 2:
             raise TypeError(f"arange: a bool range has at most two values, not {length}.")
         return _arange(*map(np.int8, ends), shape=(length,), bank=bank).astype(dtype)
-    if dtype == np.float16:
+    if is_widened(dtype):
         return _arange(*map(np.float32, ends), shape=(length,), bank=bank).astype(dtype)
     return _arange(*ends, shape=(length,), bank=bank)
 

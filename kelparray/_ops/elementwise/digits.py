@@ -17,6 +17,7 @@ from ..._core import (
     Symbol,
     common_dtype,
     functions as fn,
+    is_widened,
 )
 from ..ufuncs import UnaryPair
 from .numpy import as_real_float
@@ -70,10 +71,12 @@ def _modf(x: Symbol) -> tuple[Symbol, Symbol]:
 @fused
 def _spacing(x: Symbol) -> Symbol:
     (x,) = as_real_float("spacing", x)
-    if x.dtype == FLOAT16:  # NumPy's step is upwards here. Converting rounds it to a float16.
-        step = fn.half_nextafter(x, math.inf).astype(FLOAT32).astype(FLOAT16) - x
+    # For float16 alone, NumPy's step is always upwards.
+    away = math.inf if x.dtype == FLOAT16 else fn.where(x < 0, -math.inf, math.inf)
+    if is_widened(x.dtype):  # Converting rounds it.
+        step = fn.NARROW_NEXTAFTER[x.dtype.name](x, away).astype(FLOAT32).astype(x.dtype) - x
     else:
-        step = fn.nextafter(x, fn.where(x < 0, -math.inf, math.inf)) - x
+        step = fn.nextafter(x, away) - x
     return fn.where(fn.isinf(x), math.nan, step)
 
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..._array import ArrayLike, Out, RealArray, fused
-from ..._core import FLOAT16, Symbol, common_dtype, functions as fn, is_complex, is_float
+from ..._core import FLOAT16, DType, Symbol, common_dtype, functions as fn, is_complex, is_float
 from ..ufuncs import BinaryPair
 from . import standard as elementwise
 from .primitives import binary, unary
@@ -37,10 +37,14 @@ right_shift = elementwise.bitwise_right_shift
 true_divide = elementwise.divide
 
 
+def _least_float(dtype: DType) -> DType:
+    return dtype if is_float(dtype) else np.result_type(dtype, FLOAT16)
+
+
 def as_real_float(name: str, *values: Symbol) -> list[Symbol]:
     """Symbols in the smallest float dtype that holds them all, as NumPy's float functions take."""
-    floats = [v if v.weak else v.astype(np.result_type(v.dtype, FLOAT16)) for v in values]
-    dtype = np.result_type(common_dtype(*floats), FLOAT16)
+    floats = [v if v.weak else v.astype(_least_float(v.dtype)) for v in values]
+    dtype = _least_float(common_dtype(*floats))
     if is_complex(dtype):
         raise TypeError(f"{name} is not defined for {dtype}: it takes real numbers.")
     return [value.astype(dtype) for value in values]

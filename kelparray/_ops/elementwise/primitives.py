@@ -10,7 +10,6 @@ import numpy as np
 from ..._array import ArrayLike, Fused, Out, RealArray
 from ..._core import (
     BOOL,
-    FLOAT16,
     FLOAT64,
     FUNCTIONS,
     Symbol,
@@ -40,8 +39,7 @@ def _conj(x: Symbol) -> Symbol:
 
 
 def _nextafter(a: Symbol, b: Symbol) -> Symbol:
-    result = fn.nextafter(a, b)
-    return fn.half_nextafter(a, b) if result.dtype == FLOAT16 else result
+    return fn.NARROW_NEXTAFTER.get(fn.nextafter(a, b).dtype.name, fn.nextafter)(a, b)
 
 
 _BODIES: dict[str, Callable[..., Symbol]] = {

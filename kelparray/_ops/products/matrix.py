@@ -10,23 +10,27 @@ from ..._array import ArrayLike, Out, RealArray, needs_grad, new_array, record, 
 from ..._core import (
     BOOL,
     INT32,
+    Converting,
     DType,
     Layout,
     Matmul,
     broadcast_shape,
+    called_through,
     dense_layout,
-    input_of,
     is_complex,
     reshaped,
-    result_of,
-    symbol,
+    state,
 )
 from ..._runtime import dispatch
 from ..creation import dtype_on, operands
 from ..statistical import deliver
 from ..ufuncs import Product
+from .precision import as_saved, autocast_dtype, finished, mixable
 
 __all__ = ["matmul", "matvec", "vecmat"]
+
+# A product that the user wrote comes through these. The library's own keep their precision.
+_AUTOCAST_CALLERS = "_ops/products/matrix", "_ops/ufuncs", "_array", "_habits", "_interop"
 
 
 def _matmul(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
@@ -43,18 +47,20 @@ def _matmul(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
         )
     if isinstance(out, RealArray) and needs_grad(a, b):  # `h @= w` overwrites what backward needs.
         a, b = (x.copy("K") if x._storage is out._storage else x for x in (a, b))
-    if a.dtype != b.dtype:
-        dtype = dtype_on(a._bank, None, np.result_type(a.dtype, b.dtype))
+    dtype = a.dtype
+    if state.autocast is not None and out is None and called_through(*_AUTOCAST_CALLERS):
+        dtype = autocast_dtype(a, b) or np.result_type(a.dtype, b.dtype)
+    elif dtype != b.dtype:
+        dtype = np.result_type(a.dtype, b.dtype)
+    if a.dtype != b.dtype and not mixable(a.dtype, b.dtype):
+        dtype = dtype_on(a._bank, None, dtype)
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-    if a.dtype == BOOL:
+    if dtype == BOOL:
         return deliver(_matmul(a.astype(INT32), b.astype(INT32)) != 0, out, "matmul")
-    if b.ndim == 1:
-        result = _matmul(a, b[:, None]).squeeze(-1)
-    elif a.ndim == 1:
-        result = product(a[None], b).squeeze(-2)
-    else:
-        result = product(a, b)
-    return deliver(result, out, "matmul")
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    result = product(left, right, dtype=dtype)
+    result = result.squeeze(-2) if a.ndim == 1 else result
+    return deliver(result.squeeze(-1) if b.ndim == 1 else result, out, "matmul")
 
 
 def _matvec(x1: ArrayLike, x2: ArrayLike, out: Out = None) -> RealArray:
@@ -83,17 +89,17 @@ matvec = Product._of("matvec", _matvec, _matvec.__doc__)
 vecmat = Product._of("vecmat", _vecmat, _vecmat.__doc__)
 
 
-@lru_cache(maxsize=64)
-def _operation(dtype: DType, with_bias: bool) -> Matmul:
-    result = symbol(result_of(0, dtype))
-    return Matmul(((result + symbol(input_of(2, dtype)) if with_bias else result).expr,))
+@lru_cache(maxsize=256)
+def product_operation(a: DType, b: DType, out: DType, addend: DType | None) -> Matmul | Converting:
+    """The operation for `a @ b + addend`."""
+    return finished(Matmul(()), a, b, out, addend)
 
 
 @lru_cache(maxsize=4096)
-def _result_layout(a: Layout, b: Layout, column_major: bool) -> Layout:
+def _result_layout(a: Layout, b: Layout, column_major: bool, dtype: DType) -> Layout:
     batch = broadcast_shape([a.shape[:-2], b.shape[:-2]], "matmul")
     order = (*range(len(batch)), len(batch) + 1, len(batch)) if column_major else None
-    return dense_layout(a.dtype, (*batch, a.shape[-2], b.shape[-1]), order)
+    return dense_layout(dtype, (*batch, a.shape[-2], b.shape[-1]), order)
 
 
 def _is_column_major(layout: Layout) -> bool:
@@ -101,31 +107,42 @@ def _is_column_major(layout: Layout) -> bool:
 
 
 def product(
-    a: RealArray, b: RealArray, bias: RealArray | None = None, column_major: bool = False
+    a: RealArray,
+    b: RealArray,
+    bias: RealArray | None = None,
+    column_major: bool = False,
+    dtype: DType | None = None,
 ) -> RealArray:
-    """`a @ b + bias` in one launch, for stacks of matrices of one dtype whose shapes fit."""
+    """`a @ b + bias` in one launch, for stacks of matrices whose shapes fit.
+
+    They have the result's `dtype`, which is `a`'s by default, or else all are `mixable`.
+    """
+    dtype = a.dtype if dtype is None else dtype
     if a.ndim > 2 and b.ndim == 2 and a.size and (bias is None or bias.ndim < 2):
         rows = (a.size // a.shape[-1], a.shape[-1])
         # One tall product is faster than many, and so is its gradient for `b`.
         if needs_grad(b) or reshaped(a._layout, rows) is not None:
-            return product(a.reshape(rows), b, bias).reshape(*a.shape[:-1], b.shape[-1])
+            return product(a.reshape(rows), b, bias, False, dtype).reshape(
+                *a.shape[:-1], b.shape[-1]
+            )
     inputs = (a, b) if bias is None else (a, b, bias)
-    result = new_array(a._bank, _result_layout(a._layout, b._layout, column_major))
-    dispatch(_operation(a.dtype, bias is not None), inputs, (result,), (), "matmul")
+    result = new_array(a._bank, _result_layout(a._layout, b._layout, column_major, dtype))
+    op = product_operation(a.dtype, b.dtype, dtype, None if bias is None else bias.dtype)
+    dispatch(op, inputs, (result,), (), "matmul")
     if needs := needs_grad(*inputs):
         # Each gradient is laid out as its operand is, so a transposed weight needs no copy.
-        orders = _is_column_major(a._layout), _is_column_major(b._layout)
+        of_a, of_b = ((_is_column_major(x._layout), x.dtype) for x in (a, b))
 
         def backward(grad: RealArray, a: RealArray, b: RealArray) -> tuple[RealArray | None, ...]:
             wanted = still_needed(needs)
             return (
-                product(grad, adjoint(b), None, orders[0]) if wanted[0] else None,
-                product(adjoint(a), grad, None, orders[1]) if wanted[1] else None,
+                product(grad, adjoint(b), None, *of_a) if wanted[0] else None,
+                product(adjoint(a), grad, None, *of_b) if wanted[1] else None,
                 grad,
             )
 
-        saved = a if needs[1] else None, b if needs[0] else None
-        record("matmul", result, inputs, backward, saved, True)
+        saved = as_saved(a, dtype) if needs[1] else None, as_saved(b, dtype) if needs[0] else None
+        record("matmul", result, inputs, backward, saved, True, (0, 1))
     return result
 
 

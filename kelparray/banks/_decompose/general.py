@@ -62,8 +62,8 @@ def runs_of(plan: Composite, op: Batch) -> list[tuple[Operation, list[Operand], 
 
 
 def _factors(plan: Composite) -> tuple[Symbol, Symbol]:
-    dtype = plan.inputs[0].layout.dtype
-    return symbol(input_of(0, dtype)), symbol(input_of(1, dtype))
+    a, b = (symbol(input_of(i, plan.inputs[i].layout.dtype)) for i in range(2))
+    return a, b
 
 
 def _sum_of_products(

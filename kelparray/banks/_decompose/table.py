@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from ..._core import Layout, Operation
 from .._plan import Composite, Plan
-from . import factorisations, fourier, general, sparse, spectra
+from . import attention, converting, factorisations, fourier, general, sparse, spectra
 
 if TYPE_CHECKING:
     from .._bank import Bank
 
 _DECOMPOSITIONS = {
     kind: steps
-    for topic in (general, fourier, factorisations, spectra, sparse)
+    for topic in (general, attention, converting, fourier, factorisations, spectra, sparse)
     for kind, steps in topic.DECOMPOSITIONS.items()
 }
 

@@ -21,6 +21,7 @@ from ..._core import (
     Shape,
     Sort,
     Term,
+    is_widened,
     result_of,
 )
 from .convolution import convolve
@@ -83,8 +84,8 @@ def _matmul(op: Matmul) -> Runner:
 
     def run(inputs: Arrays, outputs: Arrays, scalars: Sequence[Any]) -> None:
         a, b = inputs[:2]
-        if a.dtype == np.float16:
-            product = np.matmul(a, b, dtype=np.float32).astype(a.dtype)
+        if is_widened(a.dtype):
+            product = (a.astype(np.float32) @ b.astype(np.float32)).astype(a.dtype)
             finish.write(inputs, outputs, scalars, [product])
         elif plain and outputs[0].flags.c_contiguous:
             np.matmul(a, b, out=outputs[0])
@@ -116,7 +117,7 @@ def _scatter(op: Scatter) -> Runner:
             out[where] = values
         elif op.unique:
             out[where] += values
-        elif out.dtype == np.float16:  # In its own precision a long sum would stall.
+        elif is_widened(out.dtype):  # In its own precision a long sum would stall.
             totals = out.astype(np.float32)
             np.add.at(totals, where, values.astype(np.float32))
             out[where] = totals[where]

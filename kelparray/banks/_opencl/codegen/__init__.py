@@ -10,6 +10,7 @@ from .elements import (
     is_plain as is_plain,
     number_types as number_types,
 )
+from .factors import factor_function as factor_function
 from .generator import (
     CHOOSE_RUN as CHOOSE_RUN,
     COLUMN as COLUMN,

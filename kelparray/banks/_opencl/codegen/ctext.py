@@ -1,6 +1,6 @@
 """One expression node as OpenCL C, for scalars or for vectors of a given width.
 
-In registers a float16 is a float, and a bool is an int: 0 or 1 as a scalar, and a mask of 0 or
+In registers a 16-bit float is a float, and a bool is an int: 0 or 1 as a scalar, and a mask of 0 or
 -1 in a vector, which is what comparisons give.
 """
 
@@ -14,7 +14,6 @@ import numpy as np
 
 from ...._core import (
     BOOL,
-    FLOAT16,
     FUNCTIONS,
     INT32,
     INT64,
@@ -24,6 +23,7 @@ from ...._core import (
     is_complex,
     is_float,
     is_integer,
+    is_widened,
     kind_of,
 )
 
@@ -36,6 +36,8 @@ _OTHERS = {
     "c8": "cfloat",
     "c16": "cdouble",
 }
+# For each 16-bit float, the file in kernels/ that converts it, and its words for one and many.
+_NARROW = {"float16": ("half", "halves"), "bfloat16": ("bfloat", "bfloats")}
 # Built-ins whose vector forms are called through kernels/lanes.cl.
 _MIXING_LANES = {"float": ("sin", "cos", "tan"), "double": ("pow", "fmod")}
 
@@ -51,12 +53,12 @@ def register_type(dtype: DType, width: int = 1) -> str:
 
 def stored_type(dtype: DType) -> str:
     """The C type that elements of `dtype` are stored as."""
-    return {BOOL: "uchar", FLOAT16: "ushort"}.get(dtype) or register_type(dtype)
+    return "uchar" if dtype == BOOL else "ushort" if is_widened(dtype) else register_type(dtype)
 
 
 def register_bytes(dtype: DType) -> int:
     """The size of `register_type(dtype)`."""
-    return 4 if dtype in (BOOL, FLOAT16) else dtype.itemsize
+    return 4 if dtype == BOOL or is_widened(dtype) else dtype.itemsize
 
 
 def converted(text: str, element: str, width: int) -> str:
@@ -68,18 +70,14 @@ def from_stored(text: str, dtype: DType, width: int) -> str:
     """A stored value as a register value."""
     if dtype == BOOL:
         return converted(f"({text}) != (uchar)0", "int", width)
-    if dtype == FLOAT16:
-        return f"from_half({text})" if width == 1 else f"from_halves({text})"
-    return text
+    return f"from_{_NARROW[dtype.name][width > 1]}({text})" if is_widened(dtype) else text
 
 
 def to_stored(text: str, dtype: DType, width: int) -> str:
     """A register value as a stored value."""
     if dtype == BOOL:
         return converted(text if width == 1 else f"-{text}", "uchar", width)
-    if dtype == FLOAT16:
-        return f"to_half({text})" if width == 1 else f"to_halves({text})"
-    return text
+    return f"to_{_NARROW[dtype.name][width > 1]}({text})" if is_widened(dtype) else text
 
 
 def spread(text: str, dtype: DType, width: int) -> str:
@@ -193,7 +191,9 @@ def _cast(text: str, source: DType, target: DType, width: int) -> str:
         text = f"convert_float({text})"
     else:
         text = converted(text, element, width)
-    return from_stored(to_stored(text, target, width), target, width) if target == FLOAT16 else text
+    return (
+        from_stored(to_stored(text, target, width), target, width) if is_widened(target) else text
+    )
 
 
 def _source_name(node: Expr) -> str:
@@ -227,7 +227,7 @@ def prelude(
     """
     nodes, stored = list(nodes), list(stored)
     dtypes = {*stored, *(node.dtype for node in nodes)}
-    parts = ['#include "half.cl"'] if FLOAT16 in dtypes else []
+    parts = [f'#include "{_NARROW[dtype.name][0]}.cl"' for dtype in dtypes if is_widened(dtype)]
     calls = [n for n in nodes if n.op in FUNCTIONS and "_{S}" in _template(n)]
     for dtype in {node.args[0].dtype for node in calls if not is_complex(node.args[0].dtype)}:
         file = "real.cl" if is_float(dtype) else "integer.cl"

@@ -348,11 +348,12 @@ class Generator:
         also: Sequence[Expr] = (),
         reach: int = 0,
         more: Sequence[tuple[Operand, bool]] = (),
+        moved: Sequence[DType] = (),
     ) -> None:
         """Append the kernel to the plan. `also` are expressions that the snippets hold already.
 
         `more` operands become the parameters q0, r0, q1, r1 and so on: a pointer and an offset.
-        Each comes with whether it is written.
+        Each comes with whether it is written. The kernel file also moves vectors of `moved`.
         """
         plan, arrays = self.plan, list(self.arrays.values())
         dtypes: list[DType] = [array.layout.dtype for array in arrays]
@@ -394,7 +395,7 @@ class Generator:
             index=index,
             defines={"WIDTH": self.width, **(defines or {})},
             prelude=ctext.prelude(
-                [*self.nodes, *walk(also)], dtypes, plan.family, self.width, self._parted
+                [*self.nodes, *walk(also)], [*dtypes, *moved], plan.family, self.width, self._parted
             ),
             snippets=pieces,
             unwritten=[len(arrays) + i for i, (_, written) in enumerate(more) if not written],

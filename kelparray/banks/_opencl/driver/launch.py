@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from ...._core import BOOL, FLOAT16, DeviceError, DType, state
+from ...._core import BOOL, DeviceError, DType, is_widened, state
 from ..._bank import Buffer
 from ..._plan import Plan
 from .process import Process, check_process
@@ -33,11 +33,11 @@ class GroupTooLarge(DeviceError):
 
 
 def scalar_converter(dtype: DType) -> Callable[[Any], Any]:
-    """A scalar of this dtype as a kernel takes it: bool as int, and float16 as float."""
+    """A scalar of this dtype as a kernel takes it: bool as int, and a 16-bit float as float."""
     if dtype == BOOL:
         return lambda value: np.int32(bool(value))
-    if dtype == FLOAT16:
-        return lambda value: np.float32(np.float16(value))
+    if is_widened(dtype):
+        return lambda value: np.float32(dtype.type(value))
     return dtype.type
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ...._core import FLOAT16, INT64, Reduce, input_of, kind_of, reshaped, result_of
+from ...._core import INT64, Reduce, input_of, is_widened, kind_of, reshaped, result_of
 from ..codegen import bits_type, ctext
 from ..driver import Builder, ceil_div, round_up
 from .map import task_count
@@ -20,7 +20,7 @@ def plan_long_argmax(plan: Builder, op: Reduce) -> bool:
         return False
     x, dtype, kept = plan.inputs[0], value.dtype, len(op.shape) - len(op.axes)
     rows, length = math.prod(op.shape[:kept]), math.prod(op.shape[kept:])
-    if length < _SHORTEST_ROW or kind_of(dtype) not in "iuf" or dtype == FLOAT16:
+    if length < _SHORTEST_ROW or kind_of(dtype) not in "iuf" or is_widened(dtype):
         return False
     if op.axes[0] != kept or x.layout.shape != op.shape or not out.layout.contiguous:
         return False

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ...._core import DType, Expr, Map, constant, walk
+from ...._core import ALIGNMENT, Append, DType, Expr, Map, constant, input_of, scalar, walk
 from ..._plan import Operand
 from ..codegen import (
     Axis,
@@ -25,8 +25,24 @@ _SMALL_MATRIX = 256
 _MOST_TILES = 3
 
 
-def plan_map(plan: Builder, op: Map) -> None:
-    """One kernel, which walks memory in the order of the first output."""
+def plan_append(plan: Builder, op: Append) -> None:
+    """A copy whose kernel moves its outputs along by itself."""
+    shape, steps = plan.inputs[0].layout.shape, [x.layout.strides[op.axis] for x in plan.outputs]
+    firsts = [x.view(shape, x.layout.strides) for x in plan.outputs]
+    plan.outputs = [
+        x if step % ALIGNMENT == 0 else x.arranged(x.layout.at(1))
+        for x, step in zip(firsts, steps, strict=True)
+    ]
+    plan_map(
+        plan, Map(tuple(input_of(i, x.layout.dtype) for i, x in enumerate(plan.inputs))), steps
+    )
+
+
+def plan_map(plan: Builder, op: Map, steps: Sequence[int] = ()) -> None:
+    """One kernel, which walks memory in the order of the first output.
+
+    With `steps`, each output starts scalar 0 times its step further on.
+    """
     shape = plan.outputs[0].layout.shape
     if plan.family == "gpu":
         op = Map(with_short_positions(op.outputs, shape))
@@ -37,7 +53,7 @@ def plan_map(plan: Builder, op: Map) -> None:
     if not cols:  # A single element shares the kernel that a long array needs.
         cols = [Axis(1, dict.fromkeys(strides, 1))]
 
-    down, tiled = _transposed_inputs(outer, cols[0])
+    down, tiled = (0, []) if steps else _transposed_inputs(outer, cols[0])
     # A work-group reads all of a small matrix anyway, and its tile would be mostly empty.
     if tiled and (plan.family == "cpu" or outer[down].length * cols[0].length > _SMALL_MATRIX):
         space = make_space(outer[:down] + outer[down + 1 :], [outer[down]], cols, strides)
@@ -52,6 +68,9 @@ def plan_map(plan: Builder, op: Map) -> None:
         if parted.width > 1:
             generator, op = parted, Map(parts)
     snippets = generator.loops(op.outputs) | {"element": generator.stores(op.outputs)}
+    for i, step in enumerate(steps):
+        start, apart = generator.scalar(scalar(0, int).expr), generator.argument(f"step{i}", step)
+        snippets["start"] += f"{generator.pointer(('output', i))} += {start} * {apart};\n"
     if plan.family == "cpu":
         box, groups = task_box(plan, space, cost_of(op.outputs))
         defines: dict[str, Any] = generator.stream_defines()

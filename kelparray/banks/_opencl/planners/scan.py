@@ -10,7 +10,6 @@ import numpy as np
 
 from ...._core import (
     BOOL,
-    FLOAT16,
     FLOAT32,
     INT64,
     UINT8,
@@ -26,6 +25,7 @@ from ...._core import (
     is_complex,
     is_float,
     is_inexact,
+    is_widened,
     result_of,
     symbol,
 )
@@ -214,7 +214,8 @@ def _product_carries(plan: Builder, x: Operand, term: Term, work: _Work) -> Oper
 def plan_scan(plan: Builder, op: Scan) -> None:
     """Add the kernels for `op`."""
     out, term = plan.outputs[0], op.term
-    if term.dtype in (BOOL, FLOAT16):  # A Total must be stored as the type that it is computed in.
+    # A Total must be stored as the type that it is computed in.
+    if term.dtype == BOOL or is_widened(term.dtype):
         kind = _BOOL_KINDS.get(term.kind, term.kind) if term.dtype == BOOL else term.kind
         term = Term(kind, cast(term.value, UINT8 if term.dtype == BOOL else FLOAT32))
     views = _as_lanes(plan.inputs[0], out, op.axis) if is_plain(term.value) else None

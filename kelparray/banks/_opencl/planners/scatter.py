@@ -3,7 +3,6 @@
 from typing import Any
 
 from ...._core import (
-    FLOAT16,
     INT64,
     UINT32,
     CheckedScatter,
@@ -15,6 +14,7 @@ from ...._core import (
     computed_as,
     input_of,
     is_integer,
+    is_widened,
     result_of,
     scalar,
     symbol,
@@ -168,8 +168,8 @@ def plan_scatter(plan: Builder, op: Scatter, message: str = "") -> Any:
     values = plan.inputs[1].layout.strides_in((entries, *plan.outputs[0].layout.shape[op.rank :]))
     # If all entries set the same values, it does not matter which comes last.
     unique = op.unique or entries == 1 or (not adds and values[0] == 0)
-    # Adding into float16 memory would round after every entry, and a long sum would stall.
-    stalls = adds and not unique and plan.outputs[0].layout.dtype == FLOAT16
+    # Adding into 16-bit floats would round after every entry, and a long sum would stall.
+    stalls = adds and not unique and is_widened(plan.outputs[0].layout.dtype)
     in_order = plan.family == "cpu" and not stalls
     table = as_table(plan, op.rank)._replace(message=message)
     return (_plan_cpu if in_order else _plan_gpu)(plan, table, adds, unique)

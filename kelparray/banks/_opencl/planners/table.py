@@ -9,12 +9,13 @@ from typing import Any
 from ...._core import operations
 from .. import linalg
 from ..driver import Builder
-from ..products import plan_convolution, plan_matmul
+from ..products import plan_converting, plan_convolution, plan_matmul
 from .argmax import plan_long_argmax
+from .attention import plan_attention
 from .batch import plan_batch
 from .fourier import plan_fourier
 from .gather import plan_large_gather
-from .map import plan_map
+from .map import plan_append, plan_map
 from .reduce import plan_reduce
 from .rowwise import plan_rowwise
 from .scan import plan_compact, plan_scan
@@ -45,6 +46,9 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Recurrence: plan_matmul,
     operations.Convolution: plan_convolution,
     operations.Convolution3d: plan_convolution,
+    operations.Converting: plan_converting,
+    operations.Attention: plan_attention,
+    operations.Append: plan_append,
     operations.Scatter: plan_scatter,
     operations.CheckedScatter: plan_checked_scatter,
     operations.Scan: plan_scan,

@@ -40,7 +40,7 @@ def _matrix(layout: Layout) -> tuple[int, bool] | None:
 
 def takes(a: Layout, b: Layout) -> bool:
     """Whether CLBlast is there, and can multiply these as they lie."""
-    if a.dtype != FLOAT32 or (a.ndim, b.ndim) != (2, 2) or library() is None:
+    if {a.dtype, b.dtype} != {FLOAT32} or (a.ndim, b.ndim) != (2, 2) or library() is None:
         return False
     small = max(a.high, b.high, a.shape[0] * b.shape[1]) < _REACH // 2
     return small and _matrix(a) is not None and _matrix(b) is not None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...._core import FLOAT16, FLOAT32, INT32, collapse, is_complex, is_whole, result_of
+from ...._core import FLOAT32, INT32, collapse, is_complex, is_whole, is_widened, result_of
 from ..._plan import Operand
 from ..codegen import slowest_first
 from ..driver import Builder
@@ -12,12 +12,12 @@ from .complex import plan_complex
 from .contraction_cpu import cpu_form
 from .contraction_gpu import suits_tiles, tiled_form
 from .direct import direct_form
+from .few_rows import MOST_ROWS, few_rows_form, suits_few_rows
 from .kernel import add_product
 from .reductions import as_reduction, finish, fits_one_reduction, rows_together
 from .work import Contraction, packed
 
 _SHALLOWEST_FOR_BLAS = 512
-_FEW_ROWS = 4
 _SHALLOWEST_FOR_FEW_ROWS = 128
 _FEWEST_WORTH_COPYING = 8  # Rows and columns: below this, converting a factor is most of the work.
 
@@ -30,10 +30,14 @@ def plan_contraction(plan: Builder, work: Contraction) -> None:
     if not math.prod(work.shape):
         return None
     small_whole = is_whole(dtype) and dtype.itemsize < 4
+    if depth and not work.bounds and not work.depthwise:
+        wide = work.transposed() if rows > cols and work.can_transpose else work
+        if suits_few_rows(plan, wide):
+            return add_product(plan, wide, few_rows_form(plan, wide))
     # With one row or column nothing is reused, so the bandwidth of a reduction is all there is.
-    if depth == 0 or (narrowest == 1 and not work.bounds and not work.depthwise):
+    if depth == 0 or (narrowest == 1 and not (work.bounds or work.depthwise or work.coded)):
         return as_reduction(plan, work)
-    few = narrowest <= _FEW_ROWS and depth >= _SHALLOWEST_FOR_FEW_ROWS and not work.chained
+    few = narrowest <= MOST_ROWS and depth >= _SHALLOWEST_FOR_FEW_ROWS and not work.chained
     if few and fits_one_reduction(work, narrowest):
         return rows_together(plan, work if rows <= cols else work.transposed())
     if is_complex(dtype) or small_whole:
@@ -42,14 +46,14 @@ def plan_contraction(plan: Builder, work: Contraction) -> None:
             return as_reduction(plan, work)
         if is_complex(dtype):
             return plan_complex(plan, work, plan_contraction)
-    if dtype == FLOAT32:
+    if work.dtype == FLOAT32:
         kind = "matmul" if work.rows == 1 else "convolution"
         plan.tuning = plan.bank.tuning.for_product(kind, work.counts)
     work = _along_output(work)
     if plan.tuning.clblast and not work.chained and _by_clblast(plan, work):
         return None
-    if small_whole or (dtype == FLOAT16 and plan.family == "cpu"):
-        a, b = (packed(plan, x, INT32 if small_whole else FLOAT32) for x in (work.a, work.b))
+    if small_whole:
+        a, b = (packed(plan, x, INT32) for x in (work.a, work.b))
         work = work._replace(a=a, b=b)
     tiled = plan.family == "gpu" and suits_tiles(plan, work)
     if plan.family == "gpu" and not tiled and work.gates > 1:
@@ -86,9 +90,10 @@ def _arranged(plan: Builder, work: Contraction) -> Contraction:
     a, b, batch, outer = work.a, work.b, work.batch, work.batch + work.rows
     summed = range(len(work.depth_shape))
     b_runs = b.layout.strides[-1] == 1
-    # A cpu task reads A from cache, so B's packing decides; a GPU must read A coalesced.
+    # Where a cpu task reads A from cache one by one, B's packing decides; vectors of A need runs.
+    in_place = plan.family == "cpu" and not is_widened(a.layout.dtype)
     by_b = (
-        plan.family == "cpu"
+        in_place
         and not b_runs
         and _is_run(b, batch, slowest_first(summed, b.layout.strides[batch:]))
     )
@@ -104,7 +109,7 @@ def _arranged(plan: Builder, work: Contraction) -> Contraction:
         )
     _, _, cols, depth = work.counts
     far_apart = a.layout.ndim == batch + 2 and abs(a.layout.strides[-1]) >= 256
-    if plan.family == "cpu" and far_apart and depth > 256 and cols > 128:
+    if in_place and far_apart and depth > 256 and cols > 128:
         work = work._replace(a=packed(plan, a, a.layout.dtype))
     return work._replace(b=b)
 

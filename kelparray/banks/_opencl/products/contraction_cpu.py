@@ -1,11 +1,13 @@
 """How the cpu family divides a contraction into tasks."""
 
+from ...._core import collapse, is_widened
 from ..driver import Builder, ceil_div, round_up
 from .kernel import Form, factor_arguments, parts_near
 from .work import Contraction
 
 _TASK_ROWS = 768  # A multiple of every register block's height.
 _TASK_PRODUCTS = 2**19  # The least work that pays for waking another thread.
+_STRIP_DEPTH, _STRIP_VECTORS = 256, 8
 _DEPTHWISE_VECTORS, _DEPTHWISE_BLOCK, _WAITING_ROWS = 32, 64, 32
 
 
@@ -48,7 +50,13 @@ def cpu_form(plan: Builder, work: Contraction) -> Form:
         return tiles * (height * vectors + 0.5 * (height + vectors))
 
     height, vectors = min(blocks, key=effort)
-    panels = ceil_div(cols, 16 * vectors)
+    deepest, sharing, along_k = tuning.block_depth, 1, False
+    if is_widened(work.a.layout.dtype):  # Several panels share the cost of converting A.
+        deepest, sharing = min(deepest, _STRIP_DEPTH), max(_STRIP_VECTORS // vectors, 1)
+        sharing = sharing if work.gates == 1 else 1
+        lengths, (steps,) = collapse(work.depth_shape, work.summed_strides[:1])
+        along_k = steps[-1:] == (1,) and lengths[-1] >= 8
+    panels = ceil_div(cols, 16 * vectors * sharing)
     wanted = max(1, min(planes * rows * round_up(cols, 16) * depth // _TASK_PRODUCTS, 4 * units))
     short = ceil_div(wanted, planes * panels)
     # Each task packs its panel anew, so with few rows and a long sum it is the sum that is split.
@@ -62,13 +70,13 @@ def cpu_form(plan: Builder, work: Contraction) -> Form:
             break
         bands += 1
     part_depth = round_up(ceil_div(depth, parts), 16)
-    block_depth = round_up(ceil_div(part_depth, ceil_div(part_depth, tuning.block_depth)), 16)
+    block_depth = round_up(ceil_div(part_depth, ceil_div(part_depth, deepest)), 16)
     if block_depth < part_depth:
         bands = max(bands, ceil_div(rows, _TASK_ROWS))
     task_rows = round_up(ceil_div(rows, bands), height)
     defines = {
         "ROWS": height, "VECTORS": vectors, "TASK_ROWS": round_up(_TASK_ROWS, height),
-        "BLOCK_DEPTH": tuning.block_depth, "FACTOR_LANES": lanes,
+        "BLOCK_DEPTH": deepest, "FACTOR_LANES": lanes, "PANELS": sharing, "A_ALONG_K": along_k,
     }  # fmt: skip
     grid = [panels, ceil_div(rows, task_rows), planes * parts]
     launches = [([task_rows, block_depth], grid)]

@@ -10,7 +10,6 @@ from operator import mul
 from typing import Any, NamedTuple
 
 from ...._core import (
-    FLOAT16,
     FLOAT32,
     AnyConvolution,
     Batch,
@@ -18,17 +17,15 @@ from ...._core import (
     Map,
     Shape,
     axis_order,
-    cast,
     collapse,
+    computed_as,
     constant,
     input_of,
     inputs_read,
     is_float,
     position,
     renumber,
-    result_of,
     scalar,
-    substitute,
     symbol,
     walk,
 )
@@ -46,8 +43,6 @@ def plan_convolution(plan: Builder, op: AnyConvolution) -> Any:
     reshapes = any(node.op in ("position", "load") for node in walk(op.outputs))
     if reshapes or not plan.inputs[0].layout.size:
         return NotImplemented
-    if plan.inputs[0].layout.dtype == FLOAT16:
-        return _in_float32(plan, op)
     shape = plan.outputs[0].layout.shape
     results = [x.view(shape, x.layout.strides_in(shape)) for x in (*plan.inputs[2:], *plan.outputs)]
     if isinstance(op, Convolution):
@@ -67,7 +62,11 @@ def _by_winograd(plan: Builder, op: Convolution, results: list[Operand]) -> bool
     """Add the kernels of Winograd's method if it applies and is chosen, and say whether it is."""
     weights = _weights(plan, op).layout
     plain = (op.stride, op.dilation, op.groups) == ((1, 1), (1, 1), 1)
-    if not plain or (weights.shape[2:], weights.dtype) != ((3, 3), FLOAT32):
+    if (
+        not plain
+        or weights.shape[2:] != (3, 3)
+        or computed_as(plan.inputs[0].layout.dtype) != FLOAT32
+    ):
         return False
     other = (plan.inputs[1] if op.direction == "weight" else results[-1]).layout
     pixels, taps = other.size // max(other.shape[1], 1), 9 * plan.inputs[0].layout.shape[1]
@@ -137,18 +136,6 @@ def _widened(work: Contraction) -> Contraction:
     b, *results = (without(x, *joined, *step) for x, step in zip(others, steps, strict=True))
     extras, outputs = results[: len(work.extras)], results[len(work.extras) :]
     return work._replace(a=a, b=b, batch=axis, extras=extras, outputs=outputs)
-
-
-def _in_float32(plan: Builder, op: AnyConvolution) -> None:
-    """Widen the factors before they are spread into windows, and round the sum once."""
-    factors = []
-    for x in plan.inputs[:2]:
-        shape = x.layout.shape
-        order = axis_order(shape, [x.layout.strides_in(shape)])
-        factors.append(plan.copy(x, plan.temporary(FLOAT32, shape, order)))
-    rounded = {result_of(0, FLOAT16): cast(result_of(0, FLOAT32), FLOAT16)}
-    wide = op._replace(outputs=substitute(op.outputs, rounded))
-    plan.run(wide, [*factors, *plan.inputs[2:]], plan.outputs)
 
 
 def _contract(plan: Builder, op: AnyConvolution, work: Contraction) -> None:

@@ -4,8 +4,17 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ...._core import FLOAT16, Shape, collapse, is_integer, result_of
-from ..codegen import COLUMN, Axis, Generator, ctext, make_space, merged, strides_of
+from ...._core import Shape, collapse, is_integer, result_of
+from ..codegen import (
+    COLUMN,
+    Axis,
+    Generator,
+    ctext,
+    factor_function,
+    make_space,
+    merged,
+    strides_of,
+)
 from ..driver import Builder, ceil_div, round_up
 from .reductions import finish, reduce_into, with_results
 from .work import Contraction
@@ -63,18 +72,29 @@ def add_product(plan: Builder, work: Contraction, form: Form) -> None:
     snippets["element"] = generator.stores(inner.epilogue, "b", " + part * part_stride")
     defines = {
         "REAL": ctext.register_type(dtype), "GATES": inner.gates, "BOUNDED": bool(work.bounds),
-        "HALVES": work.a.layout.dtype == FLOAT16, "DEPTHWISE": work.depthwise,
+        "DEPTHWISE": work.depthwise, "CODED": bool(work.coded),
         "B_ALONG_K": work.b.layout.strides[-1] != 1, "NESTING": work.nesting, **form.defines,
     }  # fmt: skip
     if is_integer(dtype):
         defines["UNSIGNED"] = "ulong" if dtype.itemsize == 8 else "uint"
-    factors = ("A", "B") if plan.family == "cpu" else ("A_ORIGIN", "B_ORIGIN")
-    defines |= {name: generator.origin(("input", i)) for i, name in enumerate(factors)}
+    snippets["factors"], more = "", []
+    for i, (name, x, value) in enumerate(zip("AB", (work.a, work.b), work.values, strict=True)):
+        defines[f"{name}_ORIGIN"] = generator.origin(("input", i))
+        defines[f"{name}_STORED"] = ctext.stored_type(x.layout.dtype)
+        defines[f"{name}_CONVERTS"] = value.op != "input"
+        lanes = 16 if plan.family == "cpu" else 1
+        snippets["factors"] += factor_function(f"{name.lower()}_value", value, lanes)
+    reach = max(depth, parts * pitch)
+    if coded := work.coded:
+        defines["CODE_RUNS"], defines["SCALE_RUNS"] = (x.layout.shape[2] for x in coded[1:])
+        defines["SCALE_STORED"] = ctext.stored_type(coded.scales.layout.dtype)
+        more, reach = [(coded.scales, False)], max(reach, work.b.layout.high)
     sizes = [rows, cols, depth, parts, round_up(ceil_div(depth, parts), 16), pitch]
     for fixed, groups in form.launches:
         generator.add_kernel(
             form.file, "contract", snippets, [*form.first, *sizes, *fixed], groups,
-            group=form.group, defines=defines, reach=max(depth, parts * pitch),
+            group=form.group, defines=defines, reach=reach, also=work.values, more=more,
+            moved=[dtype],
         )  # fmt: skip
     if parts > 1:
         stacked = partial.view((parts, *work.shape), (pitch, *first.layout.strides))
@@ -86,7 +106,7 @@ def add_product(plan: Builder, work: Contraction, form: Form) -> None:
 def _generator(plan: Builder, work: Contraction) -> Generator:
     epilogue, outputs = work.epilogue, work.outputs
     shape, batch = outputs[0].layout.shape, work.batch
-    inputs = [work.a, work.b, *work.extras]
+    inputs = [work.a, work.coded.codes if work.coded else work.b, *work.extras]
     strides: dict[Hashable, Shape] = {
         ("input", i): (*inputs[i].layout.strides[:batch], *[0] * (work.rows + 1)) for i in (0, 1)
     }

@@ -59,7 +59,7 @@ def reduce_into(
     inputs += [x.arranged(x.layout.with_new_axes(axes)) for x in work.extras]
     terms = []
     for k in range(work.gates):
-        value = symbol(input_of(len(inputs), dtype)).astype(wide)
+        value = symbol(input_of(len(inputs), factors[-1].layout.dtype)).astype(wide)
         if len(factors) == 2:
             value = symbol(input_of(0, dtype)).astype(wide) * value
         terms.append(Term("sum", value.expr))
@@ -87,7 +87,7 @@ def fits_one_reduction(work: Contraction, rows: int) -> bool:
 
 def rows_together(plan: Builder, work: Contraction) -> None:
     """One reduction with a sum for each of a few rows, so that B is read once."""
-    dtype, batch = work.a.layout.dtype, work.batch
+    batch = work.batch
 
     def row_of(x: Operand, row: int) -> Operand:
         shape, strides = x.layout.shape, x.layout.strides
@@ -96,7 +96,7 @@ def rows_together(plan: Builder, work: Contraction) -> None:
     inputs, outputs, terms = [work.b], list[Operand](), []
     exprs: list[Expr] = []
     for row in range(work.shape[batch]):
-        a, b = (symbol(input_of(i, dtype)).astype(work.dtype) for i in (len(inputs), 0))
+        a, b = map(symbol, (*renumber(work.values[:1], {0: len(inputs)}), work.values[1]))
         terms.append(Term("sum", (a * b).expr))
         moved = {2 + i: len(inputs) + 1 + i for i in range(len(work.extras))}
         exprs += with_results(renumber(work.epilogue, moved), [result_of(row, work.dtype)])

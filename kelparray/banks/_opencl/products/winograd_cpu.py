@@ -12,6 +12,7 @@ from ...._core import (
     Map,
     Matmul,
     Symbol,
+    cast,
     input_of,
     inputs_read,
     position,
@@ -19,6 +20,7 @@ from ...._core import (
     scalar,
     substitute,
     symbol,
+    walk,
 )
 from ..._plan import Operand
 from ..driver import Builder, ceil_div
@@ -90,7 +92,8 @@ def plan_winograd(plan: Builder, op: Convolution, results: Sequence[Operand]) ->
     right = _stack(plan, channels, filters)
     if abs(c) < abs(f):
         right = right.view(right.layout.shape, (right.layout.strides[0], 1, channels))
-    square = [[symbol(input_of(3 * i + j, FLOAT32)) for j in range(3)] for i in range(3)]
+    values = [symbol(input_of(i, weights.layout.dtype)).astype(FLOAT32) for i in range(9)]
+    square = [values[i : i + 3] for i in (0, 3, 6)]
     sheets = _sheets(right, (channels, filters), right.layout.strides[1:])
     plan.run(Map(tuple(_both_ways(_of_weights, square))), taps, sheets)
 
@@ -99,8 +102,11 @@ def plan_winograd(plan: Builder, op: Convolution, results: Sequence[Operand]) ->
     left, product = (_stack(plan, each * down * across, n) for n in (channels, filters))
     at = [position(axis) for axis in range(4)]
     top, side = at[2] * 2 - scalar(-1, int), at[3] * 2 - scalar(-2, int)
-    source = symbol(input_of(0, FLOAT32))
-    square = [[source.at(at[0], at[1], top + i, side + j) for j in range(4)] for i in range(4)]
+    source = symbol(input_of(0, images.layout.dtype))
+    square = [
+        [source.at(at[0], at[1], top + i, side + j).astype(FLOAT32) for j in range(4)]
+        for i in range(4)
+    ]
     spread = Map(tuple(_both_ways(_of_images, square)))
     for first in range(0, batch, each):
         count = min(each, batch - first)
@@ -136,7 +142,7 @@ def _gather_back(
             n, c, y, step = x.layout.strides
             skip = pixel // 2 * y + pixel % 2 * step
             views.append(x.view(products[0].layout.shape, (n, c, 2 * y, 2 * step), skip))
-        known = {result_of(0, FLOAT32): value}
+        known = {node: cast(value, node.dtype) for node in walk(op.outputs) if node.op == "result"}
         for i in inputs_read(op.outputs):
             view = views[i - 2]
             inputs += [] if view in inputs else [view]

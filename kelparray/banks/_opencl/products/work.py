@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...._core import DType, Expr, Shape, collapse, computed_as, walk
+from ...._core import DType, Expr, Shape, cast, collapse, computed_as, input_of, walk
 from ..._plan import Operand
 from ..driver import Builder
 
@@ -20,6 +20,14 @@ class Bounds(NamedTuple):
     skip: int  # and how far its address is past the operand's.
     last: int  # The place of an image's last pixel.
     signs: int  # The bits of a place that are set if a coordinate is negative.
+
+
+class Coded(NamedTuple):
+    """What B is computed from, as a `Coding` says. B's own layout is then of no real memory."""
+
+    value: Expr
+    codes: Operand
+    scales: Operand
 
 
 class Contraction(NamedTuple):
@@ -40,6 +48,7 @@ class Contraction(NamedTuple):
     gates: int = 1  # As a Recurrence has. The outputs then have fewer columns than `b`.
     chained: bool = False  # It is one of a long chain, which the host has to keep ahead of.
     bounds: Bounds | None = None  # For the kernels that pad as they read.
+    coded: Coded | None = None
 
     @property
     def shape(self) -> Shape:
@@ -62,6 +71,12 @@ class Contraction(NamedTuple):
     def dtype(self) -> DType:
         """The dtype that the sums are kept in."""
         return computed_as(self.a.layout.dtype)
+
+    @property
+    def values(self) -> tuple[Expr, Expr]:
+        """The numbers that A and B stand for, each as an expression of what it stores."""
+        a, b = (cast(input_of(0, x.layout.dtype), self.dtype) for x in (self.a, self.b))
+        return a, self.coded.value if self.coded else b
 
     @property
     def row_axes(self) -> range:
@@ -115,7 +130,7 @@ class Contraction(NamedTuple):
     def can_transpose(self) -> bool:
         """Whether `transposed` applies."""
         plain = self.rows == len(self.depth_shape) == self.gates == 1
-        return plain and not self.finishes_by_position
+        return plain and not self.coded and not self.finishes_by_position
 
 
 def own_shape(x: Operand) -> Shape:
