@@ -54,7 +54,7 @@ class Encoder:
         self.model, self.device = ka.onnx.load(model, device), device
         tokenizers = require("tokenizers", "search")
         # Its file has it cut or pad each sentence to 128 tokens.
-        self.tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
+        self.tokenizer = tokenizers.Tokenizer.from_file(tokenizer).compile()
         self.embed = ka.capture(self.embed)
 
     def embed(self, ids, mask):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import SUPPORTED, DType
+from .._core import DType, as_dtype
 from .._ops import dtype_on
 from ..banks import find_bank
 
@@ -46,7 +46,7 @@ NARROW = {
     CODES["float8_e8m0fnu"]: Narrow("float32", 8, 2.0**-127, 2.0**127, 0, -127, np.nan),
 }
 HOLDERS: dict[int, DType] = {
-    **{CODES[dtype.name]: dtype for dtype in SUPPORTED if dtype.name in CODES},
+    **{code: as_dtype(NAMES[code]) for code in range(1, min(NARROW)) if NAMES[code] != "string"},
     **{code: np.dtype(narrow.holder) for code, narrow in NARROW.items()},
 }
 
