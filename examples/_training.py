@@ -7,14 +7,15 @@ import sys
 import kelparray as ka
 
 
-def parser(description):
-    """A command-line parser with --device, --quick and --capture."""
+def parser(description, capture=True):
+    """A command-line parser with --device, --quick and, if `capture`, --capture."""
     options = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     options.add_argument("--device", help="gpu, gpu:N or cpu (default: gpu if there is one)")
     options.add_argument("--quick", action="store_true", help="a run of seconds, with no download")
-    options.add_argument("--capture", action="store_true", help="record the step and replay it")
+    if capture:
+        options.add_argument("--capture", action="store_true", help="record the step and replay it")
     return options
 
 

@@ -6,12 +6,14 @@ Each source keeps its own macros, types and helpers: their names get a suffix wh
 import re
 from collections.abc import Sequence
 
-_DEFINED = re.compile(r"^(?:(?:INLINE [^(\n]*?|KERNEL )(\w+)\(|(?:typedef .*?|\} )(\w+);$)", re.M)
+_DEFINED = re.compile(
+    r"^(?:(?:INLINE (?:VECTOR\(\w+\) )?[^(\n]*?|KERNEL )(\w+)\(|(?:typedef .*?|\} )(\w+);$)", re.M
+)
 _MACRO = re.compile(r"^#define (\w+)", re.M)
 _FOR_EACH_TYPE = re.compile(r"\bNAMED\((\w+)\)")
 _TYPE = re.compile(r"^#define ELEMENT (\w+)", re.M)
 # Files whose helpers are defined by macros, and users' own code, which may define anything.
-_KEPT_APART = ("static inline C ", "CONVERT_BY_ARITHMETIC", "PERIODIC(", "// The user's own code")
+_KEPT_APART = ("static inline C ", "PERIODIC(", "// The user's own code")
 
 
 def can_join(source: str) -> bool:
