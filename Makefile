@@ -7,7 +7,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 EMULATOR ?=
 
 # These two groups need PyTorch and MPI; .ci/run installs those and runs them.
-TORCH_TESTS := tests/nn/torch_parity
+TORCH_TESTS := tests/nn/torch_parity tests/onnx/peers
 MPI_TESTS := tests/parallel/mpi
 # This one needs mypy.
 TYPE_TESTS := tests/types
@@ -34,7 +34,7 @@ test: $(VENV)/.with-test
 test-slow: $(VENV)/.with-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(SLOW_TESTS)
 
-test-torch: $(VENV)/.with-test $(VENV)/.with-hub
+test-torch: $(VENV)/.with-test $(VENV)/.with-hub $(VENV)/.with-search $(VENV)/.with-onnx-peers
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(TORCH_TESTS) $(PARTLY_TORCH)
 
 test-mpi: $(VENV)/.with-test $(VENV)/.with-mpi

@@ -10,7 +10,8 @@ REFERENCE, PINNED = ROOT / "docs" / "reference.md", ROOT / "tests" / "public_api
 SUBMODULES = (
     "linalg fft sparse sparse.linalg special random distributions autograd autograd.functional "
     "nn nn.functional nn.init nn.utils nn.utils.parametrizations nn.utils.parametrize "
-    "optim optim.lr_scheduler data data.transforms parallel banks lib.stride_tricks testing"
+    "optim optim.lr_scheduler data data.transforms parallel onnx onnx.backend banks "
+    "lib.stride_tricks testing"
 )
 MODULES = ["kelparray", *(f"kelparray.{name}" for name in SUBMODULES.split())]
 

@@ -90,7 +90,8 @@ def build(reader: Reader, bank: Bank) -> Model:
         else:
             constants[slot] = tensor.numpy()
     fold(graph, constants)
-    shapes = {slot: x.shape for slot, x in (*weights.items(), *constants.items())}
+    shapes = {slot: x.shape for slot, x in weights.items()}
+    shapes |= {slot: x.shape for slot, x in constants.items()}
     for inner in graph.graphs():
         fuse(inner, constants, shapes)
     graph.prune()

@@ -21,8 +21,8 @@ def in_order(
     ports: Sequence[Port], args: Sequence[object], named: Mapping[str, object]
 ) -> list[Any]:
     """One argument for each input, from those given by position, by name or as a dictionary."""
-    if len(args) == 1 and isinstance(args[0], Mapping):
-        args, named = (), {**args[0], **named}
+    if len(args) == 1 and isinstance(first := args[0], Mapping):
+        args, named = (), {**first, **named}
     names = [port.name for port in ports]
     given = dict(zip(names, args, strict=False))
     faults = [f"got {len(args)} inputs by position"] * (len(args) > len(names))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,9 @@ class BackendRep(base.BackendRep):
 
     def __init__(self, model: Model, device: ka.Device) -> None:
         self.model, self._device = model, device
-        self._outputs = base.namedtupledict("Outputs", model.output_names)
+        self._outputs: Callable[..., tuple[Any, ...]] = base.namedtupledict(
+            "Outputs", model.output_names
+        )
 
     def _uploaded(self, port: Port, x: Any, steers: bool) -> object:
         if port.sequence and isinstance(x, (list, tuple)):

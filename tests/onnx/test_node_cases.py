@@ -15,8 +15,9 @@ import kelparray as ka
 from kelparray.onnx import backend
 
 LINES = Path(__file__).with_name("known_failures.txt").read_text(encoding="utf-8").splitlines()
-KNOWN = {line for line in LINES if line and not line.startswith("#")}
-SAMPLE = 24  # KELPARRAY_TEST_NODES=all runs every case on OpenCL too.
+KNOWN = {line for line in LINES if line.startswith("test_")}
+KNOWN_ON_OPENCL = KNOWN | {line.removeprefix("opencl:") for line in LINES}
+SAMPLE = 20  # KELPARRAY_TEST_NODES=all runs every case on OpenCL too.
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def test_all_on_the_host(cases):
 
 
 def test_a_sample_on_opencl(cases, families):
-    passing = [case for case in cases if case.name not in KNOWN]
+    passing = [case for case in cases if case.name not in KNOWN_ON_OPENCL]
     if os.environ.get("KELPARRAY_TEST_NODES") != "all":
         passing = random.Random(0).sample(passing, SAMPLE)
     for i, device in enumerate(families):

@@ -24,8 +24,8 @@ _FINISHES: dict[str, Callable[..., RealArray]] = {
     "Sigmoid": lambda x, *_: F.sigmoid(x),
     "HardSwish": lambda x, *_: F.hardswish(x),
     "LeakyRelu": lambda x, alpha, *_: F.leaky_relu(x, alpha),
-    "HardSigmoid": lambda x, alpha, beta: activations.hard_sigmoid(x, alpha=alpha, beta=beta),
-    "Clip": lambda x, low, high: ka.clip(x, low, high),
+    "HardSigmoid": lambda x, *pair: activations.hard_sigmoid(x, alpha=pair[0], beta=pair[1]),
+    "Clip": ka.clip,
 }
 
 

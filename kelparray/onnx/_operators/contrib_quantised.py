@@ -163,13 +163,14 @@ def _softmax(x: RealArray, *, opset: int, axis: int = -1) -> RealArray:
     return softmax(x, axis=axis, version=opset)
 
 
-for _name, _function in {
+_WRAPPED: dict[str, Callable[..., RealArray]] = {
     "AveragePool": average_pool,
     "GlobalAveragePool": global_average_pool,
     "LeakyRelu": leaky_relu,
     "Sigmoid": _sigmoid,
     "Softmax": _softmax,
-}.items():
+}
+for _name, _function in _WRAPPED.items():
     _entered = operator(f"com.microsoft.QLinear{_name}", passes_to=_function)
     _entered(functools.partial(_of_one, _function))
 
@@ -237,6 +238,7 @@ def gather_quantised(
 ) -> RealArray:
     """Slices of an array that is quantised in blocks. Plain bytes hold several numbers each."""
     along, across = as_axis(gather_axis, x.ndim), as_axis(quantize_axis, x.ndim)
+    zero: Operand | None
     if along == across:
         blocks = ka.where(indices < 0, indices + x.shape[along], indices) // block_size
         zero = None if zeros is None else ka.take(zeros, blocks, along)
@@ -245,7 +247,7 @@ def gather_quantised(
         )
     axis = across + (indices.ndim - 1) * (across > along)
     codes, scales = ka.take(x, indices, along), ka.take(scales, indices, along)
-    zero: Operand | None = None if zeros is None else ka.take(zeros, indices, along)
+    zero = None if zeros is None else ka.take(zeros, indices, along)
     if not narrow:
         codes = _unpacked(codes, bits)
         if isinstance(zero, RealArray):

@@ -24,7 +24,7 @@ from ..._runtime import dispatch
 from ...nn import functional as F
 from .._table import Fixed, operator
 from .normalisation import batch_norm
-from .shared import halves, like, lined_up, padded, positions, wide
+from .shared import halves, like, lined_up, padded, part, positions, trailing, wide
 from .windows import (
     AutoPad,
     Numbers,
@@ -195,7 +195,8 @@ def col2im(
     result = ka.zeros((*blocks.shape[:2], *size), x.dtype)
     for k, tap in enumerate(itertools.product(*map(range, block_shape))):
         along = zip(tap, where.dilations, where.counts, where.strides, strict=True)
-        result[(..., *(slice(t * d, t * d + n * s, s) for t, d, n, s in along))] += blocks[:, :, k]
+        pixels = trailing(result, (slice(t * d, t * d + n * s, s) for t, d, n, s in along))
+        pixels += blocks[:, :, k]
     return padded(result, [(-before, -after) for before, after in where.margins])
 
 
@@ -219,11 +220,11 @@ def deform_conv(
     (batch, channels, *size), axes = x.shape, x.ndim - 2
     taps, pixels, sets = math.prod(where.kernel), math.prod(where.counts), batch * offset_group
     moves = wide(offset).reshape(sets, *where.kernel, axes, *where.counts)
-    points = []
+    points: list[RealArray] = []
     for a in range(axes):
         start = positions(where.counts[a], axes + a, 2 * axes) * where.strides[a]
         tap = positions(where.kernel[a], a, 2 * axes) * where.dilations[a] - where.margins[a][0]
-        at = like(start + tap, moves) + moves[(*[slice(None)] * (1 + axes), a)]
+        at = like(start + tap, moves) + part(moves, 1 + axes, a)
         points.insert(0, (2 * at + 1) / size[a] - 1)
     images = wide(x).reshape(sets, channels // offset_group, *[1] * (axes == 1), *size)
     points += [ka.zeros_like(points[0])] * (axes == 1)

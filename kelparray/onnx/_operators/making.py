@@ -4,6 +4,7 @@ A node's `seed` is accepted, but the numbers come from the stream that `manual_s
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -128,6 +129,6 @@ def dropout(
     if not training_mode:
         mask_dtype = ka.bool if version >= 10 else x.dtype
         return (x, ka.ones(x.shape, mask_dtype)) if outputs > 1 else (x,)
-    share = 0.5 if ratio is None else ratio
+    share: Any = 0.5 if ratio is None else ratio
     kept = ka.rand(x.shape, dtype=FLOAT32) >= share
     return like(ka.where(kept, x / (1 - share), 0), x), kept

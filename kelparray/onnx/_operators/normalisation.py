@@ -47,7 +47,9 @@ def batch_norm(
         images = wide(images)
         vectors = [like(v, images) for v in vectors]
     if not training_mode:
-        result = like(F.batch_norm(images, *vectors, eps=epsilon), x)
+        result = like(
+            F.batch_norm(images, vectors[0], vectors[1], vectors[2], vectors[3], eps=epsilon), x
+        )
         return (result.reshape(-1) if x.ndim == 1 else result,)
     seen = _moments(images, (0, *range(2, images.ndim)))
     unit = (images - seen[0]) / ka.sqrt(seen[1] + epsilon)

@@ -8,7 +8,7 @@ from ..._array import RealArray
 from ..._core import is_float
 from ...nn import functional as F
 from .._table import Flag, operator
-from .shared import halves, like, padded, positions, wide
+from .shared import halves, like, padded, positions, trailing, wide
 from .windows import AutoPad, Numbers, Windows, each_axis, windows
 
 _MAXIMA = {3: F.max_pool1d, 4: F.max_pool2d, 5: F.max_pool3d}
@@ -59,11 +59,11 @@ def max_pool(
     if x.ndim not in _MAXIMA or not is_float(x.dtype):
         result = where.over(padded(x, where.reach, lowest)).max(_taps(where))
     elif _is_plain(where):
-        result = _MAXIMA[x.ndim](x, *settings, where.even, where.dilations, bool(ceil_mode))
+        result = _MAXIMA[x.ndim](x, *settings, where.even or 0, where.dilations, bool(ceil_mode))
     else:
         result = _MAXIMA[x.ndim](padded(x, where.reach, lowest), *settings, 0, where.dilations)
     result = (
-        result[(..., *map(slice, where.counts))] if result.shape[2:] != where.counts else result
+        trailing(result, map(slice, where.counts)) if result.shape[2:] != where.counts else result
     )
     return (result, _winners(x, where, lowest, bool(storage_order))) if outputs > 1 else (result,)
 

@@ -19,14 +19,23 @@ Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 Names: TypeAlias = list[str] | None
 Floats: TypeAlias = list[float] | None
 
+
+def _affine(x: RealArray, alpha: float = 1.0, beta: float = 0.0) -> RealArray:
+    return x * alpha + beta
+
+
+def _scaled_tanh(x: RealArray, alpha: float = 1.0, beta: float = 1.0) -> RealArray:
+    return ka.tanh(x * beta) * alpha
+
+
 _FUNCTIONS: dict[str, Callable[..., RealArray]] = {
     "relu": lambda x: F.relu(x),
     "tanh": lambda x: ka.tanh(x),
     "sigmoid": lambda x: F.sigmoid(x),
     "softsign": lambda x: F.softsign(x),
     "softplus": lambda x: F.softplus(x),
-    "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: ka.tanh(x * beta) * alpha,
+    "affine": _affine,
+    "scaledtanh": _scaled_tanh,
     "leakyrelu": unary.leaky_relu,
     "thresholdedrelu": unary.thresholded_relu,
     "hardsigmoid": unary.hard_sigmoid,

@@ -26,14 +26,14 @@ _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
 
 
 class _Axis(NamedTuple):
-    """Output `i` of `count` lies at `first + i * step` in the input.
+    """Output `i` lies at `first + i * step` in the input.
 
     Fractions are exact, so no device's rounding moves a point to the wrong side of a pixel's edge.
     """
 
     number: int
     length: int
-    count: int
+    outputs: int
     scale: Fraction
     first: Fraction
     step: Fraction
@@ -97,13 +97,13 @@ def _taps(
 
 
 def _blended(x: RealArray, axis: _Axis, a: float | None, smooth: bool, inside: bool) -> RealArray:
-    squeeze = float(min(axis.scale, 1)) if smooth else 1.0
+    squeeze = min(float(axis.scale), 1.0) if smooth else 1.0
     reach = math.ceil((1 if a is None else 2) / squeeze)
     pixels, weights = _taps(
         *(*axis.integers(), axis.length - 1, reach - 1, squeeze, a),
         dtype=x.dtype,
         inside_only=inside,
-        shape=(axis.count, 2 * reach),
+        shape=(axis.outputs, 2 * reach),
     )
     if inside or squeeze < 1:
         weights = weights / weights.sum(1, keepdims=True)
@@ -115,9 +115,9 @@ def _by_layer(x: RealArray, axes: list[_Axis], mode: Mode, nearest: Nearest) -> 
     """The result from `interpolate`, in one launch, if it would read the same pixels."""
     if x.ndim not in _LINEAR or not is_float(x.dtype) or any(a.number < 2 for a in axes):
         return None
-    counts = {a.number: a.count for a in axes}
+    counts = {a.number: a.outputs for a in axes}
     size = [counts.get(number, x.shape[number]) for number in range(2, x.ndim)]
-    steps = [Fraction(a.length, a.count) for a in axes]
+    steps = [Fraction(a.length, a.outputs) for a in axes]
     lines = [(a.first, a.step) for a in axes]
     centred = lines == [(step / 2 - _HALF, step) for step in steps]
     if mode == "nearest":
@@ -125,7 +125,7 @@ def _by_layer(x: RealArray, axes: list[_Axis], mode: Mode, nearest: Nearest) -> 
         whole = all(step.numerator == 1 for step in steps)
         plain = whole and (floored or (centred and nearest.startswith("round")))
         return F.interpolate(x, size, mode="nearest-exact") if plain else None
-    cornered = lines == [(0, Fraction(a.length - 1, max(a.count - 1, 1))) for a in axes]
+    cornered = lines == [(0, Fraction(a.length - 1, max(a.outputs - 1, 1))) for a in axes]
     # Far along an axis, float32 has too few digits left for the weights.
     if mode == "linear" and (centred or cornered) and max(size) <= 4096:
         return F.interpolate(x, size, mode=_LINEAR[x.ndim], align_corners=not centred)
@@ -171,7 +171,9 @@ def resize(
     ends = list(map(_meant, roi if roi and crops else [0] * len(sizes) + [1] * len(sizes)))
     along = zip(numbers, lengths, sizes, ratios, ends, ends[len(sizes) :], strict=False)
     every = [_Axis(a, n, m, s, *_line(how, n, m, s, *span)) for a, n, m, s, *span in along]
-    changed = [a for a in every if a.count != a.length or a.first or (a.count > 1 and a.step != 1)]
+    changed = [
+        a for a in every if a.outputs != a.length or a.first or (a.outputs > 1 and a.step != 1)
+    ]
     if not changed:
         return x
     if not (antialias or crops) and (y := _by_layer(x, changed, mode, nearest_mode)) is not None:
@@ -180,7 +182,7 @@ def resize(
     for axis in sorted(changed, key=lambda axis: axis.scale):
         if mode == "nearest":
             pixels = _nearest(
-                *axis.integers(), axis.length - 1, how=nearest_mode, shape=(axis.count,)
+                *axis.integers(), axis.length - 1, how=nearest_mode, shape=(axis.outputs,)
             )
             y = ka.take(y, pixels, axis.number)
         else:
@@ -188,7 +190,7 @@ def resize(
             y = _blended(y, axis, a, bool(antialias), bool(exclude_outside))
     for axis in changed if crops else ():
         first, step, unit = axis.integers()
-        at = lined_up(ka.arange(axis.count) * step + first, axis.number, x.ndim)
+        at = lined_up(ka.arange(axis.outputs) * step + first, axis.number, x.ndim)
         y = ka.where((at < 0) | (at > (axis.length - 1) * unit), extrapolation_value, y)
     if is_float(y.dtype) and not is_float(x.dtype):
         y = ka.clip(ka.rint(y), ka.iinfo(x.dtype).min, ka.iinfo(x.dtype).max)

@@ -12,7 +12,7 @@ import kelparray as ka
 from ..._array import RealArray
 from ..._core import Shape, as_axis
 from .._table import Flag, Setting, Shaped, operator
-from .shared import halves, padded, part, positions
+from .shared import halves, padded, part, positions, trailing
 
 Blocks: TypeAlias = Literal["DCR", "CRD"]
 
@@ -130,7 +130,7 @@ def sliced(
         length = x.shape[as_axis(axis, x.ndim)]
         # Going backwards from before the first element, Python takes nothing and ONNX takes that.
         key[axis] = slice(max(start, -length), end, max(min(step, length + 1), -length - 1))
-    return x[(*key, ...)]
+    return trailing(x, key)
 
 
 @operator("Pad", grows=True)

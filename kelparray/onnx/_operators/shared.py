@@ -1,6 +1,6 @@
 """What the operators have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import kelparray as ka
@@ -25,6 +25,12 @@ def like(x: RealArray, other: Any) -> RealArray:
 def part(x: RealArray, axis: int, key: slice | int) -> RealArray:
     """A view of `x`, indexed along one axis."""
     return x[(*[slice(None)] * as_axis(axis, x.ndim), key, ...)]
+
+
+def trailing(x: RealArray, slices: Iterable[slice]) -> RealArray:
+    """A view of `x`, with its last axes sliced."""
+    key: tuple[Any, ...] = (..., *slices)
+    return x[key]
 
 
 def lined_up(vector: RealArray, axis: int, ndim: int) -> RealArray:

@@ -7,7 +7,7 @@ import kelparray as ka
 
 from ..._array import RealArray
 from ..._core import Shape
-from .shared import halves
+from .shared import halves, trailing
 
 AutoPad: TypeAlias = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""]
 Numbers: TypeAlias = list[int] | None
@@ -39,7 +39,7 @@ class Windows(NamedTuple):
         extents = extents_of(self.kernel, self.dilations)
         every = ka.sliding_window_view(x, extents, tuple(range(-len(extents), 0)))
         starts = (slice(0, n * s, s) for n, s in zip(self.counts, self.strides, strict=True))
-        return every[(..., *starts, *(slice(None, None, d) for d in self.dilations))]
+        return trailing(every, [*starts, *(slice(None, None, d) for d in self.dilations)])
 
 
 def each_axis(numbers: Numbers, axes: int, default: int = 1) -> Shape:

@@ -90,6 +90,8 @@ STANDARD = [
     case("Dropout", x4, opset=10, ratio=0.3),
     case("BatchNormalization", x4, *normal(3, 4), abs(normal(4)), opset=9),
     case("InstanceNormalization", x3, *normal(2, 5)),
+    case("AveragePool", x4, opset=19, kernel_shape=[2, 2], dilations=[2, 2], strides=[2, 3],
+         ceil_mode=1, count_include_pad=1),
     case("LRN", x4, size=3, alpha=0.3),
     case("GatherElements", x4, rng.integers(-6, 6, (1, 3, 9, 5)), axis=2),
     case("GatherND", x4, [1, 2]),
