@@ -44,7 +44,7 @@ class Model(Module):
 
     __module__ = "kelparray.onnx"
 
-    def __init__(self, program: Program, bank: Bank) -> None:
+    def __init__(self, program: Program, bank: Bank, /) -> None:
         self._program, self.training = program, False
         for name, dtype in _MARKERS.items():
             self.register_buffer(name, ka.empty(0, dtype, device=bank.device), persistent=False)

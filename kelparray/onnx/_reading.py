@@ -145,7 +145,8 @@ class Reader:
 
     def _node(self, proto: onnx.NodeProto, scope: Scope) -> Node | None:
         domain, kind = _domain(proto.domain), str(proto.op_type)
-        name, version = f"{domain}.{kind}" if domain else kind, self.opsets.get(domain, 0)
+        name = f"{domain}.{kind}" if domain else kind
+        version = self.opsets.get(domain, 1 if domain else 0)  # Optimisers forget to list theirs.
         self.used[shown(name)] += 1
         inputs = [_slot(x, scope, f"an input of {shown(name)}") for x in _trimmed(proto.input)]
         attributes = {str(x.name): self._attribute(x, scope) for x in proto.attribute}

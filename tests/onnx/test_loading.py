@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import re
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,6 +16,7 @@ from runtime_helpers import run_script
 import kelparray as ka
 from kelparray.__main__ import main
 from kelparray.onnx import UnsupportedError, backend, load
+from kelparray.onnx._table import TABLE
 
 rng = np.random.default_rng(0)
 WEIGHT, X = rng.standard_normal((64, 32), "f4"), rng.standard_normal((3, 64), "f4")
@@ -211,6 +214,16 @@ def test_all_that_is_missing_is_listed():
 def test_a_setting_that_is_not_supported(kind, count, settings, words):
     with pytest.raises(UnsupportedError, match=words):
         load(one_node(kind, [X] * count, **settings)[0])
+
+
+def test_the_manual_lists_the_operators():
+    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (?:The standard's operators|com.microsoft).*", manual, re.M)
+    lacking, *contrib = (set(re.findall(r"`(\w+)`", row.partition(". ")[0])) for row in rows)
+    standard = {x.name for x in onnx.defs.get_all_schemas() if not x.domain}
+    assert standard - set(TABLE) - {"Constant", "Identity"} == lacking
+    others = {name.rpartition(".")[2] for name in set(TABLE) - standard if name[0] != "_"}
+    assert others == set.union(*contrib)
 
 
 def test_functions_sparse_weights_and_unsorted_nodes():

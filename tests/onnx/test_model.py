@@ -284,6 +284,17 @@ def test_patterns_and_their_near_misses(norm, gamma, bias, mask, softmax, root):
         assert names == ["_Standardised", "_MatMulAdd", "Transpose", "_Attention", "Gelu"]
 
 
+def test_a_finite_mask_hides_no_query(bank):
+    model = parsed(
+        """g (float[2, n, 16] x, float[n, n] mask) => (float[2, n, 16] y) {
+            keys = Transpose<perm = [0, 2, 1]>(x)   scores = MatMul(x, keys)
+            masked = Add(scores, mask)   weights = Softmax(masked)   y = MatMul(weights, x)
+        }"""
+    )
+    x, mask = normal(2, 64, 16), np.triu(np.full((64, 64), np.finfo("f4").min))
+    close(run(load(model, bank), bank, x, mask), expected(model, x, mask)[0])
+
+
 def test_an_exported_atan2_is_finite_at_the_origin():
     model = parsed(
         """g (float[n] y, float[n] x) => (float[n] angle) {

@@ -17,7 +17,7 @@ from kelparray.onnx import backend
 LINES = Path(__file__).with_name("known_failures.txt").read_text(encoding="utf-8").splitlines()
 KNOWN = {line for line in LINES if line.startswith("test_")}
 KNOWN_ON_OPENCL = KNOWN | {line.removeprefix("opencl:") for line in LINES}
-SAMPLE = 20  # KELPARRAY_TEST_NODES=all runs every case on OpenCL too.
+SAMPLE = 16  # KELPARRAY_TEST_NODES=all runs every case on OpenCL too.
 
 
 @pytest.fixture(scope="module")

@@ -178,8 +178,12 @@ def embed_layer_norm(
     total = words[ids] + (places[: ids.shape[1]] if position_ids is None else places[position_ids])
     if segments is not None and segment_ids is not None:
         total = total + segments[segment_ids]
-    lengths = ka.zeros(len(ids), ka.int32) if mask is None else (mask == 1).sum(1, ka.int32)
-    return standardised(total, weight, bias, axes=[-1], epsilon=epsilon), lengths, total
+    return standardised(total, weight, bias, axes=[-1], epsilon=epsilon), counted(ids, mask), total
+
+
+def counted(ids: RealArray, mask: RealArray | None) -> RealArray:
+    """The number of each sample's own tokens."""
+    return ka.zeros(len(ids), ka.int32) if mask is None else (mask == 1).sum(1, ka.int32)
 
 
 @operator("com.microsoft.GroupNorm")

@@ -11,7 +11,9 @@ from ..._core import FLOAT32, UINT8, Symbol, as_axis, functions as fn
 from ...nn import functional as F
 from .._table import Fixed, Flag, Operand, Setting, operator
 from .activations import leaky_relu, softmax
+from .contrib import counted
 from .contrib_attention import self_attention
+from .normalisation import standardised
 from .pooling import average_pool, global_average_pool
 from .quantised import centred, dequantise, dynamic_quantise, integer_product, quantise, spread
 from .recurrent import known_activations, lstm
@@ -96,6 +98,29 @@ def quantised_attention(
     return self_attention(projected, mask, past, None, **settings)
 
 
+@operator("com.microsoft.QEmbedLayerNormalization", gives=2)
+def quantised_embeddings(
+    ids: RealArray,
+    segment_ids: RealArray | None,
+    words: RealArray,
+    places: RealArray,
+    segments: RealArray | None,
+    weight: RealArray,
+    bias: RealArray,
+    mask: RealArray | None,
+    *factors: Setting,
+    epsilon: float = 1e-12,
+) -> tuple[RealArray, ...]:
+    """EmbedLayerNormalization. `factors` are the five arrays' scales, then their zero points."""
+    kinds = None if segments is None or segment_ids is None else segments[segment_ids]
+    given = words[ids], places[: ids.shape[1]], kinds, weight, bias
+    *terms, weight, bias = (
+        dequantise(x, factors[i], factors[5 + i]) for i, x in enumerate(given) if x is not None
+    )
+    total = sum(terms[1:], terms[0])
+    return standardised(total, weight, bias, axes=[-1], epsilon=epsilon), counted(ids, mask)
+
+
 @operator("com.microsoft.DynamicQuantizeLSTM", gives=3, passes_to=lstm, check=known_activations)
 def quantised_lstm(
     x: RealArray,
@@ -137,6 +162,12 @@ def _of_two(
 
 operator("com.microsoft.QLinearAdd")(functools.partial(_of_two, ka.add))
 operator("com.microsoft.QLinearMul")(functools.partial(_of_two, ka.multiply))
+
+
+@operator("com.microsoft.QLinearWhere")
+def quantised_where(condition: RealArray, *rest: Fixed) -> RealArray:
+    """Where, for two arrays that are each followed by a scale and zero point, as the result is."""
+    return _of_two(functools.partial(ka.where, condition), *rest)
 
 
 def _of_one(

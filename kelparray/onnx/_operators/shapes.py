@@ -37,11 +37,7 @@ def size_of(x: Shaped) -> np.ndarray:
 @operator("Reshape")
 def reshape(x: RealArray, shape: list[int], *, allowzero: Flag = 0) -> RealArray:
     """`x` in another shape, where 0 keeps a length."""
-    lengths = [n if n or allowzero else x.shape[i] for i, n in enumerate(shape)]
-    if -1 in lengths and 0 in lengths:  # Such as no boxes at all: the other lengths decide.
-        rest = math.prod(filter(None, x.shape)) // abs(math.prod(filter(None, lengths)))
-        lengths[lengths.index(-1)] = rest
-    return x.reshape(lengths)
+    return x.reshape([n if n or allowzero else x.shape[i] for i, n in enumerate(shape)])
 
 
 @operator("Flatten")

@@ -34,6 +34,16 @@ def test_quantised_minilm(operator_device):
     assert abs(ours - theirs).mean() < noise and abs(ours - exact).mean() < 1.1 * noise
 
 
+def test_minilm_from_onnxruntimes_optimiser(operator_device):
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    path, feed = hub.hf_hub_download(MINILM, "onnx/model.onnx"), tokens([24, 9], 24)
+    model = optimize_model(path, "bert", 12, 384, opt_level=0).model
+    assert sum(node.op_type == "Attention" for node in model.graph.node) == 6
+    (found,) = ka.onnx.backend.prepare(model, operator_device).run(feed)
+    np.testing.assert_allclose(found, session(path).run(None, feed)[0], 0, 2e-5)
+
+
 def test_a_voice_whose_length_depends_on_values(operator_device):
     path, phonemes = hub.hf_hub_download(*VOICE), np.random.default_rng(0).integers(1, 60, (1, 12))
     feed = {"input": phonemes, "input_lengths": np.array([12]), "scales": np.float32([0, 1, 0])}
