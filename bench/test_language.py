@@ -50,6 +50,7 @@ def test_linear(compare, gpu, form, rows, target):
 def added_memory(step, gpu):
     """The most that a step holds beyond what was there before it, in MB."""
     gc.collect()
+    ka.empty_cache(gpu)  # Or it could be lent larger blocks than it needs, which others left.
     before = ka.memory_stats(gpu, reset_peak=True).in_use
     step()
     return (ka.memory_stats(gpu).peak - before) / 1e6
@@ -110,31 +111,37 @@ def folder():
     return generate.find(generate.MODEL)
 
 
+@pytest.fixture(scope="module")
+def peers(folder):
+    kinds = {"PyTorch": False, "PyTorch at its best": True}
+    found = {name: torch_llama.Llama(folder, CAPACITY, best) for name, best in kinds.items()}
+    for peer in found.values():
+        peer(torch.arange(CONTEXT))
+    return found
+
+
 @pytest.mark.parametrize(
     "dtype, bits, target",
     [("float32", None, 1.2), ("bfloat16", None, 2), ("float32", 8, 3), ("float32", 4, None)],
 )
-def test_tokens(compare, note, gpu, folder, dtype, bits, target):
-    model, peer = (
-        _llama.load(folder, CAPACITY, gpu, dtype, bits),
-        torch_llama.Llama(folder, CAPACITY),
-    )
-    step, prompt = generate.stepper(model), list(range(100, 100 + CONTEXT))
-    token = step(ka.asarray(prompt, device=gpu))
-    peer(torch.tensor(prompt))
+def test_tokens(compare, note, gpu, folder, peers, dtype, bits, target):
+    model = _llama.load(folder, CAPACITY, gpu, dtype, bits)
+    step = generate.stepper(model)
+    token = step(ka.arange(CONTEXT, device=gpu))
 
     def ours():
         for block in model.blocks:
             block.cache.truncate(CONTEXT)
         return list(generate.generate(step, token, 8))
 
-    def theirs():
+    def theirs(peer):
         peer.length, found = CONTEXT, [token.item()]
         for _ in range(8):
             found.append(peer(torch.tensor(found[-1:])).argmax().item())
 
     label = f"SmolLM2-135M, 8 tokens after {CONTEXT}, {f'{bits} bits' if bits else dtype}"
-    compare(label, ours, {"PyTorch in float32": theirs}, {"PyTorch in float32": target}, rounds=3)
+    contenders = {name: partial(theirs, peer) for name, peer in peers.items()}
+    compare(label, ours, contenders, dict.fromkeys(peers, target), rounds=3)
     with ka.track() as counts:
         ours()
     note(f"{label}: {counts.launches // 8} launches a token (target: 330).")

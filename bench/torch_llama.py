@@ -9,18 +9,27 @@ from torch.nn import functional as F
 
 
 class Llama:
-    """Float32 inference with a cache. Projections of one input are joined, which is quickest."""
+    """Float32 inference with a cache. It joins the projections of one input.
 
-    def __init__(self, folder, capacity):
+    With `best`, weights lie transposed, which nearly doubles the rate of its one-row products.
+    """
+
+    def __init__(self, folder, capacity, best=False):
         self.config = config = json.loads((Path(folder) / "config.json").read_text())
         found = {k: x.float() for k, x in load_file(Path(folder) / "model.safetensors").items()}
         self.table, self.norm = found["model.embed_tokens.weight"], found["model.norm.weight"]
-        self.head = found.get("lm_head.weight", self.table)
+
+        def laid_out(x):
+            return x.T.contiguous().T if best and x.ndim == 2 else x
+
+        self.head = laid_out(found.get("lm_head.weight", self.table))
         self.heads, self.shared = config["num_attention_heads"], config["num_key_value_heads"]
         self.width = width = config["hidden_size"] // self.heads
 
         def joined(layer, *names):
-            return torch.cat([found.pop(f"model.layers.{layer}.{x}.weight") for x in names])
+            return laid_out(
+                torch.cat([found.pop(f"model.layers.{layer}.{x}.weight") for x in names])
+            )
 
         parts = [
             ["input_layernorm"],

@@ -66,8 +66,9 @@ class Text:
     """A model's tokenizer, chat template and end of text."""
 
     def __init__(self, folder):
+        source = (folder / "tokenizer.json").read_text("utf-8-sig")
         tokenizers = _training.require("tokenizers", "text")
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._tokenizer = tokenizers.Tokenizer.from_str(source).compile()
         self._stream = self._tokenizer.decode_stream(skip_special_tokens=True)
         names = "config.json", "generation_config.json", "tokenizer_config.json"
         *configs, self._settings = (

@@ -11,9 +11,10 @@
 #define CODE_AT(at) IN_BLOCKS(at, CODE_RUNS, 16)
 #define SCALE_AT(at) IN_BLOCKS(at, SCALE_RUNS, 1)
 #define B_ADDRESS(line, at) (B_ORIGIN + (CODE_AT(line) + CODE_AT(at)))
-// The arguments of `b_value` after the first.
-#define B_RUN_AT(line, at) , (q0 + r0)[SCALE_AT(line) + SCALE_AT(at)], (at) >> 4 & 1
+#define B_SCALE(line, at) scale_value((q0 + r0)[SCALE_AT(line) + SCALE_AT(at)], 0)
+#define SCALED(levels, line, at) ((levels) * B_SCALE(line, at))
 #else
 #define B_ADDRESS(line, at) (B_ORIGIN + ((line) + (at)))
-#define B_RUN_AT(line, at)
+#define SCALED(levels, line, at) (levels)
 #endif
+#define RUN_OF(at) ((at) >> 4 & 1)

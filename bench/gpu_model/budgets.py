@@ -5,7 +5,7 @@ Each is a few percent above its present figure. Lower one when its workload gets
 
 BUDGETS = {
     "resnet18": (30_700, 261),
-    "gpt": (122_000, 100),
+    "gpt": (119_000, 98),
     "matmul": (10_900, 1),
     "matmul_nt": (11_000, 1),
     "matmul_1024": (233, 2),
@@ -22,7 +22,12 @@ BUDGETS = {
     "gemv_f16": (75, 1),
     "gemm2_f16": (75, 1),
     "gemm2_f32": (144, 1),
-    "decode_attention": (30, 3),
+    "gemv_q8": (42, 1),
+    "gemv_q4": (27, 1),
+    "gemv_q8_head": (68, 1),
+    "gemv_q4_head": (42, 1),
+    "matmul_q4": (244, 2),
+    "decode_attention": (25, 2),
     "conv64": (406, 1),
     "depthwise": (760, 6),
     "grouped": (224, 2),

@@ -170,6 +170,13 @@ def _copied(*axes: int) -> Callable[[RealArray], RealArray]:
     return lambda x: x.transpose(*axes).copy()
 
 
+def _quantized(bits: int, rows: int, outputs: int, inputs: int) -> Workload:
+    def make(new: Arrays) -> Call:
+        return partial(F.linear, new(rows, inputs), nn.QuantizedWeight(new(outputs, inputs), bits))
+
+    return Workload(make, int(outputs * inputs * (bits + 4 / bits) / 8))
+
+
 def _system(function: Callable[..., object], *shape: int, right: int = 0) -> Workload:
     """A function of positive definite matrices, and perhaps of a `right` side that wide."""
 
@@ -215,6 +222,11 @@ WORKLOADS = {
     "gemv_f16": _on(F.linear, (1, 4096), _SQUARE, dtype="f2", moves=1),
     "gemm2_f16": _on(F.linear, (2, 4096), _SQUARE, dtype="f2", moves=1),
     "gemm2_f32": _on(F.linear, (2, 4096), _SQUARE, moves=1),
+    "gemv_q8": _quantized(8, 1, *_SQUARE),
+    "gemv_q4": _quantized(4, 1, *_SQUARE),
+    "gemv_q8_head": _quantized(8, 1, 49152, 576),
+    "gemv_q4_head": _quantized(4, 1, 49152, 576),
+    "matmul_q4": _quantized(4, 1024, *_MATRIX)._replace(nbytes=0),
     "decode_attention": _on(
         F.scaled_dot_product_attention, (1, 12, 1, 64), _CACHE, _CACHE, moves=2
     ),

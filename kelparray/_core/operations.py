@@ -138,12 +138,12 @@ AnyConvolution = Convolution | Convolution3d
 class Coding(NamedTuple):
     """A float32 matrix that is stored as codes and scales, and used as it is or `transposed`.
 
-    Its rows, padded with zeros, are what the Map of `value` gives over (rows, blocks, 2, 16). The
-    codes are its input 0, and have (1 or 2, 16) for a block; the scales have (1 or 2, 1). Both are
-    contiguous, and `value` may use no position but that along axis 2.
+    Its rows, padded with zeros, have blocks of two runs of 16. The codes have the shape (rows,
+    blocks, 1 or 2, 16) and the scales (rows, blocks, 1 or 2, 1), both contiguous. An element
+    is its scale times `level`, an expression of its code, input 0, and of its position on axis 2.
     """
 
-    value: Expr
+    level: Expr
     transposed: bool
 
 

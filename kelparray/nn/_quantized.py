@@ -39,12 +39,12 @@ _BITS = np.dtype("uint16")  # Scales are kept as their bits, so that `astype` le
 _REACHES = (7.0, 7.5, 8.0, 8.5, 9.0)
 
 
-def decoded(code: Symbol, scale: Symbol, run: Symbol) -> Symbol:
-    """A weight, from the byte that holds its code and from which run of its block it is in."""
+def _decoded(code: Symbol, run: Symbol) -> Symbol:
+    """A weight's level, from the byte that holds its code and which run of its block it is in."""
     level = code.astype(INT32)
     if code.dtype == UINT8:
         level = (level >> 4 * run.astype(INT32) & 15) - 8
-    return level.astype(FLOAT32) * scale.astype(FLOAT32)
+    return level.astype(FLOAT32)
 
 
 def _level(x: Symbol, scale: Symbol, bits: int) -> Symbol:
@@ -87,7 +87,7 @@ def _looked_up(codes: Symbol, scales: Symbol, row: Symbol, rows: Symbol, *, dtyp
     block, run = col >> 5, col >> 4 & 1
     of_code, of_scale = (0, run) if codes.dtype == UINT8 else (run, 0)
     code, scale = codes.at(row, block, of_code, col & 15), scales.at(row, block, of_scale, 0)
-    return decoded(code, scale, run).astype(dtype)
+    return (_decoded(code, run) * scale).astype(dtype)
 
 
 class QuantizedWeight(Module):
@@ -218,8 +218,7 @@ def _in_blocks(codes: Layout, scales: Layout, shape: tuple[int, ...], bits: int)
 def _operation(
     x: DType, codes: DType, out: DType, bias: DType | None, transposed: bool
 ) -> Matmul | Converting:
-    parts = symbol(input_of(0, codes)), symbol(input_of(1, bfloat16()))
-    coding = Coding(decoded(*parts, fn.position(2)).expr, transposed)
+    coding = Coding(_decoded(symbol(input_of(0, codes)), fn.position(2)).expr, transposed)
     return finished(Matmul(()), x, codes, out, bias, coding)
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from .. import _ops as xp
 from .._array import RealArray, fused, fused_reduce
 from .._core import FLOAT32, INT32, ResidencyError, Symbol, computed_as, functions as fn, tree
-from .._runtime import Later, self_guarding, switched, watch
+from .._runtime import Later, self_guarding, switched
 from ._fused_optimizer import FusedOptimizer
 from ._optimizer import Optimizer
 
@@ -62,8 +62,11 @@ class GradScaler:
     ) -> None:
         self._enabled = bool(enabled)
         self._state: tuple[RealArray, RealArray] | None = None  # The scale, and the good steps.
-        self._found: dict[Optimizer, RealArray] = {}  # Since the last `update`.
-        self._stepped: list[Optimizer] = []
+        # These are since the last `update`. As tuples, they end an iteration just as they began it,
+        # which lets it replay.
+        self._unscaled: tuple[Optimizer, ...] = ()
+        self._found: tuple[RealArray, ...] = ()  # For each of those, whether it had an overflow.
+        self._stepped: tuple[Optimizer, ...] = ()
         self._configure(init_scale, growth_factor, backoff_factor, growth_interval, 0)
 
     def _configure(self, scale: float, growth: float, backoff: float, wait: int, done: int) -> None:
@@ -110,7 +113,7 @@ class GradScaler:
         """Divide the optimizer's gradients by the scale now, as before clipping them."""
         if not self._enabled:
             return
-        if optimizer in self._found:
+        if optimizer in self._unscaled:
             raise RuntimeError(
                 "GradScaler: this optimizer's gradients have been unscaled since the last update()."
             )
@@ -119,7 +122,8 @@ class GradScaler:
         grads = [p.grad for p in optimizer._parameters() if p.grad is not None and p.size]
         for grad in grads:
             self._beside(grad)
-        self._found[optimizer] = _unscaled(grads, self._state[0])
+        self._found += (_unscaled(grads, self._state[0]),)
+        self._unscaled += (optimizer,)
 
     def step(self, optimizer: Optimizer) -> None:
         """Unscale the gradients if need be, and step unless one of them is infinite or NaN.
@@ -130,14 +134,15 @@ class GradScaler:
             return optimizer.step()
         if optimizer in self._stepped:
             raise RuntimeError("GradScaler: this optimizer has stepped since the last update().")
-        if optimizer not in self._found:
+        if optimizer not in self._unscaled:
             self.unscale_(optimizer)
-        found = self._found[optimizer]
+        found = self._found[self._unscaled.index(optimizer)]
         if isinstance(optimizer, FusedOptimizer) and type(optimizer).step is FusedOptimizer.step:
             optimizer._update(found)
         elif not found:
             optimizer.step()
-        return self._stepped.append(optimizer)
+        self._stepped += (optimizer,)
+        return None
 
     def update(self, new_scale: float | None = None) -> None:
         """End an iteration: adjust the scale for the next one, or set it to `new_scale`."""
@@ -148,12 +153,11 @@ class GradScaler:
         elif self._state is None or not self._found:
             raise RuntimeError("GradScaler: call step(optimizer) before update().")
         else:
-            found, *others = self._found.values()
+            found, *others = self._found
             for other in others:
                 found = found | other
             _rescale.raw(*self._state, found, *self._settings, out=self._state)
-        self._found.clear()
-        self._stepped.clear()
+        self._unscaled = self._found = self._stepped = ()
 
     def is_enabled(self) -> bool:
         """Whether it scales at all."""
@@ -181,7 +185,6 @@ _KEYS = "scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_
 @self_guarding
 def _unscaled(grads: Sequence[RealArray], scale: RealArray) -> RealArray:
     """Divide in place, and give whether any element is then infinite or NaN."""
-    watch(scale, *grads)
     for dtype in dict.fromkeys(grad.dtype for grad in grads):
         runs = [(grad, scale) for grad in grads if grad.dtype == dtype]
         _unscale.update_each(runs, runs[0], (0,))

@@ -37,7 +37,7 @@ INLINE void fill_strip(REAL *strip, global const A_STORED **a, const idx *steps,
     else
         ROLLED for (int k = 0; k < count; k++)
             UNROLLED for (int i = 0; i < ROWS; i++) stored[k * ROWS + i] = a[i][steps[k]];
-    for (int j = 0; j < count * ROWS; j += 16) PUT_LANES(strip + j, a_value(gathered[j / 16]));
+    for (int j = 0; j < count * ROWS; j += 16) PUT_LANES(strip + j, a_value(gathered[j / 16], 0));
 }
 #endif
 

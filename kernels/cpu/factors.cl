@@ -5,9 +5,10 @@
 #include "factors.cl"
 
 // `count` neighbours, and then zeros. A coded matrix is padded, and is read in whole runs.
-#define A_LANES(address, count) a_value(PASTE(load_, A_STORED)(address, 1, 0, count))
-#define B_LANES(line, at, count) \
-    b_value(PASTE(load_, B_STORED)(B_ADDRESS(line, at), 1, 0, CODED && (count) ? 16 : (count)) B_RUN_AT(line, at))
+#define A_LANES(address, count) a_value(PASTE(load_, A_STORED)(address, 1, 0, count), 0)
+#define B_LEVELS(line, at, count) \
+    b_value(PASTE(load_, B_STORED)(B_ADDRESS(line, at), 1, 0, CODED && (count) ? 16 : (count)), RUN_OF(at))
+#define B_LANES(line, at, count) SCALED(B_LEVELS(line, at, count), line, at)
 
 #ifdef NATIVE_VECTORS
 #define PREFETCH(address) __builtin_prefetch(address)

@@ -5,9 +5,11 @@
 
 #if FACTOR_LANES == 16
 #define ADD_PRODUCTS(x, y, sum) add_factors(x, y, sum)
+#define PRODUCTS(x, y) ((x) * (y))
 #define EIGHT_OF(sum) ((sum).lo + (sum).hi)
 #else
 #define ADD_PRODUCTS(x, y, sum) add_factors((x).hi, (y).hi, add_factors((x).lo, (y).lo, sum))
+#define PRODUCTS(x, y) add_factors((x).hi, (y).hi, (x).lo * (y).lo)
 #define EIGHT_OF(sum) (sum)
 #endif
 
@@ -19,7 +21,7 @@
     }
 
 // Few sums would wait for each other, so each has two chains of additions.
-#define CHAINS (STREAMS * ROWS < 6 ? 2 : 1)
+#define CHAINS (!CODED && STREAMS * ROWS < 6 ? 2 : 1)
 
 KERNEL contract(
 #include <parameters>
@@ -33,7 +35,7 @@ KERNEL contract(
     for (idx k = 0; k < depth; k += 16)
         ROLLED for (int i = 0; i < ROWS; i++)
             x[k / 16 * ROWS + i] = a_value(PASTE(load_, A_STORED)(
-                A_ORIGIN + i * a_rows_0 + k * a_depth_0, a_depth_0, 0, min(depth - k, (idx)16)));
+                A_ORIGIN + i * a_rows_0 + k * a_depth_0, a_depth_0, 0, min(depth - k, (idx)16)), 0);
 
     for (idx left = first; left < min(first + stream_cols, cols); left += 16) {
         Vector totals[STREAMS][ROWS];
@@ -48,8 +50,22 @@ KERNEL contract(
                 UNROLLED for (int n = 0; n < STREAMS; n++)
                     UNROLLED for (int line = 0; line < 32 * sizeof(B_STORED); line += 64)
                         PREFETCH((global const char *)B_ADDRESS(lines[n], block * 32) + line + AHEAD);
+#if CODED  // A scale multiplies the sum of its terms, and not each of them.
+                UNROLLED for (int n = 0; n < STREAMS; n++) {
+                    const Vector y = B_LEVELS(lines[n], block * 32, 16), z = B_LEVELS(lines[n], block * 32 + 16, 16);
+                    const FACTORS of_y = B_SCALE(lines[n], block * 32), of_z = B_SCALE(lines[n], block * 32 + 16);
+                    UNROLLED for (int i = 0; i < ROWS; i++) {
+                        const Vector *own = x + 2 * block * ROWS + i;
+                        const FACTORS terms = PRODUCTS(own[0], y);
+                        FACTORS *sum = sums[n][i];
+                        *sum = SCALE_RUNS == 1 ? add_factors(ADD_PRODUCTS(own[ROWS], z, terms), of_y, *sum)
+                                               : add_factors(PRODUCTS(own[ROWS], z), of_z, add_factors(terms, of_y, *sum));
+                    }
+                }
+#else
                 ADD_TERMS(block * 32, 16, 0)
                 ADD_TERMS(block * 32 + 16, 16, CHAINS - 1)
+#endif
             }
             ROLLED for (idx k = depth / 32 * 32; k < depth; k += 16)
                 ADD_TERMS(k, min(depth - k, (idx)16), 0)

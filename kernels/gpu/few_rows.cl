@@ -23,7 +23,9 @@ KERNEL contract(
         UNROLLED for (int run = 0; run < 2; run++) {
             const idx k = block * 32 | run * 16 | member % 4 * 4;
             Four b[4];
-            UNROLLED for (int n = 0; n < 4; n++) b[n] = B_FOUR_IN(lines[n], k);
+            UNROLLED for (int n = 0; n < 4; n++) b[n] = B_LEVELS(lines[n], k);
+            const Four scales = (Four)(B_SCALE(lines[0], k), B_SCALE(lines[1], k),
+                                       B_SCALE(lines[2], k), B_SCALE(lines[3], k));
             UNROLLED for (int i = 0; i < ROWS; i++) {
                 const idx at = i * a_rows_0;
 #if A_RUN == 4
@@ -31,10 +33,12 @@ KERNEL contract(
 #else
                 const Four a = (Four)(TERM(at, k), TERM(at, k + 1), TERM(at, k + 2), TERM(at, k + 3));
 #endif
+                Four terms = 0;
                 UNROLLED for (int m = 0; m < 4; m++) {
                     const Four across = (Four)(LANE(b[0], m), LANE(b[1], m), LANE(b[2], m), LANE(b[3], m));
-                    sums[i] = add_factors((Four)LANE(a, m), across, sums[i]);
+                    terms = add_factors((Four)LANE(a, m), across, terms);
                 }
+                sums[i] = add_factors(terms, scales, sums[i]);
             }
         }
     }

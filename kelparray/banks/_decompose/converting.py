@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..._core import FLOAT32, Converting, Map, axis_order
+from ..._core import FLOAT32, Converting, Map, axis_order, input_of, symbol
 from .._plan import Composite, Operand
 
 
@@ -28,7 +28,8 @@ def _converting(plan: Composite, op: Converting) -> None:
         b = _widened(plan, plan.inputs[1])
     else:
         whole = plan.temporary(FLOAT32, (*plan.inputs[1].layout.shape[:2], 2, 16))
-        plan.run(Map((op.coding.value,)), plan.inputs[1:3], [whole])
+        scale = symbol(input_of(1, plan.inputs[2].layout.dtype)).astype(FLOAT32)
+        plan.run(Map(((symbol(op.coding.level) * scale).expr,)), plan.inputs[1:3], [whole])
         b = coded_matrix(plan, op, whole)
     a = _widened(plan, plan.inputs[0])
     plan.run(op.plain, [a, b, *plan.inputs[op.factors :]], plan.outputs)

@@ -11,6 +11,7 @@ _ROOM = 2**16  # The floats of A that a cpu task keeps.
 _DEEPEST = 2**15  # Each lane adds its terms in sequence, so this bounds the rounding error.
 _SHALLOWEST, _FEWEST_COLS = 128, 64
 _TASK_PRODUCTS = 2**16
+_AHEAD = 2048  # How many bytes early each stream is asked for.
 _BUSY_ITEMS = 512  # For each core.
 _LONGEST_RUN = 8  # Blocks for one work-item, each of which waits for memory.
 
@@ -42,7 +43,7 @@ def few_rows_form(plan: Builder, work: Contraction) -> Form:
         wide = any(vectors > 1 for _, vectors in plan.tuning.register_blocks)
         defines = {
             "ROWS": rows, "STREAMS": streams, "ROOM": _ROOM, "FACTOR_LANES": 16 if wide else 8,
-            "AHEAD": 1024,
+            "AHEAD": _AHEAD,
         }  # fmt: skip
         launches = [([each], [ceil_div(cols, streams * each), 1, planes])]
         return Form("few_rows.cl", 1, defines, factor_arguments(work), launches)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ...._core import Shape, collapse, is_integer, result_of
+from ...._core import Shape, cast, collapse, input_of, is_integer, result_of
 from ..codegen import (
     COLUMN,
     Axis,
@@ -84,16 +84,17 @@ def add_product(plan: Builder, work: Contraction, form: Form) -> None:
         defines[f"{name}_CONVERTS"] = value.op != "input"
         lanes = 16 if plan.family == "cpu" else 1
         snippets["factors"] += factor_function(f"{name.lower()}_value", value, lanes)
-    reach = max(depth, parts * pitch)
+    reach, values = max(depth, parts * pitch), list(work.values)
     if coded := work.coded:
         defines["CODE_RUNS"], defines["SCALE_RUNS"] = (x.layout.shape[2] for x in coded[1:])
-        defines["SCALE_STORED"] = ctext.stored_type(coded.scales.layout.dtype)
+        values.append(cast(input_of(0, coded.scales.layout.dtype), dtype))
+        snippets["factors"] += factor_function("scale_value", values[-1], 1)
         more, reach = [(coded.scales, False)], max(reach, work.b.layout.high)
     sizes = [rows, cols, depth, parts, round_up(ceil_div(depth, parts), 16), pitch]
     for fixed, groups in form.launches:
         generator.add_kernel(
             form.file, "contract", snippets, [*form.first, *sizes, *fixed], groups,
-            group=form.group, defines=defines, reach=reach, also=work.values, more=more,
+            group=form.group, defines=defines, reach=reach, also=values, more=more,
             moved=[dtype],
         )  # fmt: skip
     if parts > 1:

@@ -36,4 +36,4 @@ def plan_converting(plan: Builder, op: Converting) -> Any:
     shape = plan.outputs[0].layout.shape
     extras = [x.view(shape, x.layout.strides_in(shape)) for x in extras]
     work = Contraction(a, coded_matrix(plan, op, codes), 0, 1, plain.outputs, extras, plan.outputs)
-    return plan_contraction(plan, work._replace(coded=Coded(op.coding.value, codes, scales)))
+    return plan_contraction(plan, work._replace(coded=Coded(op.coding.level, codes, scales)))

@@ -25,7 +25,7 @@ class Bounds(NamedTuple):
 class Coded(NamedTuple):
     """What B is computed from, as a `Coding` says. B's own layout is then of no real memory."""
 
-    value: Expr
+    level: Expr
     codes: Operand
     scales: Operand
 
@@ -74,9 +74,9 @@ class Contraction(NamedTuple):
 
     @property
     def values(self) -> tuple[Expr, Expr]:
-        """The numbers that A and B stand for, each as an expression of what it stores."""
+        """A's and B's numbers, but for any scales, each as an expression of what it stores."""
         a, b = (cast(input_of(0, x.layout.dtype), self.dtype) for x in (self.a, self.b))
-        return a, self.coded.value if self.coded else b
+        return a, self.coded.level if self.coded else b
 
     @property
     def row_axes(self) -> range:
