@@ -46,9 +46,9 @@ def consume(work, source, batch_size):
     if work == "load":
         result = data.load(source, "gpu")
     else:
-        result = data.Loader(
-            source, batch_size, devices="gpu", shuffle=True, resident=work == "resident"
-        )
+        mode, _, decode = work.partition(", decode=")
+        options = {"resident": mode == "resident", "decode": decode or "host"}
+        result = data.Loader(source, batch_size, devices="gpu", shuffle=True, **options)
         assert sum(len(batch[0]) for batch in result) == len(source)
     ka.synchronize()
     return result
@@ -71,6 +71,8 @@ def main(work, path, cache=None):
     # Rounding that the pool adds is never touched, so it takes no RAM and must not be subtracted.
     fields = source._fields()
     samples = len(source) * sum(field.packed().nbytes for field in fields) * (work != "streaming")
+    if "decode=" in work:  # Chunks are filled, and so are the batch buffers.
+        samples = memory.in_use + memory.cached
     result = {
         "samples": len(source),
         "host": max(opening, peak.take() - (samples if in_ram else 0)) - baseline,

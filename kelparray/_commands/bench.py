@@ -167,6 +167,8 @@ def _workload_cells(bank: OpenCLBank, work: Workload, turn: float) -> list[objec
             each = _best(call, bank, turn)
     except OutOfMemoryError:
         return ["too large for the device", "-", "-"]
+    except ImportError:
+        return ["needs the images extra", "-", "-"]
     rate = f"{work.nbytes / each / 1e9:.1f}" if work.nbytes else "-"
     return [f"{each * 1e6:,.0f}", counts.launches, rate]
 

@@ -14,6 +14,7 @@ from .._array import RealArray
 from .._capture import capture
 from .._numerics import histogram
 from ..nn import functional as F
+from .photographs import jpeg_epoch
 
 Call = Callable[[], object]
 
@@ -286,4 +287,8 @@ WORKLOADS = {
     "csr_banded": _sparse_product(5, 2000),
     "csr_random": _sparse_product(50, 100_000),
     "csr_32_columns": _sparse_product(50, 100_000, 32),
+    # Images
+    "jpeg": Workload(lambda _: jpeg_epoch(resident=True), 0, True),
+    "jpeg_streamed": Workload(lambda _: jpeg_epoch(resident=False), 0, True),
+    "jpeg_crop": Workload(lambda _: jpeg_epoch(resident=True, crop=224), 0, True),
 }

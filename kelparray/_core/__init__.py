@@ -4,6 +4,7 @@ from . import (
     expr as expr,
     files as files,
     functions as functions,
+    jpeg as jpeg,
     npy as npy,
     operations as operations,
     tree as tree,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .dtypes import INT64, DType
 from .expr import Expr, input_of
+from .jpeg import DecodeJpeg, IndexJpeg
 from .layout import Shape
 
 
@@ -312,6 +313,8 @@ Operation = (
     | Source
     | Compact
     | Fourier
+    | IndexJpeg
+    | DecodeJpeg
     | Solve
     | Substitute
     | Determinant

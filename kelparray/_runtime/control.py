@@ -36,6 +36,7 @@ class Counts:
     launches: int = 0
     compiles: int = 0
     waits: int = 0
+    host_decodes: int = 0  # Images that were meant for a device's decoder, and are not its kind.
 
     def __str__(self) -> str:
         return (
@@ -43,7 +44,7 @@ class Counts:
             f"{self.uploads} uploads ({format_bytes(self.upload_bytes)}), "
             f"{self.downloads} downloads ({format_bytes(self.download_bytes)}), "
             f"{self.compiles} compiles, {self.waits} waits"
-        )
+        ) + f", {self.host_decodes} host decodes" * bool(self.host_decodes)
 
 
 @contextlib.contextmanager
@@ -51,7 +52,7 @@ def track() -> Iterator[Counts]:
     """Count this thread's driver allocations, transfers, launches, compiles and waits.
 
     The object that it gives has `allocations`, `uploads`, `downloads`, `upload_bytes`,
-    `download_bytes`, `launches`, `compiles` and `waits`, and prints them.
+    `download_bytes`, `launches`, `compiles`, `waits` and `host_decodes`, and prints them.
     """
     counts = Counts()
     with switched(trackers=(*state.trackers, counts)):

@@ -10,6 +10,7 @@ from ._hints import (
     Devices as Devices,
     Transforms as Transforms,
 )
+from ._jpeg import decode_jpeg
 from ._loading import (
     Loader,
     LoaderStats,
@@ -35,6 +36,7 @@ __all__ = [
     "Source",
     "SparseNpz",
     "as_source",
+    "decode_jpeg",
     "load",
     "pad_sequence",
     "random_split",

@@ -5,7 +5,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from . import _steps
 from ._sources import Field
 from ._steps import At, Draw, Options, Read, Run, Step
 
+Words = TypeVar("Words", np.ndarray, Symbol)
 _CHUNKS_PER_KERNEL = 4
 # A step's expression, how many numbers it takes, its options and its draws.
 _StepForm = tuple[Callable[..., Symbol], int, Options, int]
@@ -67,11 +68,16 @@ class Selection(NamedTuple):
     start: int = 0
 
 
-def _mixed(word: Symbol) -> Symbol:
+def _mixed(word: Words) -> Words:
     """A bijection of uint32 in which each bit of the result depends on all of the input."""
     word = (word ^ (word >> 16)) * 0x7FEB352D
     word = (word ^ (word >> 15)) * 0x846CA68B
     return word ^ (word >> 16)
+
+
+def drawn(index: Words, key0: Words, key1: Words, number: int) -> Words:
+    """Random uint32 number `number` of the sample `index`, on the host or in a kernel."""
+    return _mixed(_mixed(index ^ key0) + (key1 + number * 0x9E3779B9 % 2**32))
 
 
 def _from_chunks(chunks: Sequence[Symbol], chunk_rows: Symbol, row: Symbol, at: At) -> Symbol:
@@ -116,7 +122,7 @@ def _batch(
         return ((byte >> (cell & 7).astype(np.uint8)) & 1) != 0
 
     def draw(before: int, number: int) -> Symbol:
-        return _mixed(_mixed(index ^ key0) + (key1 + (before + number) * 0x9E3779B9 % 2**32))
+        return drawn(index, key0, key1, before + number)
 
     def through(
         read: Read,
@@ -213,7 +219,8 @@ class Kernel:
 def after_gather(rows: Selection) -> Selection:
     """The same samples, once they are the rows of a batch."""
     indices = rows.order if rows.indices is None else rows.indices
-    return Selection(rows.size, None, None if indices is None else indices[rows.start :])
+    stop = rows.start + rows.size
+    return Selection(rows.size, None, None if indices is None else indices[rows.start : stop])
 
 
 def _gathered(chunks: list[RealArray], rows: Selection) -> RealArray:
@@ -248,7 +255,7 @@ class Pipeline:
             planar = planar or rest[0]._settles_layout(result, may_be_rows)
             more = rest[0]._steps(result)
             # A resize reads four places of all that comes before it, so a second starts afresh.
-            if sum(step.expression is _steps.resize for step in (*steps, *more)) > 1:
+            if sum(map(_steps.blends, (*steps, *more))) > 1:
                 break
             steps += more
             result = steps[-1].result if steps else field
@@ -260,7 +267,7 @@ class Pipeline:
             self._function = rest.pop(0)
         self._rest, self._planar, self._may_be_rows = rest, planar, may_be_rows
         self._tails: dict[Field, Pipeline] = {}
-        self.random = self.kernel.random or any(getattr(t, "_random", False) for t in rest)
+        self.random = self._draws > 0 or any(getattr(t, "_random", False) for t in rest)
 
     def __call__(self, chunks: list[RealArray], rows: Selection, key: Sequence[Any]) -> object:
         """The batch, from chunks that `kernel.shaped` gave."""

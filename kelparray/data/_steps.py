@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import Symbol, functions as fn, is_float
+from . import _crops
 from ._sources import Field
 
 At = tuple[Symbol, ...]
@@ -71,9 +72,14 @@ def _mirrored(place: Symbol, last: Symbol, chosen: Symbol) -> Symbol:
 def reads_backwards(steps: Sequence[Step]) -> bool:
     """Whether the first of these steps reads along a `Run` that may go backwards."""
     options = [option for step in steps for option in step.options]
-    bent = any(step.expression in (resize, nearest, channels_first) for step in steps)
+    bent = any(step.expression in (resize, nearest, resized_crop, channels_first) for step in steps)
     bent |= ("padding", "edge") in options or ("padding", "reflect") in options
     return ("axis", -1) in options and not bent
+
+
+def blends(step: Step) -> bool:
+    """Whether a step reads four places for each of its own."""
+    return step.expression in (resize, resized_crop) and bool(step.options)
 
 
 def working_dtype(*dtypes: np.dtype) -> np.dtype:
@@ -191,3 +197,36 @@ def resize(read: Read, at: At, draw: Draw, *numbers: Symbol, dtype: np.dtype) ->
     if not floating:
         value = (value + 2 ** (2 * _WEIGHT_BITS - 1)) >> (2 * _WEIGHT_BITS)
     return value.astype(dtype)
+
+
+def unit_spacing(new: int) -> int:
+    """In fixed point, the spacing of `new` pixels that stand for a single old one."""
+    return -(-(2**_FRACTION_BITS) // new)
+
+
+def resized_crop(
+    read: Read, at: At, draw: Draw, shapes: Symbol, *numbers: Symbol, dtype: np.dtype | None = None
+) -> Symbol:
+    """`shapes` has rows of a height, a width and whether the box may lie anywhere.
+
+    `numbers` are, for rows and then columns, the length and the result's `unit_spacing`. With no
+    `dtype` it takes the nearest pixel.
+    """
+    choice = draw(0) >> (32 - _crops.CHOICE_BITS)
+    corners, scaling = [], []
+    for axis in range(2):
+        length, unit = numbers[2 * axis : 2 * axis + 2]
+        side, free = shapes.at(choice, axis).astype(np.int64), shapes.at(choice, 2) != 0
+        corners.append(
+            _crops.corner(draw(1 + axis).astype(np.int64), length - side, free, fn.where)
+        )
+        spacing = side * unit
+        first = (spacing + 1 if dtype is None else spacing - 2**_FRACTION_BITS) >> 1
+        scaling += [side - 1, first, spacing]
+
+    def in_box(at: At) -> Symbol:
+        return read((*at[:-2], at[-2] + corners[0], at[-1] + corners[1]))
+
+    if dtype is None:
+        return nearest(in_box, at, draw, *scaling)
+    return resize(in_box, at, draw, *scaling, dtype=dtype)

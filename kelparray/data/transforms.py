@@ -8,8 +8,9 @@ images into that order. Each sample gets its own random choices. They have no gr
 from __future__ import annotations
 
 import copy
+import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -27,7 +28,7 @@ from .._core import (
 )
 from .._ops import operand
 from ..random import default_stream
-from . import _steps
+from . import _crops, _steps
 from ._batches import Pipeline, Selection
 from ._hints import Size, Transform
 from ._sources import Field
@@ -40,6 +41,7 @@ __all__ = [
     "Normalize",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
     "RandomVerticalFlip",
     "Resize",
     "ToCHW",
@@ -393,7 +395,7 @@ class Resize(_Geometric):
         super().__init__(size=size, **chosen)
         if interpolation not in (None, "bilinear", "nearest"):
             raise ValueError(f'{self!r}: interpolation must be "bilinear" or "nearest".')
-        self._size = _integers(size, 2, 1, "Resize: size")
+        self._size = _integers(size, 2, 1, f"{type(self).__name__}: size")
         self._keeps_proportions = np.asarray(size).size == 1
         self._interpolation = interpolation
 
@@ -433,6 +435,55 @@ class Resize(_Geometric):
         rows, columns = map(_steps.resize_numbers, old, new)
         options = (("dtype", field.dtype),)
         return [Step(_steps.resize, result, _steps.IMAGE, (*rows, *columns), options)]
+
+
+class RandomResizedCrop(Resize):
+    """Cut out a box of random area and proportions, as torchvision does, and resize it to `size`.
+
+    As a loader's first transform, on a `RecordIO` or `ImageFolder` that has no `size`, the box is
+    taken from each full image while it is decoded, with antialiasing. Elsewhere it resizes as
+    `Resize` does.
+
+    >>> ka.data.transforms.RandomResizedCrop(4)(np.zeros((2, 3, 8, 12), np.uint8)).shape
+    (2, 3, 4, 4)
+
+    Args:
+        size: (height, width), or one number for both.
+        scale: The least and the most area of the box, as shares of the image's.
+        ratio: The least and the most width of the box over its height.
+        interpolation: As in `Resize`.
+    """
+
+    _random = True
+
+    def __init__(
+        self,
+        size: Size,
+        scale: Sequence[RealNumber] = (0.08, 1.0),
+        ratio: Sequence[RealNumber] = (3 / 4, 4 / 3),
+        interpolation: Literal["bilinear", "nearest"] | None = None,
+    ) -> None:
+        super().__init__(size, interpolation)
+        self._options = {"size": size, "scale": scale, "ratio": ratio, **self._options}
+        self._keeps_proportions = False
+        for name, limits in (("scale", scale), ("ratio", ratio)):
+            if np.shape(limits) != (2,) or not 0 <= limits[0] <= limits[1] < math.inf:
+                raise ValueError(f"{self!r}: {name} must be two numbers, the least and the most.")
+        if not (scale[1] and ratio[0]):
+            raise ValueError(f"{self!r}: a box needs an area and a ratio above 0.")
+        self._table = _crops.shape_table(*np.array([scale, ratio], np.float64))
+
+    def _steps(self, field: Field) -> list[Step]:
+        (height, width), (whole,) = self._image_size(field), super()._steps(field)
+        table, choices = self._table.astype(np.int64), np.arange(2**_crops.CHOICE_BITS)
+        root = math.isqrt(width * height << 16)
+        wide, high, found = _crops.sides(
+            choices, width, height, root, lambda i, j: table[i, j], np.where
+        )
+        shapes = np.stack([high, wide, found], axis=1).astype(np.int32)
+        rows, columns = map(_steps.unit_spacing, self._size)
+        numbers = shapes, height, rows, width, columns
+        return [whole._replace(expression=_steps.resized_crop, numbers=numbers, draws=_crops.DRAWS)]
 
 
 def _for_later_field(transform: Transform, number: int, stored: np.dtype) -> Transform:

@@ -95,7 +95,7 @@ class DistributedDataParallel(Wrapper):
             options.setdefault("progress", False)
         samples = "a stream" if is_stream(dataset) else len(as_source(cast(Dataset, dataset)))
         facts: dict[str, object] = {"samples": samples, "batch_size": batch_size}
-        for name in ("shuffle", "seed", "drop_last", "resident", "device_memory"):
+        for name in ("shuffle", "seed", "drop_last", "resident", "device_memory", "decode"):
             facts[name] = options.get(name, "the default")
         require_same("loader", "datasets or options", {key: str(x) for key, x in facts.items()})
         return Loader(

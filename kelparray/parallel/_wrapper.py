@@ -36,6 +36,7 @@ class LoaderOptions(TypedDict, total=False):
     sampler: Iterable[SupportsIndex] | None
     batch_sampler: Iterable[Iterable[SupportsIndex]] | None
     collate_fn: Collate | None
+    decode: Literal["host", "device", "both"]
 
 
 class Wrapper(Module):

@@ -9,10 +9,10 @@ import numpy as np
 from ..._core import Layout, Operation
 from .._bank import Bank, Buffer
 from .._plan import Plan
-from . import numerical, operations
+from . import jpeg, numerical, operations
 from .operations import Runner
 
-_RUNNERS = operations.RUNNERS | numerical.RUNNERS
+_RUNNERS = operations.RUNNERS | numerical.RUNNERS | jpeg.RUNNERS
 _memory_of = operator.attrgetter("memory")
 
 

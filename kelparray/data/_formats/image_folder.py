@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import unicodedata
 import warnings
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..._core import PathLike
 from .._errors import DataError, Malformed
 from .._hints import Size
-from .._sources import Folder, Sample, Source, checksum
+from .._sources import Folder, Sample, checksum
+from .encoded import Encoded
 from .images import SIZE_ADVICE, Decoder
 
 _EXTENSIONS = (
@@ -29,7 +31,7 @@ _JUNK = {
 _MAX_FILE_BYTES = 2**29
 
 
-class ImageFolder(Source):
+class ImageFolder(Encoded):
     """Images under `root/<class>/`, at any depth. A sample is `(uint8 CHW image, int64 label)`.
 
     Classes and files are sorted by name. Hidden files, system folders and files that are not
@@ -49,6 +51,7 @@ class ImageFolder(Source):
     """
 
     classes: list[str]
+    _decoder: Decoder
     _shape_advice = SIZE_ADVICE
 
     def __init__(
@@ -116,11 +119,25 @@ class ImageFolder(Source):
         return self._sample_using(index, None)
 
     def _sample_using(self, index: int, first: np.ndarray | None) -> Sample:
-        path = self._place(index)
         try:
-            return self._decoder.decode(_read(path), first), self.labels[index]
+            data, label = self._encoded(index)
+            return self._decoder.decode(data, first), label
         except (Malformed, OSError) as error:
-            raise DataError(f"{path} (sample {index}): {error}", path=path, record=index) from error
+            raise self._error(index, error) from error
+
+    def _encoded(self, index: int) -> tuple[bytes, Any]:
+        return _read(self._place(index)), self.labels[index]
+
+    def _file_sizes(self, indices: np.ndarray) -> np.ndarray:
+        sizes = np.zeros(len(indices), np.int64)
+        for row, index in enumerate(indices):
+            with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+                sizes[row] = os.stat(self._place(index)).st_size
+        return sizes
+
+    def _error(self, index: int, problem: Exception) -> DataError:
+        path = self._place(index)
+        return DataError(f"{path} (sample {index}): {problem}", path=path, record=index)
 
 
 def _read(path: str) -> bytes:

@@ -34,7 +34,7 @@ _MAX_SIDE = 2**14
 _LOST_PIXELS = ("premature end of data segment", "bad Huffman code", "instead of RST")
 _ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to swap the axes, then the steps along rows and columns.
-_UPRIGHT = {
+UPRIGHT = {
     2: (False, 1, -1),
     3: (False, -1, -1),
     4: (False, -1, 1),
@@ -93,13 +93,25 @@ class Decoder:
         except Exception as error:  # Pillow's readers raise many types on damaged input.
             cause = why_unreadable(data, recognised=True)
             raise Malformed(cause or f"the image is truncated or corrupt ({error}).") from error
-        if orientation in _UPRIGHT:
-            swap, row_step, column_step = _UPRIGHT[orientation]
-            planes = (planes.swapaxes(1, 2) if swap else planes)[:, ::row_step, ::column_step]
+        planes = upright(planes, orientation)
         if out is None or out.shape != planes.shape or out.dtype != np.uint8:
             out = np.empty(planes.shape, np.uint8)
         np.copyto(out, planes, casting="unsafe")
         return out
+
+    def vet_jpeg(self, data: bytes, width: int, height: int, has_metadata: bool) -> int:
+        """The orientation that `decode` would apply to a JPEG, or 0 if it would refuse it."""
+        try:
+            _check_claim("JPEG", width, height, len(data))
+            return _orientation(_open(data)) if self._exif and has_metadata else 1
+        except Exception:  # `decode` says what is wrong.
+            return 0
+
+    def resize(self, planes: np.ndarray) -> np.ndarray:
+        """A decoded CHW image at the size that is wanted."""
+        pillow, (_, height, width) = _pillow(), planes.shape
+        image = pillow.merge(self._mode, [pillow.fromarray(plane) for plane in planes])
+        return self._planes(image, (width, height), self._target(width, height, 1))
 
     def _with_simplejpeg(self, data: bytes) -> tuple[np.ndarray, int] | None:
         """The planes as stored and the orientation, or None to leave this JPEG to Pillow."""
@@ -115,8 +127,12 @@ class Decoder:
         _check_claim("JPEG", width, height, len(data))
         orientation = _orientation(_open(data)) if self._exif and may_have_exif(data) else 1
         target = self._target(width, height, orientation)
-        factor = _shrink_factor(width, height, target)
+        factor = self._shrink(width, height, target)
         rows, columns = -(-height // factor), -(-width // factor)
+        # The library takes the smallest number of eighths that gives so many rows and columns.
+        less = 8 // factor - 1
+        if less and -(-height * less // 8) == rows and -(-width * less // 8) == columns:
+            return None
         depth, layout = (4, "RGBX") if self._channels == 3 else (1, "GRAY")
         buffer = np.empty(rows * columns * depth + 4, np.uint8)
         try:
@@ -129,7 +145,7 @@ class Decoder:
             return None  # Perhaps only an oddity, such as stray bytes between segments.
         if pixels.shape[:2] != (rows, columns):
             return None
-        if (width, height) != target:
+        if (width, height) != target or self._box(target, target) != (0, 0, *target):
             mode = "RGBX" if depth == 4 else "L"
             image = _pillow().frombuffer(mode, (columns, rows), buffer, "raw", mode, 0, 1)
             return self._planes(image, (width / factor, height / factor), target), orientation
@@ -154,7 +170,7 @@ class Decoder:
         target = self._target(width, height, orientation)
         extent: tuple[float, float] = (width, height)
         if is_jpeg and not is_lossless(data):
-            factor = _shrink_factor(width, height, target)
+            factor = self._shrink(width, height, target)
             if drafted := image.draft(self._mode, (width // factor, height // factor)):
                 extent = drafted[1][2:]
         return self._planes(_converted(image, self._mode, self._bits), extent, target), orientation
@@ -165,18 +181,27 @@ class Decoder:
             return width, height
         return self._size if orientation >= 5 else (self._size[1], self._size[0])
 
+    def _shrink(self, width: int, height: int, target: tuple[int, int]) -> int:
+        """How much smaller a JPEG can be decoded while still covering the target."""
+        room = min(width // target[0], height // target[1])
+        return next((factor for factor in (8, 4, 2) if factor <= room), 1)
+
+    def _box(self, extent: tuple[float, float], target: tuple[int, int]) -> tuple[float, ...]:
+        """The left, top, right and bottom of the part that is resized."""
+        width, height = extent
+        left = top = 0.0
+        if self._crop:
+            scale = min(width / target[0], height / target[1])
+            left = max(0.0, (width - scale * target[0]) / 2)
+            top = max(0.0, (height - scale * target[1]) / 2)
+        return left, top, width - left, height - top
+
     def _planes(
         self, image: Image, extent: tuple[float, float], target: tuple[int, int]
     ) -> np.ndarray:
         """Resize and separate the channels. `extent` leaves out a shrunk JPEG's padding."""
-        if extent != target:
-            width, height = extent
-            left = top = 0.0
-            if self._crop:
-                scale = min(width / target[0], height / target[1])
-                left = max(0.0, (width - scale * target[0]) / 2)
-                top = max(0.0, (height - scale * target[1]) / 2)
-            box = (left, top, width - left, height - top)
+        box = self._box(extent, target)
+        if image.size != target or box != (0, 0, *target):
             image = image.resize(target, _pillow().Resampling.BILINEAR, box)
         planes = b"".join([image.tobytes("raw", band) for band in self._mode])
         return np.frombuffer(planes, np.uint8).reshape(self._channels, target[1], target[0])
@@ -225,13 +250,15 @@ def _orientation(image: Image) -> int:
         orientation = image.getexif().get(_ORIENTATION_TAG)
     except Exception:  # Broken metadata is common, and the pixels are still good.
         return 1
-    return int(orientation) if orientation in _UPRIGHT else 1
+    return int(orientation) if orientation in UPRIGHT else 1
 
 
-def _shrink_factor(width: int, height: int, target: tuple[int, int]) -> int:
-    """How much smaller a JPEG can be decoded while still covering the target."""
-    room = min(width // target[0], height // target[1])
-    return next((factor for factor in (8, 4, 2) if factor <= room), 1)
+def upright(planes: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of a CHW image, turned as its EXIF orientation says."""
+    if orientation not in UPRIGHT:
+        return planes
+    swap, row_step, column_step = UPRIGHT[orientation]
+    return (planes.swapaxes(1, 2) if swap else planes)[:, ::row_step, ::column_step]
 
 
 def _converted(stored: ImageFile, mode: str, bits: int | None) -> Image:

@@ -5,21 +5,22 @@ from __future__ import annotations
 import os
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..._core import START_BYTES, DTypeLike, PathLike, describe, is_float, kind_of, stand_in
 from .._errors import DataError, Malformed, bad_file
 from .._hints import Size
-from .._sources import Sample, Source, checksum, real_paths
+from .._sources import Sample, checksum, real_paths
+from .encoded import Encoded
 from .framing import MAGIC, SharedFile, find_records, read_record, record_end, split_record
 from .images import SIZE_ADVICE, Decoder
 from .insightface import find_images
 from .text import LabelList, read_index
 
 
-class RecordIO(Source):
+class RecordIO(Encoded):
     """An MXNet `.rec` file. A sample is `(uint8 CHW image, label)`, in file order.
 
     The label is a scalar, or a vector if the record has several. In an InsightFace file only
@@ -127,17 +128,25 @@ class RecordIO(Source):
 
     def _sample_using(self, index: int, first: np.ndarray | None) -> Sample:
         try:
-            record = self._record(index)
             if not self._has_header:
-                return (np.frombuffer(bytearray(record), np.uint8),)
-            labels, identifier, payload = split_record(record)
-            label = self._label(labels, identifier)
+                return (np.frombuffer(bytearray(self._record(index)), np.uint8),)
+            payload, label = self._encoded(index)
             if self._decoder is None:
                 return np.frombuffer(bytearray(payload), np.uint8), label
             return self._decoder.decode(payload, first), label
         except (Malformed, OSError) as error:
-            message = f"{self._place(index)}: {error}"
-            raise DataError(message, path=self._path, record=index) from error
+            raise self._error(index, error) from error
+
+    def _encoded(self, index: int) -> tuple[bytes, Any]:
+        labels, identifier, payload = split_record(self._record(index))
+        return payload, self._label(labels, identifier)
+
+    def _file_sizes(self, indices: np.ndarray) -> np.ndarray:
+        ends = np.minimum(self._limits[indices], self._file.size)
+        return np.maximum(ends - self._offsets[indices], 0).astype(np.int64)
+
+    def _error(self, index: int, problem: Exception) -> DataError:
+        return DataError(f"{self._place(index)}: {problem}", path=self._path, record=index)
 
     def _label(self, labels: np.ndarray, identifier: int) -> np.ndarray | np.generic:
         if self._list is not None:

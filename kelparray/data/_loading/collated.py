@@ -35,12 +35,12 @@ _PIPELINES_KEPT = 256  # Padded batches have many shapes.
 
 @dataclasses.dataclass
 class _Job:
-    """One device's part of a step."""
+    """A `Share`, and what has been made of it."""
 
     device: int
-    chosen: list[Any]  # Indices, or a stream's samples.
-    numbers: np.ndarray  # For each, what decides its random transforms.
-    spare: list[Any]  # One of the step's, to show the form of a part that has none.
+    chosen: list[Any]
+    numbers: np.ndarray
+    spare: list[Any]
     batch: Any = None
     nbytes: int = 0
     failures: Failures = dataclasses.field(default_factory=dict)
@@ -98,24 +98,9 @@ class Collated:
             workers.close()
 
     def _jobs(self, deal: Deal, seed: int | None, epoch: int) -> Iterator[list[_Job]]:
-        sampling, done = self._sampling, 0
         keep = converted if self._collate_fn is None else None
-        for step, batch in enumerate(sampling.batches(deal, seed, epoch, keep)):
-            if not sampling.is_stream:
-                batch = self._reading.source._checked(batch).tolist()
-            # A sampler may repeat a sample, and each repeat should be transformed anew.
-            numbers = np.arange(done, done + len(batch)) if sampling.chooser else np.array(batch)
-            done += len(batch)
-            alone = deal._replace(samples=len(batch), batch_size=len(batch))
-            yield [
-                _Job(
-                    part.device if deal.split else step % deal.devices,
-                    batch[part.start :][: part.size],
-                    numbers[part.start :][: part.size].astype(np.uint32),
-                    batch[:1],
-                )
-                for part in alone.parts(0)
-            ]
+        for step in self._sampling.shares(self._reading.source, deal, seed, epoch, keep):
+            yield [_Job(*share) for share in step]
 
     def _wait(self, job: _Job) -> int:
         """How many samples a job has, once it is done."""

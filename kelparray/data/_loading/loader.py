@@ -18,21 +18,27 @@ from ...banks import Bank, Device
 from ...random import as_seed, default_stream
 from .._batches import Pipeline, check_fields
 from .._errors import DataError
+from .._formats import Encoded
 from .._hints import Collate, Count, Dataset, Devices, Transforms
+from .._jpeg import ENTRY
 from .._sources import Field, Keyed, Unlike, as_source
 from .collated import Collated
+from .images import images_for
 from .load import banks_for
 from .order import MAX_SAMPLES, Deal, transform_key
 from .pipelines import pipelines_for
 from .reader import DEFAULT_HOST_MEMORY, Reading, whole_number
 from .repeats import DEFAULT_SEED, note_first_epoch, warn_of_repeat
 from .resident import Resident, ResidentEpoch, bytes_needed, stored_fields
+from .resident_images import ResidentImages, shelf_bytes
 from .sampling import Sampling, is_stream
 from .stats import LoaderStats
+from .streamed_images import StreamedImages
 from .streaming import Streaming, StreamingEpoch
 
 _log = logging.getLogger("kelparray.data")
 _DEFAULT_SHARE = 4  # Of a device's free memory, "auto" takes one part in this many at most.
+_Feed = Resident | Streaming | Collated | StreamedImages
 
 
 class Loader:
@@ -78,6 +84,9 @@ class Loader:
         sampler: An iterable of indices, which gives each epoch's order.
         batch_sampler: An iterable of lists of indices, one for each step.
         collate_fn: Makes a batch of a list of samples. The arrays in its result go to the device.
+        decode: Who decodes the images of a `RecordIO` or `ImageFolder`. With "device", baseline
+            JPEGs are uploaded, or kept resident, as they are. "both" shares each batch between
+            the device and the host's threads, by their measured speeds.
     """
 
     def __init__(
@@ -103,6 +112,7 @@ class Loader:
         sampler: Iterable[SupportsIndex] | None = None,
         batch_sampler: Iterable[Iterable[SupportsIndex]] | None = None,
         collate_fn: Collate | None = None,
+        decode: Literal["host", "device", "both"] = "host",
     ) -> None:
         if resident not in (True, False, "auto"):
             raise ValueError(f'resident must be True, False or "auto", not {resident!r}.')
@@ -138,7 +148,9 @@ class Loader:
             source, packed=True, devices=len(set(self._banks)), host_memory=host_memory,
             num_threads=num_threads, on_error=on_error, progress=progress,
         )  # fmt: skip
-        self._transform, self._collate_fn = transform, collate_fn
+        self._images = images_for(source, decode, transform, collate_fn)
+        self._transform = self._images.transform if self._images else transform
+        self._collate_fn = collate_fn
         # What calls for batches of no fixed form, if anything.
         self._collating = self._sampling.chooser or (None if collate_fn is None else "collate_fn")
         self._pipelines: list[Pipeline] = []
@@ -151,7 +163,7 @@ class Loader:
         self._epoch = self._batches = self._samples = 0
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
         feed, self._reason = self._choose(resident, budget)
-        self._feed: Resident | Streaming | Collated | None = feed
+        self._feed: _Feed | None = feed
         self._resident = isinstance(feed, Resident)
         self._sharded = isinstance(feed, Resident) and feed.sharded
         self._reading.wait_seconds = 0.0
@@ -165,7 +177,9 @@ class Loader:
     def _look(self) -> None:
         """Learn the form of the samples from the first."""
         try:
-            if not self._collating:
+            if self._images:
+                self._fit(self._images.fields)
+            elif not self._collating:
                 fields = self._reading.find_fields()
                 text = any(field.dtype.kind == "U" and not field.shape for field in fields)
                 if text and self._reading.source._may_vary:
@@ -177,7 +191,9 @@ class Loader:
 
     def _fit(self, fields: tuple[Field, ...]) -> None:
         """Prepare for samples with these shapes and dtypes."""
-        pipelines = pipelines_for(fields, self._transform)
+        pipelines = pipelines_for(
+            fields, self._transform, self._images.drawn if self._images else 0
+        )
         for bank in self._banks:
             check_fields(fields, bank)
             for pipeline in pipelines:
@@ -186,28 +202,36 @@ class Loader:
         self._pipelines = pipelines
         self._reading.use_fields(fields)
 
-    def _choose(
-        self, resident: bool | Literal["auto"], given: int | None
-    ) -> tuple[Resident | Streaming | Collated, str]:
+    def _choose(self, resident: bool | Literal["auto"], given: int | None) -> tuple[_Feed, str]:
+        reason = ""
         if self._collating:
-            reason = f"with {self._collating.lower()}, each batch is made on the host."
+            made = "chosen" if self._images else "made"
+            reason = f"with {self._collating.lower()}, each batch is {made} on the host."
+        elif self._images and self._images.decode == "host":
+            reason = (
+                "RandomResizedCrop needs the full images, which stay resident only with "
+                'decode="device".'
+            )
+        if reason:
             if resident not in (False, "auto"):
                 raise ValueError(f"A Loader cannot be resident: {reason} Leave out resident=True.")
-            return self._collated(), reason
+            return self._stream(), reason
         deal, several = self._deal, self._deal.devices * self._deal.world_size > 1
         if not resident:
-            return self._streaming(deal), "resident=False was given."
+            return self._stream(), "resident=False was given."
         if resident != "auto":
+            rooms = {
+                b: b.pool.limit if given is None else min(given, b.pool.limit) for b in self._banks
+            }
             for bank, needed in self._needs(several).items():
-                room = bank.pool.limit if given is None else min(given, bank.pool.limit)
-                if needed > room:
+                if needed > (room := rooms[bank]):
                     raise OutOfMemoryError(
                         f"Loader: the samples take {format_bytes(needed)} on {bank.name}, over the "
                         f"limit of {format_bytes(room)}. Stream them, with resident=False."
                     )
-            return self._keep(several), "resident=True was given."
+            return self._keep(several, rooms), "resident=True was given."
         if self._reading.source._may_vary:
-            return self._streaming(deal), (
+            return self._stream(), (
                 "your own code makes the samples, so they may change between epochs. If they do "
                 "not, pass resident=True."
             )
@@ -220,18 +244,17 @@ class Loader:
             sharded = True
             fits, reason = self._fits(sharded, given)
         if not fits:
-            return self._streaming(deal), reason
+            return self._stream(), reason
         try:
-            return self._keep(sharded), reason
+            return self._keep(sharded, self._budgets(given)), reason
         except OutOfMemoryError as error:
             if sharded and deal.world_size > 1:
                 raise
-            return self._streaming(deal), str(error)
+            return self._stream(), str(error)
 
     def _fits(self, sharded: bool, given: int | None) -> tuple[bool, str]:
         """Whether the samples are within the budget on the tightest device, also in words."""
-        needs = self._needs(sharded)
-        budgets = {bank: self._budget(bank) if given is None else given for bank in needs}
+        needs, budgets = self._needs(sharded), self._budgets(given)
         bank = max(needs, key=lambda bank: needs[bank] - budgets[bank])
         fits = needs[bank] <= budgets[bank]
         return fits, (
@@ -240,27 +263,40 @@ class Loader:
             f"{format_bytes(budgets[bank])}."
         )
 
+    def _budgets(self, given: int | None) -> dict[Bank, int]:
+        return {bank: self._budget(bank) if given is None else given for bank in self._banks}
+
     def _budget(self, bank: Bank) -> int:
         if bank.is_host:
             return self._reading.host_memory
         memory = bank.pool.stats()
         return max(memory.limit - memory.in_use, 0) // _DEFAULT_SHARE
 
-    def _needs(self, sharded: bool) -> dict[Bank, int]:
+    def _needs(self, sharded: bool, with_files: bool = True) -> dict[Bank, int]:
         """The bytes on each device. They are those of rank 0, which has the largest shards."""
         random = any(pipeline.random for pipeline in self._pipelines)
-        fields = stored_fields(self._reading.fields, sharded and random)
-        deal = self._deal._replace(rank=0)
-        if not sharded:
-            return {bank: bytes_needed(bank, fields, deal.samples) for bank in self._banks}
+        kept = (ENTRY, *self._reading.fields[1:]) if self._images else self._reading.fields
+        fields, deal = stored_fields(kept, sharded and random), self._deal._replace(rank=0)
         needs: Counter[Bank] = Counter()
-        for device, bank in enumerate(self._banks):
-            needs[bank] += bytes_needed(bank, fields, deal.shard_size(device))
+        for device, bank in enumerate(self._banks if sharded else dict.fromkeys(self._banks)):
+            count = deal.shard_size(device) if sharded else deal.samples
+            needs[bank] += bytes_needed(bank, fields, count)
+            needs[bank] += shelf_bytes(self._images, count) if self._images and with_files else 0
         return needs
 
-    def _keep(self, sharded: bool) -> Resident:
+    def _keep(self, sharded: bool, rooms: dict[Bank, int]) -> Resident:
         seed = self._seed if self._shuffle else None
-        return Resident(self._reading, self._banks, self._deal, self._pipelines, seed, sharded)
+        settings = self._reading, self._banks, self._deal, self._pipelines, seed, sharded
+        if not self._images:
+            return Resident(*settings)
+        left = Counter(rooms) - Counter(self._needs(sharded, with_files=False))
+        return ResidentImages(*settings, self._images, left, self._prefetch)
+
+    def _stream(self) -> Streaming | Collated | StreamedImages:
+        if self._images:
+            settings = self._images, self._pipelines, self._prefetch, self._ring
+            return StreamedImages(self._reading, self._banks, self._sampling, *settings)
+        return self._collated() if self._collating else self._streaming(self._deal)
 
     def _streaming(self, deal: Deal) -> Streaming:
         seed = self._seed if self._shuffle else None
@@ -326,7 +362,7 @@ class Loader:
         deal, source = self._next_deal(), self._reading.source
         if deal.samples and not self._reading.fields:
             self._look()
-        if self._collating and not isinstance(self._feed, Collated):
+        if self._collating and isinstance(self._feed, (Resident, Streaming)):
             self._feed = self._collated()
         if self._resident and len(source) != deal.samples:
             warn(
@@ -335,7 +371,7 @@ class Loader:
             )
         if self._epoch == 0 and not self._seed_given:
             self._check_for_repeat(deal)
-        if isinstance(self._feed, Collated):
+        if isinstance(self._feed, (Collated, StreamedImages)):
             steps = self._collated_steps(self._feed, deal, self._epoch)
         else:
             steps = self._steps(self._feed, deal, self._epoch)
@@ -351,7 +387,7 @@ class Loader:
                 warn_of_repeat(shuffled)
 
     def _collated_steps(
-        self, feed: Collated, deal: Deal, number: int
+        self, feed: Collated | StreamedImages, deal: Deal, number: int
     ) -> Generator[Any, None, None]:
         try:
             with contextlib.closing(feed.epoch(deal, self._seed, self._shuffle, number)) as epoch:
@@ -408,17 +444,20 @@ class Loader:
         return [list(parts) if deal.split else parts[0]]
 
     def stats(self) -> LoaderStats:
-        """The mode, the host and device footprint, and the time spent waiting for data."""
+        """The mode, the host and device footprint, the time spent waiting, and who decoded."""
         held = dict.fromkeys((bank.name for bank in self._banks), 0)
         for store in set(self._feed.stores if isinstance(self._feed, Resident) else ()):
             held[store.bank.name] += store.nbytes
         for block in set(self._ring.live_blocks()):
             if block.pool.bank.name in held:
                 held[block.pool.bank.name] += block.size
-        reading = self._reading
+        reading, images, bottom = self._reading, self._images, self._reading.source._bottom()
+        decoded = self._samples if isinstance(bottom, Encoded) and bottom._decoder else 0
+        on_device, unsupported = (images.on_device, images.unsupported) if images else (0, 0)
         return LoaderStats(
             self.mode, self._reason, self._sharded, reading.host_bytes, reading.peak_host_bytes,
             held, self._batches, self._samples, len(reading.skipped), reading.wait_seconds,
+            on_device, max(decoded - on_device, 0), unsupported,
         )  # fmt: skip
 
     def close(self) -> None:

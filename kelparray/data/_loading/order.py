@@ -1,19 +1,19 @@
 """Which sample goes where: each epoch's order, and the dealing of batches to devices and ranks."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._array import RealArray, fused
 from ..._core import Symbol, functions as fn
 from ...banks import Bank
+from .._batches import Words
 
 MAX_SAMPLES = 2**31 - 1
 WINDOW = 2**16  # How many places of an order are computed at once.
 _ROUNDS = 32
 _SHUFFLING, _TRANSFORMS = range(2)
-_Words = TypeVar("_Words", np.ndarray, Symbol)
 
 
 def _words(seed: int, purpose: tuple[int, ...], count: int) -> np.ndarray:
@@ -26,8 +26,8 @@ def transform_key(seed: int, epoch: int) -> tuple[np.uint32, ...]:
 
 
 def _swap_or_not(
-    x: _Words, count: _Words, keys: Sequence[_Words], where: Callable[..., _Words]
-) -> _Words:
+    x: Words, count: Words, keys: Sequence[Words], where: Callable[..., Words]
+) -> Words:
     """The shuffle of Hoang, Morris and Rogaway (2012), on uint32 arrays or Symbols.
 
     Each round pairs x with pivot - x, and a hash of the pair says whether the two swap. So it

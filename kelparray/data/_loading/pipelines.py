@@ -28,16 +28,22 @@ def by_field(transform: Transforms, names: Sequence[Hashable]) -> dict[Any, list
 
 
 def pipeline_for(
-    field: Field, chain: list[Transform], name: Any, first: bool, packed: bool
+    field: Field, chain: list[Transform], name: Any, first: bool, packed: bool, drawn: int = 0
 ) -> Pipeline:
     """All that happens to one field on the device."""
     members = Compose(chain)._members()
     if not first:
         members = [_for_later_field(member, name, field.dtype) for member in members]
-    return Pipeline(field, members, packed=packed)
+    return Pipeline(field, members, packed, drawn, planar=drawn > 0)
 
 
-def pipelines_for(fields: Sequence[Field], transform: Transforms) -> list[Pipeline]:
-    """The same for each field of samples that are stored packed."""
+def pipelines_for(fields: Sequence[Field], transform: Transforms, drawn: int = 0) -> list[Pipeline]:
+    """The same for each field of samples that are stored packed.
+
+    A crop that was taken while the first field was decoded has `drawn` so many random numbers.
+    """
     chains = by_field(transform, range(len(fields)))
-    return [pipeline_for(f, chains.get(n, []), n, not n, True) for n, f in enumerate(fields)]
+    return [
+        pipeline_for(f, chains.get(n, []), n, not n, True, 0 if n else drawn)
+        for n, f in enumerate(fields)
+    ]

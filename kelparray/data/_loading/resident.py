@@ -78,11 +78,12 @@ class Resident:
         pipelines: Sequence[Pipeline],
         seed: int | None,
         sharded: bool,
+        kept: Sequence[Field] = (),
     ) -> None:
-        """`seed` is None if there is no shuffling."""
+        """`seed` is None if there is no shuffling. By default the reading's fields are `kept`."""
         self._deal, self._pipelines, self._seed, self.sharded = deal, pipelines, seed, sharded
         with_indices = sharded and any(pipeline.random for pipeline in pipelines)
-        fields = stored_fields(reading.fields, with_indices)
+        fields = stored_fields(kept or reading.fields, with_indices)
         if sharded:
             self.stores = [Store(b, fields, deal.shard_size(d)) for d, b in enumerate(banks)]
             groups = [[store] for store in self.stores]
@@ -162,8 +163,11 @@ class ResidentEpoch:
             first, last = np.searchsorted(holes, [start, start + part.size])
             if first < last:
                 rows = _without(rows, (holes[first:last] - window.start).tolist())
-        fields = zip(resident._pipelines, resident._chunks[device], strict=True)
-        return rows.size, tuple([pipeline(chunks, rows, self._key) for pipeline, chunks in fields])
+        return rows.size, self._batch(part, rows)
+
+    def _batch(self, part: Part, rows: Selection) -> tuple[Any, ...]:
+        fields = zip(self._resident._pipelines, self._resident._chunks[part.device], strict=True)
+        return tuple([pipeline(chunks, rows, self._key) for pipeline, chunks in fields])
 
     def _window(self, device: int, start: int) -> Selection:
         """A stretch of the order, on the device. Here `start` is its first place."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._sources import Source
 from .order import WINDOW, Deal, Order
 
 
@@ -22,6 +23,15 @@ def is_stream(dataset: object) -> bool:
 def _listed(values: Any) -> Any:
     """An array in one read, and not one for each element."""
     return values.tolist() if hasattr(values, "tolist") else values
+
+
+class Share(NamedTuple):
+    """One device's part of a step."""
+
+    device: int
+    chosen: list[Any]  # Indices, or a stream's samples.
+    numbers: np.ndarray  # For each, what decides its random transforms.
+    spare: list[Any]  # One of the step's, to show the form of a part that has none.
 
 
 class Sampling:
@@ -74,6 +84,29 @@ class Sampling:
         while batch := list(itertools.islice(items, deal.batch_size)):
             if len(batch) == deal.batch_size or not deal.drop_last:
                 yield batch
+
+    def shares(
+        self, source: Source, deal: Deal, seed: int | None, epoch: int,
+        keep: Callable[[object], object] | None,
+    ) -> Iterator[list[Share]]:  # fmt: skip
+        """This process's parts of each of those `batches`."""
+        done = 0
+        for step, batch in enumerate(self.batches(deal, seed, epoch, keep)):
+            if not self.is_stream:
+                batch = source._checked(batch).tolist()
+            # A sampler may repeat a sample, and each repeat should be transformed anew.
+            numbers = np.arange(done, done + len(batch)) if self.chooser else np.array(batch)
+            done += len(batch)
+            alone = deal._replace(samples=len(batch), batch_size=len(batch))
+            yield [
+                Share(
+                    part.device if deal.split else step % deal.devices,
+                    batch[part.start :][: part.size],
+                    numbers[part.start :][: part.size].astype(np.uint32),
+                    batch[:1],
+                )
+                for part in alone.parts(0)
+            ]
 
     def _chosen(self) -> Iterator[Any]:
         items, empty = iter(self._items if self.is_stream else _listed(self._items)), True

@@ -21,5 +21,6 @@ from .source import (
     as_value as as_value,
     checksum as checksum,
     real_paths as real_paths,
+    unlike as unlike,
 )
 from .stored import InFile as InFile, Stored as Stored, inflate as inflate

@@ -248,10 +248,7 @@ class Source:
                 failures[row] = error.with_traceback(None)
                 continue
             if not _matches(sample, fields):
-                raise Unlike(
-                    f"Cannot batch {self._place(index)}: it is {_describe(sample)}, but the "
-                    f"first sample is {_describe(fields)}. {self._shape_advice}"
-                )
+                raise unlike(self, index, sample, fields)
             for value, array in zip(sample, out, strict=True):
                 if value.dtype == np.bool_ and array.dtype == np.uint8:
                     array[row] = np.packbits(value, axis=None, bitorder="little")
@@ -410,6 +407,14 @@ def as_value(value: object) -> np.ndarray | np.generic:
         array = np.atleast_3d(array).transpose(2, 0, 1)
     array = array.astype(array.dtype.newbyteorder("="), order="C")
     return array[()] if array.ndim == 0 else array
+
+
+def unlike(source: Source, index: int, sample: Sample, fields: tuple[Field, ...]) -> Unlike:
+    """The error for a sample that does not have these fields."""
+    return Unlike(
+        f"Cannot batch {source._place(index)}: it is {_describe(sample)}, but the "
+        f"first sample is {_describe(fields)}. {source._shape_advice}"
+    )
 
 
 def _matches(sample: Sample, fields: tuple[Field, ...]) -> bool:

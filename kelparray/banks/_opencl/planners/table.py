@@ -6,7 +6,7 @@ One that returns NotImplemented leaves the operation to its default decompositio
 from collections.abc import Callable
 from typing import Any
 
-from ...._core import operations
+from ...._core import jpeg, operations
 from .. import linalg
 from ..driver import Builder
 from ..products import plan_convolution, plan_matmul
@@ -14,6 +14,7 @@ from .argmax import plan_long_argmax
 from .batch import plan_batch
 from .fourier import plan_fourier
 from .gather import plan_large_gather
+from .jpeg import plan_decode_jpeg, plan_index_jpeg
 from .map import plan_map
 from .reduce import plan_reduce
 from .rowwise import plan_rowwise
@@ -52,6 +53,8 @@ PLANNERS: dict[type, Callable[..., Any]] = {
     operations.Select: plan_select,
     operations.Compact: plan_compact,
     operations.Fourier: plan_fourier,
+    jpeg.IndexJpeg: plan_index_jpeg,
+    jpeg.DecodeJpeg: plan_decode_jpeg,
     operations.SparseProduct: plan_sparse_product,
     operations.Solve: linalg.plan_solve,
     operations.Substitute: linalg.plan_substitute,
