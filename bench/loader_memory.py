@@ -71,7 +71,7 @@ def main(work, path, cache=None):
     # Rounding that the pool adds is never touched, so it takes no RAM and must not be subtracted.
     fields = source._fields()
     samples = len(source) * sum(field.packed().nbytes for field in fields) * (work != "streaming")
-    if "decode=" in work:  # Chunks are filled, and so are the batch buffers.
+    if "decode=" in work:  # The pool's accounts then stand for the files and the batch buffers.
         samples = memory.in_use + memory.cached
     result = {
         "samples": len(source),

@@ -19,6 +19,7 @@ from PIL import Image
 
 import kelparray as ka
 from kelparray import data
+from kelparray._commands.photographs import photographs
 from kelparray.data import transforms
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -38,16 +39,7 @@ def torch():
 
 @pytest.fixture(scope="module")
 def jpegs():
-    """256x256 JPEGs of about 22 kB, as photographs of that size are."""
-    generator, files = np.random.default_rng(0), []
-    for _ in range(64):
-        coarse = Image.fromarray(generator.integers(0, 256, (16, 16, 3), np.uint8))
-        pixels = np.asarray(coarse.resize((256, 256), Image.Resampling.BICUBIC))
-        pixels = np.clip(pixels + generator.normal(0, 6, pixels.shape), 0, 255).astype(np.uint8)
-        file = io.BytesIO()
-        Image.fromarray(pixels).save(file, "JPEG", quality=90)
-        files.append(file.getvalue())
-    return files
+    return photographs(64)
 
 
 def write_records(path, jpegs, count):

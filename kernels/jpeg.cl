@@ -12,6 +12,8 @@
 #endif
 
 #define PICK(i, a, b, c, d) ((i) == 0 ? (a) : (i) == 1 ? (b) : (i) == 2 ? (c) : (d))
+// Oclgrind 21.10 gets it wrong if a vector's bounds are scalars.
+#define LEVELS(type, value) clamp(value, (type)0, (type)255)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 // One image's part in a decoding. A last job, after the images' own, has only the totals of tasks.

@@ -55,7 +55,7 @@ INLINE void write_square(int8 *v, int side, global uchar *to, int pitch) {
     turn_block(v);
     UNROLLED for (int row = 0; row < 8; row++) {
         if (row >= side) continue;
-        const uchar8 pixels = AS(uchar8, clamp(v[row] + 128, 0, 255));
+        const uchar8 pixels = AS(uchar8, LEVELS(int8, v[row] + 128));
         // Workspaces are aligned, and pitches are multiples of the side.
         if (side == 8) *(global uchar8 *)(to + row * pitch) = pixels;
         else if (side == 4) *(global uchar4 *)(to + row * pitch) = pixels.lo;

@@ -141,7 +141,7 @@ INLINE void read_block(Reader *r, global const uchar *file, TEAM const Tables *t
 #endif
     float energy = (float)value * (float)value;
     const int ac = 2 + (selectors >> (2 * c + 1) & 1);
-    ROLLED do {
+    ROLLED for (; k < 64; k++) {  // Mesa 22 aborts on a ROLLED do-while.
         const uint token = read_value(r, file, tables, ac, &value);
         if (token < 256) break;
         k += token >> 12;
@@ -151,7 +151,7 @@ INLINE void read_block(Reader *r, global const uchar *file, TEAM const Tables *t
         block[(step >> 8) * GROUP] = value;
 #endif
         energy += (float)value * (float)value;
-    } while (++k < 64);
+    }
     // Real pixels give at most 2^20. From 2^22 on libjpeg-turbo's 16 bits may overflow, and ours not.
     r->bad |= k > 64 || energy >= 0x1p22f;
 }

@@ -38,9 +38,10 @@ KERNEL arrange_jobs(global const int *entry_words, long entries_offset, global i
     float2 corner = (float2)(entry->left, entry->top) / shrink, scale = box / wanted;
     if (crop) {
         scale = min(scale.x, scale.y);
-        corner += max((box - scale * wanted) / 2, 0.0f);
+        corner += max((box - scale * wanted) / 2, (float2)0);
     }
-    const float2 reach = max(scale, 1.0f), low = corner - reach, high = corner + scale * wanted + reach;
+    const float2 reach = max(scale, (float2)1);
+    const float2 low = corner - reach, high = corner + scale * wanted + reach;
     job->x = corner.x, job->y = corner.y, job->x_scale = scale.x, job->y_scale = scale.y;
     job->left = max((int)low.x, 0), job->top = max((int)low.y, 0);
     job->right = min((int)high.x + 1, CEIL_DIV(entry->width, shrink));
@@ -110,10 +111,9 @@ KERNEL convert_colours(STAGE_INPUTS, global uchar *room, long room_offset, globa
 
         Planes p = planes_of(entry);
         if (!coded) p.luma_pitch = entry->width, p.luma_bytes = entry->width * entry->height;
-        const int2 luma = (int2)(p.luma_x, p.luma_y) * p.luma_side;
-        const int2 chroma = (int2)(p.chroma_x, p.chroma_y) * p.chroma_side;
-        const int2 halved = (int2)(luma.x > chroma.x, luma.y > chroma.y);
-        const int2 last = ((int2)(entry->width, entry->height) - 1) / entry->shrink >> halved;
+        const int2 halved = (int2)(p.luma_x - p.chroma_x, p.luma_y - p.chroma_y) * (p.luma_side / p.chroma_side);
+        const int2 last = (int2)((entry->width - 1) / entry->shrink >> halved.x,
+                                 (entry->height - 1) / entry->shrink >> halved.y);
         const bool smooth = p.luma_side > 1 && (!halved.x || last.x > 1);
 
         const int left = job->left & -WIDTH, top = job->top;
@@ -129,9 +129,9 @@ KERNEL convert_colours(STAGE_INPUTS, global uchar *room, long room_offset, globa
                 const INTS cb = chroma_at(plane, p.chroma_pitch, x, y, halved, last, smooth) - 128;
                 const INTS cr =
                     chroma_at(plane + p.chroma_bytes, p.chroma_pitch, x, y, halved, last, smooth) - 128;
-                red = clamp(red + ((91881 * cr + 32768) >> 16), 0, 255);
-                green = clamp(green + ((32768 - 22554 * cb - 46802 * cr) >> 16), 0, 255);
-                blue = clamp(blue + ((116130 * cb + 32768) >> 16), 0, 255);
+                red = LEVELS(INTS, red + ((91881 * cr + 32768) >> 16));
+                green = LEVELS(INTS, green + ((32768 - 22554 * cb - 46802 * cr) >> 16));
+                blue = LEVELS(INTS, blue + ((116130 * cb + 32768) >> 16));
             } else if (!grey) {
                 green = BYTES_AT(own + p.luma_bytes), blue = BYTES_AT(own + 2 * p.luma_bytes);
             }
@@ -147,6 +147,58 @@ KERNEL convert_colours(STAGE_INPUTS, global uchar *room, long room_offset, globa
         }
     }
 }
+
+#if WIDTH == 16
+#define BAND_PIXELS 512
+
+// The same as `resize_pixels` for rows `first` to `stop`, in the stored orientation, as suits a CPU:
+// old rows are blended into one, and then its pixels, by weights that all rows share. `taps` is
+// the most old pixels across for a new one. The result's steps are in `steps`.
+INLINE void resize_rows(global const uchar *colours, int pitch, Job job, int width, int first,
+                        int stop, int taps, global uchar *result, int2 steps, int area, int channels) {
+#pragma OPENCL FP_CONTRACT ON
+    const float x_reach = max(job.x_scale, 1.0f), y_reach = max(job.y_scale, 1.0f);
+    const int band = (BAND_PIXELS - taps - 2) / x_reach;  // New columns whose old ones fit `line`.
+    union { float16 fours[BAND_PIXELS / 4 + 1]; float4 pixels[BAND_PIXELS + 4]; } line;
+    float weights[3 * BAND_PIXELS];
+    int starts[BAND_PIXELS];
+    ROLLED for (int column = 0; column < width; column += band) {
+        const int columns = min(band, width - column);
+        ROLLED for (int i = 0; i < columns; i++) {
+            const float x = job.x + (column + i + 0.5f) * job.x_scale - 0.5f;
+            float *const own = weights + i * taps, total = 0;
+            const int start = starts[i] = clamp((int)(x - x_reach + 1), job.left, job.right - taps);
+            ROLLED for (int t = 0; t < taps; t++) total += own[t] = max(x_reach - fabs(start + t - x), 0.0f);
+            ROLLED for (int t = 0; t < taps; t++) own[t] /= total;
+        }
+        const int left = starts[0], vectors = CEIL_DIV(starts[columns - 1] + taps - left, 4);
+        ROLLED for (int row = first; row < stop; row++) {
+            const float y = job.y + (row + 0.5f) * job.y_scale - 0.5f;
+            const int top = max((int)(y - y_reach + 1), job.top);
+            const int bottom = min((int)(y + y_reach + 1), job.bottom);
+            float total = 0;
+            ROLLED for (int j = top; j < bottom; j++) {
+                const float weight = y_reach - fabs(j - y);
+                global const uchar *const old = colours + 4 * (j * pitch + left);
+                ROLLED for (int v = 0; v < vectors; v++)
+                    line.fours[v] = (j > top ? line.fours[v] : 0) +
+                                    weight * AS(float16, READ_LANES(uchar, 16, old + 16 * v));
+                total += weight;
+            }
+            total = 1 / total;
+            global uchar *to = result + row * steps.y + column * steps.x;
+            ROLLED for (int i = 0; i < columns; i++, to += steps.x) {
+                const int start = starts[i] - left;
+                float4 sum = 0;
+                ROLLED for (int t = 0; t < taps; t++) sum += line.pixels[start + t] * weights[i * taps + t];
+                const int4 levels = AS(int4, sum * total + 0.5f);
+                to[0] = levels.x;
+                if (channels == 3) to[area] = levels.y, to[2 * area] = levels.z;
+            }
+        }
+    }
+}
+#endif
 
 // A work-item takes a pixel of the upright result at a time. It is a mean of the old pixels under
 // a triangle, which widens as the image shrinks. Four of a row are summed at once.
@@ -165,6 +217,18 @@ KERNEL resize_pixels(STAGE_INPUTS, global const uchar *room, long room_offset, g
         const int width = swapped ? entry->out_height : entry->out_width, height = area / width;
         const float x_reach = max(job.x_scale, 1.0f), y_reach = max(job.y_scale, 1.0f);
         const float x_slope = 1 / x_reach, y_slope = 1 / y_reach;
+#if WIDTH == 16
+        const int taps = min((int)ceil(2 * x_reach), job.right - job.left);
+        if (x_reach < BAND_PIXELS / 8) {
+            const int each = CEIL_DIV(entry->out_height, jobs[image + 1].first_task[2] - job.first_task[2]);
+            const int first = (task - job.first_task[2]) * each;
+            const int2 steps = (int2)(mirrored ? -1 : 1, upside_down ? -width : width);
+            resize_rows(colours, pitch, job, entry->out_width, first, min(first + each, entry->out_height),
+                        taps, result + mirrored * (width - 1) + upside_down * (area - width),
+                        swapped ? steps.yx : steps, area, channels);
+            continue;
+        }
+#endif
 
         const int first = (task - job.first_task[2]) * TASK_PIXELS, stop = min(first + TASK_PIXELS, area);
         ROLLED for (int pixel = first + get_local_id(0); pixel < stop; pixel += GROUP) {

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import warnings
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -130,3 +131,31 @@ def mutated(file, rng):
     else:
         content[at] ^= 1 << int(rng.integers(8))
     return bytes(content)
+
+
+def mutants(count, seed, side=40):
+    """Damaged files of every kind that the device takes."""
+    rng = np.random.default_rng(seed)
+    originals = [
+        jpeg(side, side, subsampling="4:2:0"),
+        jpeg(side - 3, side, subsampling="4:2:2", optimize=True, restart_marker_blocks=2),
+        jpeg(side, side - 5, mode="L", orientation=6),
+        random_jpeg(side, side, (0x11,) * 3, restart=3),
+        random_jpeg(side, side, (0x22, 0x12, 0x12)),
+    ]
+    return [mutated(originals[n % len(originals)], rng) for n in range(count)]
+
+
+def check_against_the_host(path, files, device, size, resident):
+    """The device skips just the files that the host does, and agrees on all others."""
+    source, results = records(path, files, size), []
+    for options in ({"devices": "cpu"}, {"devices": device, "decode": "device"}):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of the skipped files, and Pillow's of broken EXIF.
+            loader = data.Loader(source, len(files), on_error="skip", resident=resident, **options)
+            ((images, labels),) = loader
+        results.append((images.numpy().astype(int), labels.tolist()))
+    (expected, kept), (images, labels) = results
+    assert labels == kept
+    assert np.abs(images - expected).max() <= 1
+    return loader.stats()

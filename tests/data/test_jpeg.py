@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from jpeg_helpers import SUBSAMPLINGS, by_pillow, jpeg, photo, random_jpeg, scan_start, segment
 from PIL import Image
+from portability_helpers import altered
 from source_helpers import encode
 
 import kelparray as ka
 from kelparray import data
+from kelparray.banks._registry import find_bank
 
 SIZES = [(1, 1), (2, 3), (5, 4), (7, 5), (3, 6), (16, 16), (17, 33), (40, 1), (64, 49)]
 
@@ -145,3 +147,14 @@ def test_a_bank_without_the_operations_says_so():
 def test_a_captured_function_cannot_decode(bank):
     with pytest.raises(ka.CaptureError, match="Decode outside"):
         ka.capture(lambda: data.decode_jpeg([jpeg(8, 8)], bank))()
+
+
+def test_long_work_is_split_for_watchdogs(family):
+    hurried = altered(family, {"units": 2}, launch_elements=2**15)
+    files = [jpeg(70, 90, orientation=6), jpeg(8, 8), jpeg(60, 50, restart_marker_blocks=3)]
+    launches = []
+    for device in (family, hurried):
+        with ka.track() as counts:
+            check(files, device)
+        launches.append(counts.launches)
+    assert launches[0] == 8 and (launches[1] > 20) == (find_bank(family).family == "gpu")

@@ -289,3 +289,10 @@ def test_a_slow_device_gets_less(same_size, monkeypatch):
     first = loader.stats().device_decoded
     list(loader)
     assert loader.stats().device_decoded - first == len(loader) < first
+
+
+@pytest.mark.parametrize(("shape", "size"), [((9, 1400), (8, 700)), ((6, 900), (5, 7))])
+def test_wide_images_are_resized_in_bands_or_by_long_sums(family, tmp_path, shape, size):
+    source = records(tmp_path / "a.rec", [jpeg(*shape), jpeg(*shape[::-1], orientation=7)], size)
+    loader = data.Loader(source, 2, devices=family, resident=False, decode="device")
+    assert_alike(loader, joined(data.Loader(source, 2, devices="cpu")))

@@ -56,7 +56,7 @@ def plan_decode_jpeg(plan: Builder, op: jpeg.DecodeJpeg) -> None:
     team = plan.group_size(jpeg.SEGMENT_GROUP) if _shares_tables(plan) else 1
     group = 1 if cpu else plan.group_size(128)
     # What a task of each stage takes: segments, bytes of workspace, and pixels of a result.
-    segments, nbytes, pixels = (256, 2**16, 2**13) if cpu else (team, 2**13, 512)
+    segments, nbytes, pixels = (256, 2**16, 2**14) if cpu else (team, 2**13, 512)
     sizes = {"TASK_SEGMENTS": segments, "TASK_BYTES": nbytes, "TASK_PIXELS": pixels}
     options = _options(plan, group, WIDTH=16 if cpu else 4, **sizes)
 
