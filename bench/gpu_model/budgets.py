@@ -80,7 +80,7 @@ BUDGETS = {
     "csr_banded": (118, 2),
     "csr_random": (133, 2),
     "csr_32_columns": (521, 2),
-    "jpeg": (6400, 9),
-    "jpeg_streamed": (6400, 9),
-    "jpeg_crop": (6400, 9),
+    "jpeg": (253, 6),
+    "jpeg_streamed": (2_870, 4),
+    "jpeg_crop": (537, 8),
 }

@@ -4,6 +4,7 @@ They are found in whole numbers, by code that takes Python's ints and Symbols al
 gets the same box from a host thread as from any device.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,12 +39,17 @@ def shape_table(scale: Sequence[float], ratio: Sequence[float]) -> np.ndarray:
     return np.minimum(np.rint(table * 2**_FRACTION), 2**30).astype(np.int32, order="C")
 
 
+def root_of(width: int, height: int) -> int:
+    """256 times the square root of an image's area."""
+    return math.isqrt(width * height << 16)
+
+
 def sides(
     choice: Any, width: Any, height: Any, root: Any, table: Callable[[Any, int], Any], where: Where
 ) -> tuple[Any, Any, Any]:
     """The first of ten shapes from row `choice` on that fits, and whether there was one.
 
-    If not, it is the largest of an allowed ratio. `root` is 256 times the area's square root.
+    If not, it is the largest of an allowed ratio. `root` is `root_of` the image.
     """
     half = 1 << (_FRACTION - 1)
     wide = (height * table(_ROWS - 1, 0) + half) >> _FRACTION

@@ -467,7 +467,7 @@ class RandomResizedCrop(Resize):
         self._options = {"size": size, "scale": scale, "ratio": ratio, **self._options}
         self._keeps_proportions = False
         for name, limits in (("scale", scale), ("ratio", ratio)):
-            if np.shape(limits) != (2,) or not 0 <= limits[0] <= limits[1] < math.inf:
+            if np.asarray(limits).shape != (2,) or not 0 <= limits[0] <= limits[1] < math.inf:
                 raise ValueError(f"{self!r}: {name} must be two numbers, the least and the most.")
         if not (scale[1] and ratio[0]):
             raise ValueError(f"{self!r}: a box needs an area and a ratio above 0.")
@@ -476,7 +476,7 @@ class RandomResizedCrop(Resize):
     def _steps(self, field: Field) -> list[Step]:
         (height, width), (whole,) = self._image_size(field), super()._steps(field)
         table, choices = self._table.astype(np.int64), np.arange(2**_crops.CHOICE_BITS)
-        root = math.isqrt(width * height << 16)
+        root = _crops.root_of(width, height)
         wide, high, found = _crops.sides(
             choices, width, height, root, lambda i, j: table[i, j], np.where
         )

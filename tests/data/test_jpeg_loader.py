@@ -79,6 +79,14 @@ def test_crops_do_not_depend_on_who_decodes(device, full, resident, decode):
     assert (host.mode, host.stats().host_decoded) == ("streaming", 2 * len(full))
 
 
+def test_tiny_images_are_shrunk_by_a_power_of_two(gpu, tmp_path):
+    """For these, simplejpeg would take a smaller scale that gives as many pixels."""
+    files = [jpeg(3, 3), jpeg(5, 5)]
+    source = records(tmp_path / "a.rec", files, 1)
+    loader = data.Loader(source, 2, devices=gpu, resident=False, decode="device")
+    assert_alike(loader, joined(data.Loader(source, 2, devices="cpu")))
+
+
 def test_a_crop_is_of_the_upright_full_image(tmp_path):
     """Red and green are coordinates, so a crop shows its own box."""
     y, x = np.mgrid[:120, :200]
@@ -190,6 +198,25 @@ def test_the_budget_chooses_the_mode(same_size, tmp_path):
     pngs = records(tmp_path / "a.rec", [encode(np.zeros((64, 64, 3), np.uint8))] * 30)
     assert "kept decoded" in made(100_000, pngs).stats().reason
     assert flat(labels_of(made(500_000, pngs, resident=True))) == list(range(30))
+
+
+@both_modes
+def test_an_empty_subset(same_size, resident):
+    loader = data.Loader(same_size[0][:0], 4, devices="cpu", resident=resident, decode="device")
+    assert list(loader) == []
+
+
+@both_modes
+def test_several_labels_and_transforms_of_ones_own(tmp_path, resident):
+    with data.RecordIOWriter(tmp_path / "a.rec") as writer:
+        for n in range(5):
+            writer.write(jpeg(20 + n, 30, n), label=[n, -n])
+    transform = {0: [CROP[0], lambda x: 255 - x, T.RandomCrop(9)], 1: lambda y: 2 * y}
+    source, options = data.RecordIO(tmp_path / "a.rec"), {"transform": transform, "seed": 0}
+    expected = joined(data.Loader(source, 2, devices="cpu", **options))
+    assert expected[1].tolist() == [[2 * n, -2 * n] for n in range(5)]
+    loader = data.Loader(source, 2, devices="cpu", resident=resident, decode="device", **options)
+    assert_alike(loader, expected, 0)
 
 
 def test_a_sampler_streams(gpu, full):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from PIL.ImageFile import ImageFile
 
+Edges = tuple[float, float, float, float]  # Left, top, right and bottom.
 SIZE_ADVICE = "Pass size=(height, width) to give all images one size."
 
 # Pillow knows more, but some of its other readers start outside programs.
@@ -186,8 +187,8 @@ class Decoder:
         room = min(width // target[0], height // target[1])
         return next((factor for factor in (8, 4, 2) if factor <= room), 1)
 
-    def _box(self, extent: tuple[float, float], target: tuple[int, int]) -> tuple[float, ...]:
-        """The left, top, right and bottom of the part that is resized."""
+    def _box(self, extent: tuple[float, float], target: tuple[int, int]) -> Edges:
+        """The part that is resized."""
         width, height = extent
         left = top = 0.0
         if self._crop:

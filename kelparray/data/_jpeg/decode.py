@@ -96,7 +96,8 @@ def _on_device(
     decoding: Decoding, decoder: Decoder, waiting: dict[int, Record], bank: Bank
 ) -> dict[int, RealArray]:
     numbers, records = list(waiting), list(waiting.values())
-    piece, results, first = Piece(decoding, bank, records), {}, 0
+    piece, first = Piece(decoding, bank, records), 0
+    results: dict[int, RealArray] = {}
     for stop in [*piece.refused(), len(records)]:
         if first < stop:
             images = [

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._core import jpeg
 from .._errors import Malformed
-from .._formats import Decoder, upright
+from .._formats import Decoder, Edges, upright
 
 
 class _AsEntry(Decoder):
@@ -20,12 +20,13 @@ class _AsEntry(Decoder):
     def _shrink(self, width: int, height: int, target: tuple[int, int]) -> int:
         return self._entry.shrink
 
-    def _box(self, extent: tuple[float, float], target: tuple[int, int]) -> tuple[float, ...]:
+    def _box(self, extent: tuple[float, float], target: tuple[int, int]) -> Edges:
         entry = self._entry
         if self._crop:
             return super()._box(extent, target)
-        box = entry.left, entry.top, entry.left + entry.box_width, entry.top + entry.box_height
-        return tuple(edge / entry.shrink for edge in box)
+        left, top, shrink = entry.left, entry.top, entry.shrink
+        right, bottom = left + entry.box_width, top + entry.box_height
+        return left / shrink, top / shrink, right / shrink, bottom / shrink
 
 
 def decode_entry(entry: jpeg.Entry, data: bytes, channels: int, crop: bool) -> np.ndarray:

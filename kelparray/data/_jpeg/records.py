@@ -1,12 +1,11 @@
 """An image as a device takes it: its bytes, and the entry that says what to make of them."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core import jpeg
-from .._crops import Box, Where, plain_where
+from .._crops import Box, Where, plain_where, root_of
 from .._errors import Malformed
 from .._formats import UPRIGHT, Decoder
 from .markers import read_header
@@ -73,11 +72,15 @@ def coded_record(
     chroma = (header.components - 1) * (sampling >> 4 & 15) * (sampling & 15) * chroma_side**2
     planes = across * down * (luma_x * luma_y * side**2 + chroma)
     room = _room(planes, -(-width // shrink), -(-height // shrink) * resized)
+    (dc0, dc1, ac0, ac1), (steps0, steps1, steps2) = header.huffman, header.steps
     entry = jpeg.Entry(
-        0, 0, 0, len(data), header.scan, width, height, header.components, sampling,
-        header.restart, *header.huffman[:4], header.selectors, *header.steps[:3], span,
-        -(-across // span) * down, orientation, 0, 0, width, height, shrink, *out, resized, room,
-        math.isqrt(width * height << 16),
+        length=len(data), scan=header.scan, width=width, height=height,
+        components=header.components, sampling=sampling, restart=header.restart,
+        dc0=dc0, dc1=dc1, ac0=ac0, ac1=ac1, selectors=header.selectors,
+        steps0=steps0, steps1=steps1, steps2=steps2,
+        span=span, segments=-(-across // span) * down, orientation=orientation,
+        box_width=width, box_height=height, shrink=shrink, out_width=out[0], out_height=out[1],
+        resized=resized, room=room, root=root_of(width, height),
     )  # fmt: skip
     return Record(entry, data)
 
@@ -93,7 +96,7 @@ def plain_record(planes: np.ndarray, crop_size: tuple[int, int] | None = None) -
         length=planes.size, width=width, height=height, components=channels, sampling=0x1111,
         span=1, segments=-(-planes.size // jpeg.PLAIN_SEGMENT_BYTES), box_width=width,
         box_height=height, out_width=out_width, out_height=out_height, resized=resized,
-        room=_room(planes.size, width, height * resized), root=math.isqrt(width * height << 16),
+        room=_room(planes.size, width, height * resized), root=root_of(width, height),
     )  # fmt: skip
     return Record(entry, planes.tobytes())
 

@@ -106,7 +106,7 @@ class Images:
         """What decides the crop of each of these samples."""
         if self.crop is None:
             return [None] * len(numbers)
-        words = np.asarray(numbers, np.uint32), *(np.array([word]) for word in key)
+        words = np.asarray(numbers, np.uint32), np.array(key[:1]), np.array(key[1:])
         return np.stack([drawn(*words, n) for n in range(_crops.DRAWS)], axis=1).tolist()
 
     def for_device(self, index: int, draws: Draws) -> Loaded:

@@ -74,6 +74,10 @@ class Shelf:
         self.chunks.append(new_chunk(self.bank, self._used))
         copy(old[: self._used], self.chunks[-1])
         self._allowance[self.bank] += before - self.nbytes
+        block = old._storage.buffer.block
+        del old
+        if block is not None:  # Nothing else will want that size, so the pool need not keep it.
+            self.bank.pool.discard(block)
 
     def _add_chunk(self, least: int, expected: int) -> None:
         self.close_chunk()

@@ -21,7 +21,7 @@ from ...banks import Bank
 from .._batches import Pipeline, Selection, new_rows, uploaded
 from .._jpeg import Piece, Record
 from .balance import Stopwatch
-from .images import Draws, Failure, Images
+from .images import Draws, Failure, Images, Loaded
 from .order import Deal, transform_key
 from .reader import Reading
 from .sampling import Sampling, Share
@@ -91,8 +91,8 @@ class StreamedImages:
                         self._upload(part, {next(rows): sample for sample in group})
         return step
 
-    def _upload(self, part: _Part, samples: dict[int, Any]) -> None:
-        good = {}
+    def _upload(self, part: _Part, samples: dict[int, Loaded]) -> None:
+        good: dict[int, Any] = {}
         for row, (value, label) in samples.items():
             if isinstance(value, Exception):
                 part.failures[row] = value
