@@ -80,11 +80,11 @@ def test_crops_do_not_depend_on_who_decodes(device, full, resident, decode):
 
 
 def test_tiny_images_are_shrunk_by_a_power_of_two(gpu, tmp_path):
-    """For these, simplejpeg would take a smaller scale that gives as many pixels."""
-    files = [jpeg(3, 3), jpeg(5, 5)]
+    """For 3x3 and 5x5, simplejpeg would take another scale that gives as many pixels."""
+    files = [jpeg(height, width) for height in range(1, 11) for width in range(1, 11)]
     source = records(tmp_path / "a.rec", files, 1)
-    loader = data.Loader(source, 2, devices=gpu, resident=False, decode="device")
-    assert_alike(loader, joined(data.Loader(source, 2, devices="cpu")))
+    loader = data.Loader(source, 100, devices=gpu, resident=False, decode="device")
+    assert_alike(loader, joined(data.Loader(source, 100, devices="cpu")))
 
 
 def test_a_crop_is_of_the_upright_full_image(tmp_path):

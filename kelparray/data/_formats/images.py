@@ -130,9 +130,9 @@ class Decoder:
         target = self._target(width, height, orientation)
         factor = self._shrink(width, height, target)
         rows, columns = -(-height // factor), -(-width // factor)
-        # The library takes the smallest number of eighths that gives so many rows and columns.
-        less = 8 // factor - 1
-        if less and -(-height * less // 8) == rows and -(-width * less // 8) == columns:
+        # The library takes the largest number of eighths that gives so many rows and columns.
+        more = 8 // factor + 1
+        if factor > 1 and (-(-height * more // 8), -(-width * more // 8)) == (rows, columns):
             return None
         depth, layout = (4, "RGBX") if self._channels == 3 else (1, "GRAY")
         buffer = np.empty(rows * columns * depth + 4, np.uint8)
