@@ -23,6 +23,14 @@ from kelparray.data._formats import Decoder
 from kelparray.data._jpeg import coded_record, index_files
 
 
+def test_one_file(family):
+    file = jpeg(9, 19)
+    with ka.track() as counts:
+        (image,) = data.decode_jpeg([file], family)
+    assert not counts.host_decodes
+    np.testing.assert_array_equal(image.numpy(), by_pillow(file))
+
+
 def test_mutated_files(family, tmp_path):
     files = [*mutants(20, seed=family.count("g"), side=17), encode(photo(5, 3))]
     stats = check_against_the_host(tmp_path / "a.rec", files, family, (5, 3), resident=False)
@@ -53,8 +61,4 @@ def test_each_scale(family, tmp_path):
     "limits", [{"group_limit": 1}, {"local_bytes": 1024}], ids=["groups of 1", "1 KiB"]
 )
 def test_small_devices(gpu_family, limits):
-    file = jpeg(9, 19)
-    with ka.track() as counts:
-        (image,) = data.decode_jpeg([file], altered(gpu_family, limits))
-    assert not counts.host_decodes
-    np.testing.assert_array_equal(image.numpy(), by_pillow(file))
+    test_one_file(altered(gpu_family, limits))
