@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .dtypes import INT64, DType
 from .expr import Expr, input_of, inputs_read, renumber
+from .jpeg import DecodeJpeg, IndexJpeg
 from .layout import Shape
 
 
@@ -401,6 +402,8 @@ Operation = (
     | Source
     | Compact
     | Fourier
+    | IndexJpeg
+    | DecodeJpeg
     | Solve
     | Substitute
     | Determinant
