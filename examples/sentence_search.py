@@ -1,7 +1,9 @@
-"""Search sentences by meaning, with the ONNX model all-MiniLM-L6-v2. It needs the `search` extra.
+"""Search sentences by meaning, with the ONNX model all-MiniLM-L6-v2.
 
 python examples/sentence_search.py "How do I bake bread?"
 python examples/sentence_search.py --file notes.txt "What did we decide about the budget?"
+
+It needs the `onnx` and `text` extras.
 """
 
 import argparse
@@ -39,7 +41,7 @@ def model_files(folder):
         if lacking := [name for name in FILES if not (folder / name).is_file()]:
             sys.exit(f"{folder} has no {' and no '.join(lacking)}.")
         return [folder / name for name in FILES]
-    hub = require("huggingface_hub", "search")
+    hub = require("huggingface_hub", "text")
     try:
         return [Path(hub.hf_hub_download(REPOSITORY, name)) for name in FILES]
     except Exception as error:  # Its HTTP library's errors share no base with OSError.
@@ -52,7 +54,7 @@ class Encoder:
     def __init__(self, folder, device):
         model, tokenizer = model_files(folder)
         self.model, self.device = ka.onnx.load(model, device), device
-        tokenizers = require("tokenizers", "search")
+        tokenizers = require("tokenizers", "text")
         # Its file has it cut or pad each sentence to 128 tokens.
         self.tokenizer = tokenizers.Tokenizer.from_file(tokenizer).compile()
         self.embed = ka.capture(self.embed)

@@ -167,7 +167,7 @@ operator("com.microsoft.QLinearMul")(functools.partial(_of_two, ka.multiply))
 @operator("com.microsoft.QLinearWhere")
 def quantised_where(condition: RealArray, *rest: Fixed) -> RealArray:
     """Where, for two arrays that are each followed by a scale and zero point, as the result is."""
-    return _of_two(functools.partial(ka.where, condition), *rest)
+    return _of_two(lambda a, b: ka.where(condition, a, b), *rest)
 
 
 def _of_one(
