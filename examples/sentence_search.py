@@ -57,9 +57,9 @@ class Encoder:
         tokenizers = require("tokenizers", "text")
         # Its file has it cut or pad each sentence to 128 tokens.
         self.tokenizer = tokenizers.Tokenizer.from_file(tokenizer).compile()
-        self.embed = ka.capture(self.embed)
+        self.embed = ka.capture(self.pooled)
 
-    def embed(self, ids, mask):
+    def pooled(self, ids, mask):
         """The mean of the vectors of each sentence's own tokens."""
         states = self.model(input_ids=ids, attention_mask=mask, token_type_ids=ka.zeros_like(ids))
         total = (states * mask[:, :, None].astype(states.dtype)).sum(axis=1)

@@ -30,8 +30,9 @@ def run(model, device, *inputs):
 def one_node(kind, inputs, outputs=1, opset=18, stored=(), **attributes):
     """A model of one node, and its feed. An input is None if it is left out.
 
-    Those whose positions are in `stored` are initializers.
+    Those whose positions are in `stored` are initializers. `own_opset` is the attribute "opset".
     """
+    attributes = {name.removeprefix("own_"): x for name, x in attributes.items()}
     domain, _, kind = kind.rpartition(".")
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     given = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}

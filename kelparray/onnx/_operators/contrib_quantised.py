@@ -13,6 +13,7 @@ from .._table import Fixed, Flag, Operand, Setting, operator
 from .activations import leaky_relu, softmax
 from .contrib import counted
 from .contrib_attention import self_attention
+from .elementwise import where
 from .normalisation import standardised
 from .pooling import average_pool, global_average_pool
 from .quantised import centred, dequantise, dynamic_quantise, integer_product, quantise, spread
@@ -167,7 +168,7 @@ operator("com.microsoft.QLinearMul")(functools.partial(_of_two, ka.multiply))
 @operator("com.microsoft.QLinearWhere")
 def quantised_where(condition: RealArray, *rest: Fixed) -> RealArray:
     """Where, for two arrays that are each followed by a scale and zero point, as the result is."""
-    return _of_two(lambda a, b: ka.where(condition, a, b), *rest)
+    return _of_two(functools.partial(where, condition), *rest)
 
 
 def _of_one(

@@ -159,6 +159,7 @@ CONTRIB = [
     ms("QEmbedLayerNormalization", flags * 3, flags, *codes(u8, 3, 9, 16), *codes(u8, 2, 16), flags,
        *abs(normal(5)) / 9, *codes(u8, 5), outputs=2),
     ms("QLinearWhere", x4 > 0, *images, codes(u8, 7), f4(0.031), zero, f4(0.073), zero),
+    ms("QLinearSoftmax", *images, f4(1 / 256), u8(0), axis=1, own_opset=13),
     ms("QLinearAdd", *images, codes(u8, 7), f4(0.031), zero, f4(0.073), zero),
     ms("QLinearMul", *images, codes(u8, 7), f4(0.031), zero, f4(0.073), zero),
     ms("QLinearSigmoid", *images, f4(1 / 256), u8(0)),
@@ -176,6 +177,35 @@ CONTRIB = [
 @pytest.mark.parametrize(("kind", "inputs", "settings"), STANDARD + CONTRIB)
 def test_a_case(kind, inputs, settings, operator_device):
     agree(operator_device, kind, inputs, **settings)
+
+
+def test_those_that_onnxruntime_has_only_for_gpus(operator_device):
+    """Against the plainer operators that they stand for."""
+
+    def ours(kind, *inputs, **settings):
+        model, feed = one_node(f"com.microsoft.{kind}", inputs, **settings)
+        return backend.prepare(model, operator_device).run(feed)[0]
+
+    def theirs(kind, *inputs, **settings):
+        model, feed = one_node(kind, inputs, **settings)
+        return session(model).run(None, feed)[0]
+
+    value, gate = np.split(x3 + vector, 2, -1)
+    affine, packed = normal(2, 4), normal(2, 5, 2, 3, 8)
+    normed = theirs("GroupNormalization", x4, *affine, num_groups=2, opset=21).transpose(0, 2, 3, 1)
+    apart = [packed[:, :, :, i].reshape(2, 5, 16) for i in range(3)]
+    attended = theirs("com.microsoft.MultiHeadAttention", *apart, num_heads=2)
+    for found, expected in [
+        (ours("BiasAdd", x3, vector, x3), 2 * x3 + vector),
+        (ours("BiasSplitGelu", x3, vector), value * theirs("Gelu", gate, opset=20)),
+        (
+            ours("GroupNorm", x4.transpose(0, 2, 3, 1), *affine, groups=2, activation=1),
+            normed / (1 + np.exp(-normed)),
+        ),
+        (ours("MultiHeadAttention", packed, num_heads=2), attended),
+        (ours("MultiHeadAttention", apart[0], packed[:, :, :, 1:], num_heads=2), attended),
+    ]:
+        np.testing.assert_allclose(found, expected, 2e-5, 2e-5)
 
 
 def windows(axes, dilates):
