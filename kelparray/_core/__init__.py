@@ -29,7 +29,7 @@ from .dtypes import (
     INT64 as INT64,
     NARROWED as NARROWED,
     NUMBER_TYPES as NUMBER_TYPES,
-    TRAITS as TRAITS,
+    SUPPORTED as SUPPORTED,
     UINT8 as UINT8,
     UINT32 as UINT32,
     UINT64 as UINT64,

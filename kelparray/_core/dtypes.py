@@ -41,6 +41,7 @@ TRAITS: dict[DType, Traits] = {
     COMPLEX64: Traits("c", COMPLEX64),
     COMPLEX128: Traits("c", COMPLEX128, COMPLEX64),
 }
+SUPPORTED = tuple(TRAITS)  # NumPy's own, and so never bfloat16.
 NARROWED = {
     dtype: traits.narrowed for dtype, traits in TRAITS.items() if traits.narrowed is not None
 }
@@ -79,7 +80,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
         return found
     if is_bfloat16(given):
         return bfloat16()
-    names = ", ".join(dict.fromkeys([*(known.name for known in TRAITS), "bfloat16"]))
+    names = ", ".join([*(known.name for known in SUPPORTED), "bfloat16"])
     raise TypeError(f"dtype {given} is not supported. Convert the data to one of: {names}.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import COMPLEX128, FLOAT64, INT64, MAX_RANK, NARROWED, TRAITS, DType, is_widened
+from .._core import COMPLEX128, FLOAT16, FLOAT64, INT64, MAX_RANK, NARROWED, SUPPORTED, DType
 from ..banks import Device, DeviceLike, all_banks, find_bank
 from .creation import dtype_on
 from .data_types import DTypeKind
@@ -46,12 +46,10 @@ class __array_namespace_info__:
     def dtypes(
         self, *, device: DeviceLike = None, kind: DTypeKind | tuple[DTypeKind, ...] | None = None
     ) -> dict[str, DType]:
-        """The standard's dtypes that a device can hold, by name. No 16-bit float is one."""
-        absent = () if find_bank(device).has_float64 else NARROWED
+        """The standard's dtypes that a device can hold, by name. float16 is not the standard's."""
+        absent = [FLOAT16] if find_bank(device).has_float64 else [FLOAT16, *NARROWED]
         return {
             dtype.name: dtype
-            for dtype in TRAITS
-            if dtype not in absent
-            and not is_widened(dtype)
-            and (kind is None or np.isdtype(dtype, kind))
+            for dtype in SUPPORTED
+            if dtype not in absent and (kind is None or np.isdtype(dtype, kind))
         }

@@ -9,7 +9,7 @@ from typing import Any, Self, SupportsIndex, Unpack
 import numpy as np
 
 from ..._array import ArrayLike, Key, Out, RealArray, accepts_dim
-from ..._core import TRAITS, AxisLike, DType, DTypeLike
+from ..._core import SUPPORTED, AxisLike, DType, DTypeLike
 from ..creation import operand, operands
 from . import at as _at, folding
 from .calling import Options, Outs, ProductOptions, call, call_product, general_kernel, targets_of
@@ -106,7 +106,7 @@ class ufunc:
     @property
     def types(self) -> list[str]:
         """The dtypes that it computes in, in NumPy's letters, as in "ff->f"."""
-        letters = {"-", ">", "q", "Q", *(dtype.char for dtype in TRAITS)}
+        letters = {"-", ">", "q", "Q", *(dtype.char for dtype in SUPPORTED)}
         return [loop for loop in self._rule.model.types if letters.issuperset(loop)]
 
     @property
