@@ -148,6 +148,16 @@ def test_streaming_uploads_only_compressed_bytes_within_host_memory(gpu, same_si
     assert 0 < loader.stats().peak_host_bytes < budget and loader.stats().host_bytes == 0
 
 
+@both_modes
+def test_samples_far_larger_than_the_first_stay_within_host_memory(tmp_path, resident):
+    small, budget = jpeg(12, 20), 2 * 10**6
+    source = records(tmp_path / "a.rec", [small] * 32 + [small + bytes(50_000)] * 96)
+    options = {"resident": resident, "host_memory": budget, "num_threads": 2}
+    loader = data.Loader(source, 32, devices="cpu", decode="device", **options)
+    assert flat(labels_of(loader)) == list(range(len(source)))
+    assert loader.stats().peak_host_bytes < budget // 2
+
+
 def test_files_in_many_chunks(family, same_size):
     small = altered(family, {"max_buffer_bytes": 60_000})
     loader = data.Loader(same_size[0], 2, devices=small, shuffle=True, seed=0, decode="device")

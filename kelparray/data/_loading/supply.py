@@ -5,6 +5,7 @@ an eighth for those being read, and a half for the group that is being uploaded 
 """
 
 import functools
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -26,13 +27,16 @@ class Supply:
     def __init__(self, reading: Reading, images: Images) -> None:
         self._reading, self._images = reading, images
         self._ahead = Ahead(reading.threads, reading.room // 4)
-        self._ready: deque[Loaded] = deque()
+        self._task_bytes = reading.room // (8 * max(reading.threads, 1))
+        self._tasks: deque[Iterator[Loaded]] = deque()  # Each reads its samples as it is iterated.
+        self._current: Iterator[Loaded] = iter(())
         self._largest = self._counted = 0
 
     def close(self) -> None:
         """Stop the threads and drop the samples."""
         self._ahead.close()
-        self._ready.clear()
+        self._tasks.clear()
+        self._current = iter(())
         self._count(0)
 
     def order(self, read: _Read, indices: Sequence[int], draws: Sequence[Draws]) -> None:
@@ -41,17 +45,24 @@ class Supply:
         if len(indices) and not self._largest:
             sizes = self._images.file_sizes(np.asarray(indices[:_TASK_SAMPLES]))
             self._largest = max(int(sizes.max()), reading.sample_bytes)
-        each = min(reading.room // (8 * threads * max(self._largest, 1)), len(indices) // threads)
+        each = min(self._task_bytes // max(self._largest, 1), len(indices) // threads)
         each = min(max(each, 1), _TASK_SAMPLES)
-        self._ahead.submit(
-            functools.partial(self._run, read, indices[at : at + each], draws[at : at + each])
+        tasks = [
+            map(read, indices[at : at + each], draws[at : at + each])
             for at in range(0, len(indices), each)
-        )
+        ]
+        self._tasks.extend(tasks)
+        decodes = read == self._images.on_host
+        self._ahead.submit(functools.partial(self._run, task, decodes) for task in tasks)
 
-    def _run(self, read: _Read, indices: Sequence[int], draws: Sequence[Draws]) -> list[Loaded]:
-        started = time.perf_counter()
-        samples = list(map(read, indices, draws))
-        if read == self._images.on_host:
+    def _run(self, task: Iterator[Loaded], decodes: bool) -> list[Loaded]:
+        """If a task's samples prove larger than all before, this leaves the rest to `_next`."""
+        started, samples, nbytes = time.perf_counter(), [], 0
+        for sample in task:
+            samples.append(sample)
+            if (nbytes := nbytes + sample.nbytes) > self._task_bytes:
+                break
+        if decodes:
             seconds = time.perf_counter() - started
             self._images.balance.note_host(seconds, len(samples), self._reading.threads)
         return samples
@@ -80,12 +91,12 @@ class Supply:
         self._count(self._ahead.held)
 
     def _next(self) -> Loaded:
-        if not self._ready:
-            started = time.perf_counter()
-            self._ready.extend(self._ahead.take())
-            self._reading.wait_seconds += time.perf_counter() - started
-            self._largest = max(self._largest, *(sample.nbytes for sample in self._ready))
-        return self._ready.popleft()
+        started = time.perf_counter()
+        while (sample := next(self._current, None)) is None:
+            self._current = itertools.chain(self._ahead.take(), self._tasks.popleft())
+        self._reading.wait_seconds += time.perf_counter() - started
+        self._largest = max(self._largest, sample.nbytes)
+        return sample
 
     def _count(self, nbytes: int) -> None:
         reading = self._reading
