@@ -158,6 +158,15 @@ def test_samples_far_larger_than_the_first_stay_within_host_memory(tmp_path, res
     assert loader.stats().peak_host_bytes < budget // 2
 
 
+def test_one_large_file_does_not_enlarge_every_later_upload(gpu, tmp_path):
+    small, large = jpeg(12, 20), 10**6
+    source = records(tmp_path / "a.rec", [small + bytes(large)] + [small + bytes(5000)] * 63)
+    options = {"resident": False, "host_memory": 100_000, "decode": "device"}
+    loader = data.Loader(source, 64, devices=gpu, **options)
+    assert flat(labels_of(loader)) == list(range(64))
+    assert large < loader.stats().device_bytes[gpu] < 3 * large
+
+
 def test_files_in_many_chunks(family, same_size):
     small = altered(family, {"max_buffer_bytes": 60_000})
     loader = data.Loader(same_size[0], 2, devices=small, shuffle=True, seed=0, decode="device")

@@ -73,14 +73,8 @@ class Decoding:
 
     def __init__(self, channels: int, crop: bool) -> None:
         self._channels, self._crop = channels, crop
-        self._room = self._segments = self._words = 0
+        self._room = self._segments = 0
         self.resizes = False
-
-    def chunk_for(self, bank: Bank, records: Sequence[Record]) -> RealArray:
-        """A chunk that these records fit."""
-        words = sum(record.words for record in records)
-        self._words = max(self._words, size_class(4 * words) // 4)
-        return new_chunk(bank, max(min(self._words, bank.max_buffer_bytes // 4), words))
 
     def __call__(
         self, entries: RealArray, costs: np.ndarray, sizes: np.ndarray,
@@ -122,7 +116,9 @@ class Piece:
     """Records that are uploaded and indexed now, to be decoded once."""
 
     def __init__(self, decoding: Decoding, bank: Bank, records: Sequence[Record]) -> None:
-        self._decoding, self._chunk = decoding, decoding.chunk_for(bank, records)
+        words = sum(record.words for record in records)
+        rounded = min(1 << words.bit_length(), bank.max_buffer_bytes // 4)  # Few sizes, few plans.
+        self._decoding, self._chunk = decoding, new_chunk(bank, max(rounded, words))
         entries = laid_out(records, self._chunk, 0, 0)
         self._entries, self._costs = uploaded(bank, entries), costs_of(entries)
         self._areas = _column(entries, "out_width").astype(np.int64) * _column(
