@@ -79,6 +79,15 @@ def test_crops_do_not_depend_on_who_decodes(device, full, resident, decode):
     assert (host.mode, host.stats().host_decoded) == ("streaming", 2 * len(full))
 
 
+def test_the_crop_of_a_file_that_the_device_refuses_does_not_depend_on_the_share(gpu, tmp_path):
+    stripes = np.indices((120, 160)).sum(axis=0) // 9 % 2 * 255
+    odd = encode(stripes.astype(np.uint8), "JPEG")[:-2] + bytes(9) + b"\xff\xd9"
+    source = records(tmp_path / "a.rec", [odd] * 11)
+    options = {"devices": gpu, "resident": True, "transform": CROP, "seed": 0}
+    expected = joined(data.Loader(source, 11, decode="device", **options))
+    assert_alike(data.Loader(source, 11, decode="both", **options), expected)
+
+
 def test_tiny_images_are_shrunk_by_a_power_of_two(gpu, tmp_path):
     """For 3x3 and 5x5, simplejpeg would take another scale that gives as many pixels."""
     files = [jpeg(height, width) for height in range(1, 11) for width in range(1, 11)]

@@ -85,6 +85,7 @@ class Images:
         self.decoding = Decoding(decoder._channels, decoder._crop and decoder._size is not None)
         self.drawn = 0 if crop is None else _crops.DRAWS  # Of each sample's random numbers.
         self.balance = Balance(decode)
+        self._kept_plain: set[int] = set()  # Files that look like the device's kind, and are not.
         self.on_device = self.unsupported = 0  # Of the samples that were given out.
 
     @functools.cached_property
@@ -115,15 +116,21 @@ class Images:
 
     def on_host(self, index: int, draws: Draws) -> Loaded:
         """The pixels."""
-        return self._load(index, lambda data: self._pixels(data, draws))
+        # A crop of kept pixels is not decoded at a smaller scale, so the host's must not be.
+        record = self._plain if index in self._kept_plain else self._record
+        return self._load(index, lambda data: self._pixels(data, draws, record))
 
     def to_keep(self, index: int, draws: Draws) -> Loaded:
         """A record that any crop can be taken from."""
-        return self._load(index, lambda data: self._coded(data) or self._plain(data))
+        return self._load(index, self._record)
 
     def to_keep_plain(self, index: int, draws: Draws) -> Loaded:
         """The same, for a file that the device has refused."""
+        self._kept_plain.add(index)
         return self._load(index, self._plain)
+
+    def _record(self, data: bytes) -> Record:
+        return self._coded(data) or self._plain(data)
 
     def _coded(self, data: bytes) -> Record | None:
         return coded_record(data, self._decoder, self._crop_size)
@@ -139,14 +146,14 @@ class Images:
         return with_box(record, box)
 
     def _for_device(self, data: bytes, draws: Draws) -> Record:
-        record = self._coded(data)
-        return self._boxed(record, draws) if record else plain_record(self._pixels(data, draws))
+        if record := self._coded(data):
+            return self._boxed(record, draws)
+        return plain_record(self._pixels(data, draws, self._plain))
 
-    def _pixels(self, data: bytes, draws: Draws) -> np.ndarray:
+    def _pixels(self, data: bytes, draws: Draws, record: Callable[[bytes], Record]) -> np.ndarray:
         if draws is None:
             return self._decoder.decode(data)
-        record = self._boxed(self._coded(data) or self._plain(data), draws)
-        return decode_entry(*record, self._decoder._channels, False)
+        return decode_entry(*self._boxed(record(data), draws), self._decoder._channels, False)
 
     def _load(self, index: int, make: Callable[[bytes], Record | np.ndarray]) -> Loaded:
         own = int(self._source._bottom_indices(np.asarray(index)))
