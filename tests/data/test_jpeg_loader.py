@@ -228,6 +228,16 @@ def test_the_budget_chooses_the_mode(same_size, tmp_path):
     assert flat(labels_of(made(500_000, pngs, resident=True))) == list(range(30))
 
 
+@pytest.mark.parametrize(("share", "mode"), [(0.7, "streaming"), (1.05, "resident")])
+def test_ranks_agree_on_the_mode_when_their_shards_differ_in_bytes(tmp_path, share, mode):
+    small = jpeg(8, 8)
+    files = [small + bytes(2000), small + bytes(20_000)] * 8
+    source, budget = records(tmp_path / "a.rec", files), int(share * sum(map(len, files)))
+    options = {"devices": "cpu", "world_size": 2, "device_memory": budget, "decode": "device"}
+    loaders = [data.Loader(source, 2, rank=rank, **options) for rank in range(2)]
+    assert [(x.mode, x.stats().sharded) for x in loaders] == [(mode, mode == "resident")] * 2
+
+
 @both_modes
 def test_an_empty_subset(same_size, resident):
     loader = data.Loader(same_size[0][:0], 4, devices="cpu", resident=resident, decode="device")

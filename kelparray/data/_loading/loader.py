@@ -138,6 +138,7 @@ class Loader:
             raise ValueError("Ranks must shuffle alike. Give them all one seed, instead of None.")
         self._seed = as_seed(default_stream().advance() if seed is None else seed)
         self._shuffle = bool(shuffle)
+        self._order_seed = self._seed if shuffle else None
         self._seed_given, self._epoch_given = seed is not DEFAULT_SEED, False
         self._sampling = Sampling(dataset, sampler, batch_sampler, self._deal, self._shuffle)
         if self._sampling.is_stream and on_error == "skip":
@@ -273,7 +274,7 @@ class Loader:
         return max(memory.limit - memory.in_use, 0) // _DEFAULT_SHARE
 
     def _needs(self, sharded: bool, with_files: bool = True) -> dict[Bank, int]:
-        """The bytes on each device. They are those of rank 0, which has the largest shards."""
+        """The bytes on each device. They are those of the largest shards of any rank."""
         random = any(pipeline.random for pipeline in self._pipelines)
         kept = (ENTRY, *self._reading.fields[1:]) if self._images else self._reading.fields
         fields, deal = stored_fields(kept, sharded and random), self._deal._replace(rank=0)
@@ -281,11 +282,13 @@ class Loader:
         for device, bank in enumerate(self._banks if sharded else dict.fromkeys(self._banks)):
             count = deal.shard_size(device) if sharded else deal.samples
             needs[bank] += bytes_needed(bank, fields, count)
-            needs[bank] += shelf_bytes(self._images, count) if self._images and with_files else 0
+            if self._images and with_files:
+                shard = device if sharded else None
+                needs[bank] += shelf_bytes(self._images, deal, self._order_seed, shard)
         return needs
 
     def _keep(self, sharded: bool, rooms: dict[Bank, int]) -> Resident:
-        seed = self._seed if self._shuffle else None
+        seed = self._order_seed
         settings = self._reading, self._banks, self._deal, self._pipelines, seed, sharded
         if not self._images:
             return Resident(*settings)
@@ -299,7 +302,7 @@ class Loader:
         return self._collated() if self._collating else self._streaming(self._deal)
 
     def _streaming(self, deal: Deal) -> Streaming:
-        seed = self._seed if self._shuffle else None
+        seed = self._order_seed
         return Streaming(self._reading, self._banks, deal, self._pipelines, seed, self._prefetch)
 
     def _collated(self) -> Collated:

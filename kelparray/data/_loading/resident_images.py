@@ -22,7 +22,7 @@ from .._batches import Pipeline, Selection, after_gather, drawn, new_rows, uploa
 from .._jpeg import ENTRY, INDEX_SHARE, Record, costs_of, cropped, needs_resizing
 from .balance import Stopwatch
 from .images import Images, Loaded
-from .order import WINDOW, Deal, Part
+from .order import WINDOW, Deal, Order, Part
 from .reader import Reading
 from .resident import Resident, ResidentEpoch, Store
 from .shelf import Shelf
@@ -34,10 +34,18 @@ _GROUP_BYTES = 4 * 2**20
 _ORDERED_AT_ONCE = 256
 
 
-def shelf_bytes(images: Images, count: int) -> int:
-    """About what `count` of the files take on a device, with their indexes."""
-    sizes = images.all_sizes
-    return math.ceil(int(sizes.sum()) * count / max(len(sizes), 1) * (1 + INDEX_SHARE))
+def shelf_bytes(images: Images, deal: Deal, seed: int | None, shard: int | None) -> int:
+    """About what the files take with their indexes: all, or the most of any rank's `shard`."""
+    sizes, order = images.all_sizes, Order(deal.samples, seed)
+
+    def of_rank(rank: int, device: int) -> int:
+        own = deal._replace(rank=rank)
+        places = own.shard_places(device, np.arange(own.shard_size(device)))
+        return int(sizes[order.rows(places)].sum())
+
+    ranks = range(deal.world_size)
+    nbytes = int(sizes.sum()) if shard is None else max(of_rank(rank, shard) for rank in ranks)
+    return math.ceil(nbytes * (1 + INDEX_SHARE))
 
 
 @fused
