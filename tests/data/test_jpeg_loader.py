@@ -135,6 +135,7 @@ def same_size(tmp_path_factory):
 def test_resident_files_stay_compressed(gpu, same_size):
     source, nbytes = same_size
     gc.collect()
+    ka.empty_cache(gpu)  # Or the pool may lend larger blocks that earlier tests left.
     before = ka.memory_stats(gpu).in_use
     loader = data.Loader(source, 8, devices=gpu, decode="device")
     assert nbytes < ka.memory_stats(gpu).in_use - before < 1.25 * nbytes
