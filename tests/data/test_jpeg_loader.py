@@ -79,6 +79,15 @@ def test_crops_do_not_depend_on_who_decodes(device, full, resident, decode):
     assert (host.mode, host.stats().host_decoded) == ("streaming", 2 * len(full))
 
 
+def test_the_crop_of_a_file_that_the_device_refuses_does_not_depend_on_the_share(gpu, tmp_path):
+    stripes = np.indices((120, 160)).sum(axis=0) // 9 % 2 * 255
+    odd = encode(stripes.astype(np.uint8), "JPEG")[:-2] + bytes(9) + b"\xff\xd9"
+    source = records(tmp_path / "a.rec", [odd] * 11)
+    options = {"devices": gpu, "resident": True, "transform": CROP, "seed": 0}
+    expected = joined(data.Loader(source, 11, decode="device", **options))
+    assert_alike(data.Loader(source, 11, decode="both", **options), expected)
+
+
 def test_tiny_images_are_shrunk_by_a_power_of_two(gpu, tmp_path):
     """For 3x3 and 5x5, simplejpeg would take another scale that gives as many pixels."""
     files = [jpeg(height, width) for height in range(1, 11) for width in range(1, 11)]
@@ -126,6 +135,7 @@ def same_size(tmp_path_factory):
 def test_resident_files_stay_compressed(gpu, same_size):
     source, nbytes = same_size
     gc.collect()
+    ka.empty_cache(gpu)  # Or the pool may lend larger blocks that earlier tests left.
     before = ka.memory_stats(gpu).in_use
     loader = data.Loader(source, 8, devices=gpu, decode="device")
     assert nbytes < ka.memory_stats(gpu).in_use - before < 1.25 * nbytes
@@ -146,6 +156,25 @@ def test_streaming_uploads_only_compressed_bytes_within_host_memory(gpu, same_si
         assert flat(labels_of(loader)) == list(range(len(source)))
     assert nbytes < counts.upload_bytes < nbytes + 140 * len(source)
     assert 0 < loader.stats().peak_host_bytes < budget and loader.stats().host_bytes == 0
+
+
+@both_modes
+def test_samples_far_larger_than_the_first_stay_within_host_memory(tmp_path, resident):
+    small, budget = jpeg(12, 20), 2 * 10**6
+    source = records(tmp_path / "a.rec", [small] * 32 + [small + bytes(50_000)] * 96)
+    options = {"resident": resident, "host_memory": budget, "num_threads": 2}
+    loader = data.Loader(source, 32, devices="cpu", decode="device", **options)
+    assert flat(labels_of(loader)) == list(range(len(source)))
+    assert loader.stats().peak_host_bytes < budget // 2
+
+
+def test_one_large_file_does_not_enlarge_every_later_upload(gpu, tmp_path):
+    small, large = jpeg(12, 20), 10**6
+    source = records(tmp_path / "a.rec", [small + bytes(large)] + [small + bytes(5000)] * 63)
+    options = {"resident": False, "host_memory": 100_000, "decode": "device"}
+    loader = data.Loader(source, 64, devices=gpu, **options)
+    assert flat(labels_of(loader)) == list(range(64))
+    assert large < loader.stats().device_bytes[gpu] < 3 * large
 
 
 def test_files_in_many_chunks(family, same_size):
@@ -198,6 +227,16 @@ def test_the_budget_chooses_the_mode(same_size, tmp_path):
     pngs = records(tmp_path / "a.rec", [encode(np.zeros((64, 64, 3), np.uint8))] * 30)
     assert "kept decoded" in made(100_000, pngs).stats().reason
     assert flat(labels_of(made(500_000, pngs, resident=True))) == list(range(30))
+
+
+@pytest.mark.parametrize(("share", "mode"), [(0.7, "streaming"), (1.05, "resident")])
+def test_ranks_agree_on_the_mode_when_their_shards_differ_in_bytes(tmp_path, share, mode):
+    small = jpeg(8, 8)
+    files = [small + bytes(2000), small + bytes(20_000)] * 8
+    source, budget = records(tmp_path / "a.rec", files), int(share * sum(map(len, files)))
+    options = {"devices": "cpu", "world_size": 2, "device_memory": budget, "decode": "device"}
+    loaders = [data.Loader(source, 2, rank=rank, **options) for rank in range(2)]
+    assert [(x.mode, x.stats().sharded) for x in loaders] == [(mode, mode == "resident")] * 2
 
 
 @both_modes
