@@ -3,11 +3,12 @@
 import importlib as _importlib
 import typing as _typing
 
+from ._caffe import load_caffe
 from ._errors import UnsupportedError
 from ._load import load, report as _report  # noqa: F401
 from ._model import Model
 
-__all__ = ["Model", "UnsupportedError", "load"]
+__all__ = ["Model", "UnsupportedError", "load", "load_caffe"]
 
 if _typing.TYPE_CHECKING:
     from . import backend as backend
