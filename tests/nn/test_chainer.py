@@ -130,11 +130,32 @@ def test_the_n_step_links(kind, gates, step, directions, tmp_path):
     close(model.rnn(ka.asarray(x, **CPU))[0], values)
 
 
-def test_a_sequence_is_matched_in_order(tmp_path):
-    layers = [x for _ in range(11) for x in (nn.Linear(1, 1, bias=False, **CPU), nn.ReLU())]
-    model = nn.Sequential(*layers)
-    load_chainer(model, saved(tmp_path, {f"{i}/W": np.float32([[i]]) for i in range(11)}))
-    assert [x.item() for x in model.parameters()] == list(range(11))
+@pytest.mark.parametrize(
+    "numbers",
+    [[*range(12)], [0, *range(11, 0, -1)], [0, 1, *range(11, 1, -1)]],
+    ids=["ChainList", "Sequential", "Sequential that starts with a function"],
+)
+def test_shapes_show_how_a_sequence_was_numbered(numbers, tmp_path):
+    weights = [normal(n + 2, n + 1) for n in range(12)]
+    layers = [x for n in range(12) for x in (nn.Linear(n + 1, n + 2, False, **CPU), nn.ReLU())]
+    model = chain(body=nn.Sequential(*layers))
+    arrays = {f"body/{n}/W": w for n, w in zip(numbers, weights, strict=True)}
+    load_chainer(model, saved(tmp_path, arrays))
+    assert list(state_of(model).values()) == [w.tolist() for w in weights]
+    with pytest.raises(ValueError, match=r"loaded:\n  'body/0/W' has shape \(9,\)[^\n]*$"):
+        load_chainer(model, saved(tmp_path, arrays | {"body/0/W": normal(9)}))
+
+
+def test_a_sequence_that_fits_in_two_orders_is_refused(tmp_path):
+    layers = [nn.Linear(1, 1, False, **CPU) for _ in range(3)]
+    path = saved(tmp_path, {f"{n}/W": np.float32([[n]]) for n in range(3)})
+    with pytest.raises(ValueError, match="more than one order.* as 0, 2, 1,"):
+        load_chainer(nn.Sequential(*layers), path)
+    load_chainer(nn.ModuleList(layers), path)
+    assert [x.weight.item() for x in layers] == [0, 1, 2]
+    for layer, number in zip(layers, "021", strict=True):
+        load_chainer(layer, path, prefix=number)
+    assert [x.weight.item() for x in layers] == [0, 2, 1]
 
 
 def test_a_batch_norm_without_gamma_gets_ones(tmp_path):

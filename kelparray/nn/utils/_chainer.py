@@ -1,8 +1,11 @@
 """Reading the weights that Chainer's `save_npz` wrote into a module of the same structure."""
 
+import copy
+import functools
+import itertools
 import os
 import re
-from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -36,8 +39,15 @@ class _Stored:
         if not self.names:
             held = _listed(list(headers)) or "nothing"
             raise Malformed(f"no array's name starts with {self.prefix!r}. It holds {held}.")
-        self._archive, self._headers = archive, headers
+        self._archive, self._headers, self.is_trial = archive, headers, False
         self.unused, self.missing, self.faults = set(self.names), list[str](), list[str]()
+
+    def trial(self, prefix: str) -> Self:
+        """A part of it that keeps its own account of faults, and reads no values."""
+        part = copy.copy(self)
+        part.prefix, part.names = prefix, {x for x in self.names if x.startswith(prefix)}
+        part.unused, part.missing, part.faults, part.is_trial = set(part.names), [], [], True
+        return part
 
     def take(self, name: str, shape: Shape) -> np.ndarray:
         """An array of this shape. If there is none, note why and give zeros."""
@@ -51,7 +61,7 @@ class _Stored:
             self.faults.append(f"{name!r} holds {header.dtype}, not numbers")
         elif (header.shape or (1,)) != (shape or (1,)):  # A PReLU's one slope has no axes.
             self.faults.append(f"{name!r} has shape {header.shape}, but the module takes {shape}")
-        else:
+        elif not self.is_trial:
             with self._archive.open(name) as (stream, _):
                 values = header.over(stream.read()).reshape(shape)
             return values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -72,22 +82,6 @@ def _prefix(names: list[str], model: Module) -> str:
     prefix = "".join(models)
     wrapped = all(x.startswith(f"{prefix}predictor/") for x in names if x.startswith(prefix))
     return prefix + "predictor/" * (bool(names) and wrapped and not hasattr(model, "predictor"))
-
-
-def _links(
-    module: Module, key: str, link: str, stored: _Stored
-) -> Iterator[tuple[Module, str, str]]:
-    """Each module, with its own dotted name and the start of its link's names."""
-    yield module, key, link
-    children = module._own(Module)
-    names = {name: name for name, _ in children}
-    if isinstance(module, Sequential):  # Chainer's numbers its links, and not its functions.
-        found = {x[len(link) :].partition("/")[0] for x in stored.names if x.startswith(link)}
-        weighted = [name for name, child in children if child.state_dict()]
-        if len(found) == len(weighted) and all(map(str.isdecimal, [*found, *weighted])):
-            names |= zip(weighted, sorted(found, key=int), strict=True)
-    for name, child in children:
-        yield from _links(child, _joined(key, name), f"{link}{names[name]}/", stored)
 
 
 def _plain(
@@ -122,19 +116,56 @@ def _recurrent(module: _Gated, name: str, shape: Shape, link: str, stored: _Stor
     return np.concatenate([stored.take(part, (size, *shape[1:])) for part in parts])
 
 
-def _state(model: Module, stored: _Stored) -> dict[str, np.ndarray]:
+def _numbers(module: Sequential, link: str, stored: _Stored) -> dict[str, str]:
+    """The file's number for each layer that has weights.
+
+    Chainer numbers links, and not functions. A ChainList numbers them in order. A Sequential does
+    so up to some link, usually its first, and backwards after it. Only shapes show which it was.
+    """
+    layers = [(name, layer) for name, layer in module._own(Module) if layer.state_dict()]
+    found = {x[len(link) :].partition("/")[0] for x in stored.names if x.startswith(link)}
+    names = [name for name, _ in layers]
+    if not found or len(found) != len(layers) or not all(map(str.isdecimal, [*found, *names])):
+        return {}
+
+    @functools.cache
+    def fits(position: int, number: str) -> bool:
+        trial = stored.trial(f"{link}{number}/")
+        _state(layers[position][1], "", trial.prefix, trial)
+        return not trial.problems()
+
+    numbers = sorted(found, key=int)
+    orders = [numbers[:n] + numbers[n:][::-1] for n in range(1, max(len(numbers), 2))]
+    fitting = (order for order in orders if all(itertools.starmap(fits, enumerate(order))))
+    first, second = next(fitting, None), next(fitting, None)
+    if first and second and not stored.is_trial:
+        stored.faults.append(
+            f"the links of {link or 'the model'} fit the Sequential in more than one order. A "
+            f"chainer.Sequential that starts with a link saved them as {', '.join(orders[0])}, "
+            "and a ChainList in rising order. Load each layer on its own, with "
+            f"prefix='{link}{numbers[0]}' and so on, or hold a ChainList's in an nn.ModuleList"
+        )
+    # If none fits, the nearest gives the clearest faults.
+    chosen = first or max(orders, key=lambda order: sum(itertools.starmap(fits, enumerate(order))))
+    return dict(zip(names, chosen, strict=True))
+
+
+def _state(module: Module, key: str, link: str, stored: _Stored) -> dict[str, np.ndarray]:
+    """The state dict of the module called `key`, from the names that start with `link`."""
     state = {}
-    for module, key, link in _links(model, "", stored.prefix, stored):
-        if isinstance(module, _Gated) and f"{link}U_r/W" in stored.names:
-            raise Malformed(
-                f"{link or 'it'} is an L.GRU, which resets the state before its product, where "
-                "nn.GRU and L.NStepGRU do so after. Write the cell with six nn.Linear layers."
-            )
-        for name, target in module._saved():
-            if isinstance(module, _Gated) and name.startswith(_WEIGHTS):
-                state[_joined(key, name)] = _recurrent(module, name, target.shape, link, stored)
-            elif (values := _plain(module, name, target.shape, link, stored)) is not None:
-                state[_joined(key, name)] = values
+    if isinstance(module, _Gated) and f"{link}U_r/W" in stored.names:
+        stored.faults.append(
+            f"{link or 'it'} is an L.GRU, which resets the state before its product, where "
+            "nn.GRU and L.NStepGRU do so after. Write the cell with six nn.Linear layers"
+        )
+    for name, target in module._saved():
+        if isinstance(module, _Gated) and name.startswith(_WEIGHTS):
+            state[_joined(key, name)] = _recurrent(module, name, target.shape, link, stored)
+        elif (values := _plain(module, name, target.shape, link, stored)) is not None:
+            state[_joined(key, name)] = values
+    numbers = _numbers(module, link, stored) if isinstance(module, Sequential) else {}
+    for name, child in module._own(Module):
+        state |= _state(child, _joined(key, name), f"{link}{numbers.get(name, name)}/", stored)
     return state
 
 
@@ -157,7 +188,7 @@ def load_chainer(model: Module, npz: PathLike, *, prefix: str | None = None) -> 
     try:
         with reading(path) as file:
             stored = _Stored(npy.Npz(file), prefix, model)
-            state = _state(model, stored)
+            state = _state(model, "", stored.prefix, stored)
     except Malformed as error:
         raise ValueError(f"Cannot load {path}: {error}") from None
     except npy.STREAM_ERRORS as error:
