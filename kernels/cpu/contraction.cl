@@ -74,6 +74,12 @@ KERNEL contract(
             runs[k] = k + 1 < count && a_steps[k + 1] == a_steps[k] + 1 ? runs[k + 1] + 1 : 1;
 #endif
 
+        // With few rows, packing is mostly a wait for memory. So the sums ask, a line at a time, for
+        // the next block of B, or for the first of the next task, which this core is likely to get.
+        global const B_STORED *coming =
+            last ? B_ADDRESS((col_start + PANELS * PANEL) * b_col, k_first * b_depth_0)
+                 : B_ADDRESS(col_start * b_col, (k_start + count) * b_depth_0);
+        int asked = 0;
         at = walker_at(AXES_OF(a_rows), row_start);
         ROLLED for (idx top = row_start; top < row_stop; top += ROWS) {
             global const A_STORED *a[ROWS];
@@ -93,11 +99,16 @@ KERNEL contract(
                 FACTORS block[ROWS][VECTORS];
                 UNROLLED for (int i = 0; i < ROWS; i++)
                     UNROLLED for (int j = 0; j < VECTORS; j++) block[i][j] = 0;
-                ROLLED for (int k = 0; k < count; k++) {
-                    UNROLLED for (int i = 0; i < ROWS; i++)
-                        UNROLLED for (int j = 0; j < VECTORS; j++)
-                            block[i][j] = add_factors((FACTORS)A_AT(i, k), PIECE(panel[k * VECTORS + j]),
-                                                      block[i][j]);
+                ROLLED for (int some = 0; some < count; some += 16) {
+                    UNROLLED for (int j = 0; j < VECTORS; j++)
+                        PREFETCH(coming + (B_ALONG_K ? (j * 16 + asked % 16) * b_col + (asked & -16)
+                                                     : asked * b_depth_0 + j * 16), 2);
+                    asked += asked < count;
+                    ROLLED for (int k = some; k < min(some + 16, count); k++)
+                        UNROLLED for (int i = 0; i < ROWS; i++)
+                            UNROLLED for (int j = 0; j < VECTORS; j++)
+                                block[i][j] = add_factors((FACTORS)A_AT(i, k),
+                                                          PIECE(panel[k * VECTORS + j]), block[i][j]);
                 }
                 if (!first)
                     UNROLLED for (int i = 0; i < ROWS; i++)

@@ -11,10 +11,10 @@
 #define B_LANES(line, at, count) SCALED(B_LEVELS(line, at, count), line, at)
 
 #ifdef NATIVE_VECTORS
-#define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH(address, nearness) __builtin_prefetch(address, 0, nearness)
 #define PUT_LANES(address, value) (*(PASTE(unaligned_, REAL) *)(address) = (value))
 #else
-#define PREFETCH(address)
+#define PREFETCH(address, nearness)
 #define PUT_LANES(address, value) vstore16(value, 0, address)
 #endif
 

@@ -49,7 +49,7 @@ KERNEL contract(
             ROLLED for (uidx block = 0; block < (uidx)depth / 32; block++) {
                 UNROLLED for (int n = 0; n < STREAMS; n++)
                     UNROLLED for (int line = 0; line < 32 * sizeof(B_STORED); line += 64)
-                        PREFETCH((global const char *)B_ADDRESS(lines[n], block * 32) + line + AHEAD);
+                        PREFETCH((global const char *)B_ADDRESS(lines[n], block * 32) + line + AHEAD, 3);
 #if CODED  // A scale multiplies the sum of its terms, and not each of them.
                 UNROLLED for (int n = 0; n < STREAMS; n++) {
                     const Vector y = B_LEVELS(lines[n], block * 32, 16), z = B_LEVELS(lines[n], block * 32 + 16, 16);

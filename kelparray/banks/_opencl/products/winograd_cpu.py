@@ -27,7 +27,7 @@ from ..driver import Builder, ceil_div
 
 # Below these, measured on a CPU, the transforms cost more than the multiplications save.
 _FEWEST_CHANNELS = 128
-_FEWEST_TILES = 256
+_FEWEST_TILES = 192
 _WORKSPACE_BYTES = 2**23  # Images go through in groups that need about this much.
 _MOST_OPERANDS = 20
 
