@@ -41,7 +41,7 @@ def rotation_rates(config):
         return rates * (kept + (1 - kept) / rope["factor"])
     if kind not in ("default", "linear"):
         raise ValueError(f"its rope scaling is {kind!r}, but only linear and llama3 are known")
-    return rates / rope.get("factor", 1)
+    return rates / rope["factor"] if kind == "linear" else rates
 
 
 class Block(nn.Module):
@@ -103,7 +103,28 @@ class Llama(nn.Module):
 
 
 def read_json(path):
-    return json.loads(Path(path).read_bytes())
+    try:
+        return json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+
+
+def _files(folder):
+    """The file that has each weight. Only those that the index names count, if there is one."""
+    index, names = folder / "model.safetensors.index.json", {"model.safetensors"}
+    if index.exists() and not (folder / "model.safetensors").exists():
+        names = set(read_json(index)["weight_map"].values())
+    present, files = {path.name: path for path in folder.iterdir()}, dict[str, Path]()
+    for name in sorted(names):
+        if name not in present:
+            raise ValueError(f"it lacks the file {name}")
+        try:
+            with safetensors.safe_open(present[name], "np") as file:
+                files |= dict.fromkeys(file.keys(), present[name])
+        except safetensors.SafetensorError as error:
+            cause = "is cut short or only a Git LFS pointer, so download it again"
+            raise ValueError(f"{present[name]} {cause} ({error})") from None
+    return files
 
 
 def _check(config, capacity):
@@ -120,14 +141,11 @@ def load(folder, capacity, device, dtype="float32", bits=None):
     """The model in a folder. Only one block at a time is ever held in another form."""
     config = read_json(Path(folder) / "config.json")
     _check(config, capacity)
-    files = {}
-    for path in sorted(Path(folder).glob("model*.safetensors")):
-        with safetensors.safe_open(path, "np") as file:
-            files |= dict.fromkeys(file.keys(), path)
+    files = _files(Path(folder))
 
     def read(name):
         if name not in files:
-            raise ValueError(f"no model*.safetensors file there has {name}")
+            raise ValueError(f"its files lack the weight {name}")
         path = files.pop(name)
         return ka.load(path, device, members=name, widen=False)[name].astype(dtype, copy=False)
 
@@ -147,6 +165,10 @@ def load(folder, capacity, device, dtype="float32", bits=None):
     fill(model.table, "model.embed_tokens")
     if model.head.weight is not model.table.weight:
         fill(model.head, "lm_head")
-    if unused := [name for name in files if not name.endswith(("inv_freq", "lm_head.weight"))]:
+    elif (
+        "lm_head.weight" in files and ((own := read("lm_head.weight")) != model.table.weight).any()
+    ):
+        model.head.weight = nn.Parameter(own)  # The files overrule the config.
+    if unused := [name for name in files if not name.endswith("inv_freq")]:
         raise ValueError(f"it has weights that a Llama has no place for, such as {unused[0]}")
     return (nn.quantize(model, bits) if bits else model).to(device, dtype).eval()

@@ -57,7 +57,7 @@ def generate(step, prompt, count):
     """Yield `count` tokens. The device works on the next one while this one is read."""
     token = step(prompt)
     for left in range(count, 0, -1):
-        following = step(token) if left > 1 else None
+        following = step(token) if left > 1 else token
         yield token.item()
         token = following
 
@@ -70,11 +70,12 @@ class Text:
         tokenizers = _training.require("tokenizers", "text")
         self._tokenizer = tokenizers.Tokenizer.from_str(source).compile()
         self._stream = self._tokenizer.decode_stream(skip_special_tokens=True)
-        names = "config.json", "generation_config.json", "tokenizer_config.json"
-        *configs, self._settings = (
-            _llama.read_json(folder / name) if (folder / name).exists() else {} for name in names
-        )
-        ends = [config.get("eos_token_id") for config in configs]
+
+        def settings(name):
+            return _llama.read_json(folder / name) if (folder / name).exists() else {}
+
+        self._settings = settings("tokenizer_config.json")
+        ends = [settings(x).get("eos_token_id") for x in ("config.json", "generation_config.json")]
         self.ends = {token for x in ends for token in (x if isinstance(x, list) else [x])}
         own = folder / "chat_template.jinja"
         self._template = (
@@ -82,16 +83,30 @@ class Text:
         )
 
     def encode(self, prompt, plain):
-        if plain or not isinstance(self._template, str):
+        template = self._template
+        if isinstance(template, list):
+            template = next((x["template"] for x in template if x["name"] == "default"), None)
+        if plain or not template:
             return list(self._tokenizer.encode(prompt).ids)
-        sandbox = _training.require("jinja2.sandbox", "text")
-        environment = sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        marks = {key: self._settings.get(key) or "" for key in ("bos_token", "eos_token")}
-        chat = environment.from_string(self._template).render(
-            messages=[{"role": "user", "content": prompt}],
-            add_generation_prompt=True,
-            **{key: x if isinstance(x, str) else x["content"] for key, x in marks.items()},
+        jinja, sandbox = (_training.require(name, "text") for name in ("jinja2", "jinja2.sandbox"))
+        environment = sandbox.ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
+
+        def refuse(message):
+            raise jinja.TemplateError(message)
+
+        marks = {key: self._settings.get(key) or "" for key in ("bos_token", "eos_token")}
+        try:
+            chat = environment.from_string(template).render(
+                messages=[{"role": "user", "content": prompt}],
+                add_generation_prompt=True,
+                strftime_now=time.strftime,
+                raise_exception=refuse,
+                **{key: x if isinstance(x, str) else x["content"] for key, x in marks.items()},
+            )
+        except jinja.TemplateError as error:
+            raise ValueError(f"its chat template failed ({error}). Try --plain") from None
         return list(self._tokenizer.encode(chat, add_special_tokens=False).ids)
 
     def decode(self, token):
@@ -115,7 +130,7 @@ def find(name):
     if Path(name).is_dir():
         return Path(name)
     hub = _training.require("huggingface_hub", "text")
-    wanted = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors"]
+    wanted = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
     return Path(hub.snapshot_download(name, allow_patterns=wanted))
 
 
@@ -160,6 +175,8 @@ def main(arguments=None):
         model, text, prompt = prepare(options, device)
     except (OSError, ValueError, ka.OutOfMemoryError) as error:
         sys.exit(f"Cannot run {options.model}: {error}")
+    except KeyError as error:
+        sys.exit(f"Cannot run {options.model}: its settings lack {error}.")
     step, tokens, times = stepper(model, options.temperature, options.top_p), [], []
     for token in generate(step, ka.asarray(prompt, device=device), options.tokens):
         if token in text.ends:

@@ -19,6 +19,7 @@ from .._array import (
     RealArray,
     Viewed,
     bypass,
+    copy_before_writes,
     edge_of,
     pass_back,
     record,
@@ -214,6 +215,7 @@ class Backward:
         self._feeding = [i for i, link in enumerate(self._roots) if link and link[:2] in inner]
         apart = 1 < len(roots) <= _MOST_APART
         self._needs = [self._saved_for(link, len(used)) for link in self._roots if apart]
+        self._copied = [number for place, number in places.items() if place[0].keepers]
         self._numbers: Sequence[Number] = ()  # The live ones of the call that is being passed back.
         self._lock = threading.RLock()
         self.recordings: dict[Key, Recording] = {}
@@ -254,7 +256,8 @@ class Backward:
     ) -> None:
         pass_back = functools.partial(self._pass_back, numbers)
         if not self._needs:
-            return record(self._name, roots, sources, pass_back, saved, self._refuse_second)
+            record(self._name, roots, sources, pass_back, saved, self._refuse_second)
+            return copy_before_writes(roots[0], self._copied)
         # Each result gets a node ahead of the shared one, which keeps what that result needs. One
         # that is not used, or is used in another backward, then has no part in this one's checks.
         arrived: dict[object, dict[int, RealArray]] = {}
@@ -270,6 +273,7 @@ class Backward:
         record(self._name, roots, sources, shared, second=self._refuse_second)
         for x, needs in zip(roots, self._needs, strict=True):
             record(self._name, x, [x], functools.partial(own, needs), [saved[i] for i in needs])
+            copy_before_writes(x, [place for place, i in enumerate(needs) if i in self._copied])
         return None
 
     def _refuse_second(self, *given: RealArray | None) -> Sequence[object]:

@@ -357,7 +357,7 @@ class Recorder(Listener):
             for number in (self.guards.numbers[x] for x in places if x in self.guards.numbers):
                 label, line, _ = self.guards.note(number)
                 return (
-                    f"{line} uses {label}, which {type(owner).__name__}.step() changes in the same "
+                    f"{line} uses {label}, which {_changer(owner)} changes in the same "
                     "call. Use it outside the function"
                 )
         owners = [self.gradients[key].owner() for key in self.written_gradients]
@@ -401,6 +401,10 @@ def _keeping(slots: Collection[Slot]) -> Iterator[None]:
     finally:
         for slot in slots:
             slot.kept = False
+
+
+def _changer(owner: object) -> str:
+    return f"{type(owner).__name__}.step()" if hasattr(owner, "step") else type(owner).__name__
 
 
 def changing(change: Change) -> str:

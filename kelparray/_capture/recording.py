@@ -252,7 +252,9 @@ class Recording:
                 for advance in recorder.hooks:
                     numbers += advance() or ()
             except Exception as error:  # A schedule that is over, after the update has its numbers.
-                if len(numbers) < len(recorder.numbers):
+                if len(numbers) < len(recorder.numbers):  # No work will run.
+                    for done in reversed(recorder.hooks[: recorder.hooks.index(advance)]):
+                        getattr(done, "undo", lambda: None)()
                     raise
                 failure = error
             if self.guards.late and (change := self.guards.broken(self.guards.late)):
@@ -261,7 +263,8 @@ class Recording:
                     f"{self.name} was stopped before its work began, because {self.obstacle} in "
                     "the same call. Step the schedule outside the function."
                 )
-            program.run(buffers + fresh, origins + [0] * (len(self._outside) + len(fresh)), numbers)
+            program.announce(buffers := buffers + fresh)
+            program.run(buffers, origins + [0] * (len(self._outside) + len(fresh)), numbers)
         result = self._hand_over(
             arguments, given, list(map(Storage, fresh[: len(self._made)])), numbers
         )

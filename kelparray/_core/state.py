@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from .listener import EAGER, Listener, Profiler
 
 if TYPE_CHECKING:
-    from .._array import BackwardPass, RealArray, Segment
+    from .._array import BackwardPass, Segment
     from .._runtime import Counts, Later, LayerCache
     from ..banks import Bank
     from .dtypes import DType
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class _State(threading.local):
     grad_enabled: bool = True
     autocast: "DType | None" = None
-    undrawn: "list[RealArray] | None" = None  # Inside `skip_init`: what `nn.init` has not filled.
+    skipping_init: bool = False
     fusing: bool = False  # Whether a user's `fused` function is being traced.
     transfers_allowed: bool = True
     default_bank: "Bank | None" = None

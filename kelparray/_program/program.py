@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core import DeviceError, LiveNumber, OutOfMemoryError, count, format_bytes, state
-from .._runtime import Storage, View, find_plans, spoil
+from .._runtime import Storage, View, call_keepers, find_plans, spoil
 from ..banks import Arguments, Bank, BlockCache, Buffer, Composite, Plan, Replayer
 from .batch import merge_runs
 from .fuse import fuse
@@ -95,6 +95,13 @@ class Program:
         Each call prefers the blocks of the last.
         """
         return [pool.take(nbytes, cache) for pool, nbytes, cache in self._wants[have:]]
+
+    def announce(self, buffers: list[Buffer]) -> None:
+        """Before a replay, do what `dispatch` does before it writes to a buffer."""
+        for segment in self._segments:
+            for number in segment.written:
+                if buffers[number].keepers:
+                    call_keepers(buffers[number])
 
     def run(self, buffers: list[Buffer], origins: list[int], numbers: Sequence[Any]) -> None:
         """Launch everything. Each buffer has its origin in bytes; `numbers` are the live ones."""

@@ -19,6 +19,7 @@ from .control import (
     track as track,
 )
 from .dispatch import (
+    call_keepers as call_keepers,
     check_sound as check_sound,
     check_writable as check_writable,
     copy as copy,

@@ -15,6 +15,7 @@ from .._core import (
     Expr,
     Fourier,
     Layout,
+    LiveNumber,
     Map,
     Operation,
     OutOfMemoryError,
@@ -53,6 +54,8 @@ def dispatch(
     for view in (*inputs, *outputs):
         buffer = view._storage.buffer
         if buffer.bank is not bank or buffer.fault:
+            if state.skipping_init and _stays_unset(op, inputs, outputs):
+                return None
             _check_operands(op, inputs, outputs, name)
         buffers.append(buffer)
         offsets.append(view._offset)
@@ -77,6 +80,8 @@ def dispatch(
         if numbers is None:
             return _note_written(written, name)
         scalars = numbers
+    elif scalars and LiveNumber in map(type, scalars):  # A backward's, from a call not replayed.
+        scalars = [x.value if type(x) is LiveNumber else x for x in scalars]
     cache = modes.layer_cache
     plan = (bank if cache is None else cache).plans.get(tuple(key))
     if plan is None:
@@ -192,6 +197,19 @@ def is_unset(view: View) -> bool:
     return view._storage.buffer.fault is _UNSET
 
 
+def _stays_unset(op: Operation, inputs: Sequence[View], outputs: Sequence[View]) -> bool:
+    """Whether the outputs would depend on values that are not there. If so, they are marked."""
+    found = any(map(is_unset, [*inputs, *(x for x in outputs if _writes_part(op, x))]))
+    for view in outputs if found else ():
+        mark_unset(view)
+    return found
+
+
+def _writes_part(op: Operation, view: View) -> bool:
+    in_part = isinstance(op, (Scatter, CheckedScatter, Append, Source))
+    return in_part or view._layout.nbytes < view._storage.buffer.nbytes
+
+
 def check_sound(buffer: Buffer, name: str) -> None:
     """Raise if the buffer's contents were spoiled."""
     if type(buffer.fault) is Pending:
@@ -211,14 +229,19 @@ def check_writable(outputs: Sequence[View], name: str) -> None:
         if later is not None and buffer in later.buffers:
             later.flush()
         if buffer.keepers:
-            keepers, buffer.keepers = buffer.keepers, ()
-            for keep in keepers:
-                keep()
+            call_keepers(buffer)
         if buffer.stray:
             _warn_of_lost_write(buffer)
         if view._layout.repeats or buffer.readonly:
             why = "a broadcast view or windows" if view._layout.repeats else "read-only memory"
             raise ValueError(f"{name}: the output is read-only, being {why}. Write to a .copy().")
+
+
+def call_keepers(buffer: Buffer) -> None:
+    """Let those who need a buffer's present values copy them, as it is about to be written."""
+    keepers, buffer.keepers = buffer.keepers, ()
+    for keep in keepers:
+        keep()
 
 
 def _warn_of_lost_write(buffer: Buffer) -> None:
@@ -255,10 +278,7 @@ def _check_operands(
         check_sound(view._storage.buffer, name)
     for view in outputs:
         buffer = view._storage.buffer
-        in_part = view._layout.nbytes < buffer.nbytes or isinstance(
-            op, (Scatter, CheckedScatter, Append, Source)
-        )
-        if in_part or type(buffer.fault) is Pending:
+        if _writes_part(op, view) or type(buffer.fault) is Pending:
             check_sound(buffer, name)
 
 

@@ -24,7 +24,8 @@ def live(
     """Call `advance()` for numbers that go to kernels; `capture` calls it again on each replay.
 
     Pass the numbers straight to fused functions as arguments. Do no arithmetic on them outside
-    `advance`, which must not touch arrays, and must give the same types every time.
+    `advance`, which must not touch arrays, and must give the same types every time. If it has an
+    `undo()`, that is called when a later function stops the replay.
     """
     return state.listener.live(advance, touches)
 

@@ -81,6 +81,7 @@ def read(view: View, *, size_word: bool = False) -> np.ndarray:
     bank = buffer.bank
     if bank.is_host:
         state.listener.host_use(view)
+        check_sound(buffer, "read")
         return host_view(view).copy("K")
     state.listener.host_read()
     check_sound(buffer, "read")
@@ -114,6 +115,8 @@ def write(target: View, source: Any) -> None:
         state.listener.host_use(target)
         host_view(target)[...] = source
         buffer.version += 1
+        if layout.nbytes >= buffer.nbytes:
+            buffer.fault = None
     elif not layout.dense:
         staged = scratch(buffer.bank, layout_like(layout, layout.dtype))
         write(staged, source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from .. import _ops as xp
 from .._array import ArrayLike, RealArray, fused, needs_grad, new_array
@@ -54,7 +55,7 @@ class KVCache(Module):
             self.register_buffer(name, room, persistent=False)
         if not is_float(self.keys.dtype):
             raise TypeError(f"KVCache: the dtype must be a float, not {self.keys.dtype}.")
-        self._filled: dict[str, object] = {"length": 0}
+        self._filled: dict[str, Any] = {"length": 0}
 
     @property
     def capacity(self) -> int:
@@ -64,7 +65,7 @@ class KVCache(Module):
     @property
     def length(self) -> int:
         """How many tokens it holds. In a captured step, use `positions` instead."""
-        return self._filled["length"]  # type: ignore[return-value]
+        return self._filled["length"]
 
     def positions(self, count: Integer) -> RealArray:
         """The int64 positions that the next `count` tokens will have, on the cache's device."""
@@ -152,9 +153,20 @@ class KVCache(Module):
         self._change(kept)
 
     def _change(self, new: Callable[[int], int]) -> tuple[Scalar, ...]:
-        def advance() -> tuple[int, int]:
-            before = self.length
-            self._filled["length"] = after = new(before)
-            return before, after
+        change = _Change(self._filled, new)
+        return tuple(live(change, Touches(self, [self._filled], ("length",))))
 
-        return tuple(live(advance, Touches(self, [self._filled], ("length",))))
+
+class _Change:
+    """Gives a cache's length before and after a change, each time that it makes it."""
+
+    def __init__(self, filled: dict[str, Any], new: Callable[[int], int]) -> None:
+        self._filled, self._new, self._before = filled, new, 0
+
+    def __call__(self) -> tuple[int, int]:
+        self._before = self._filled["length"]
+        self._filled["length"] = after = self._new(self._before)
+        return self._before, after
+
+    def undo(self) -> None:
+        self._filled["length"] = self._before

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from .._array import ArrayLike, RealArray
 from .._core import FLOAT32, DTypeLike, ShapeLike
 from .._ops import asarray, empty
-from .._runtime import self_guarding
+from .._runtime import Storage, self_guarding
 from ..banks import DeviceLike
 
 
@@ -49,8 +49,9 @@ def adopt(member: RealArray, values: RealArray) -> None:
     """Give a parameter or buffer the memory of `values`. It stays the same object, and tied."""
     trained, own = member.requires_grad and member.is_leaf, Parameter(values, False)
     member._storage.moves += 1  # A recording of work on the old memory must not be replayed.
-    RealArray.__init__(member, own._storage, own._layout, own._offset)
-    member.requires_grad = trained
+    # With a Storage of its own, moving it leaves `values` where they are.
+    RealArray.__init__(member, Storage(own._storage.buffer), own._layout, own._offset)
+    member._storage.shared, member.requires_grad = True, trained
 
 
 def new_parameter(shape: ShapeLike, device: DeviceLike, dtype: DTypeLike) -> Parameter:

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _ops as xp
 from .._array import RealArray, fused, fused_rows, needs_grad, new_array, record, still_needed
 from .._core import (
+    FLOAT16,
     FLOAT32,
     INT32,
     UINT8,
@@ -87,7 +88,10 @@ def _looked_up(codes: Symbol, scales: Symbol, row: Symbol, rows: Symbol, *, dtyp
     block, run = col >> 5, col >> 4 & 1
     of_code, of_scale = (0, run) if codes.dtype == UINT8 else (run, 0)
     code, scale = codes.at(row, block, of_code, col & 15), scales.at(row, block, of_scale, 0)
-    return (_decoded(code, run) * scale).astype(dtype)
+    value = _decoded(code, run) * scale
+    if dtype == FLOAT16:  # Rounding a weight must not take it to infinity.
+        value = fn.where(fn.isfinite(value), fn.minimum(fn.maximum(value, -65504), 65504), value)
+    return value.astype(dtype)
 
 
 class QuantizedWeight(Module):
@@ -101,6 +105,7 @@ class QuantizedWeight(Module):
     # The format's version is in these names, so that another's file does not fit.
     v1_codes: RealArray
     v1_scales: RealArray
+    v1_like: RealArray
 
     @staticmethod
     def _check(weight: RealArray, bits: int) -> None:
@@ -119,8 +124,8 @@ class QuantizedWeight(Module):
         blocks = -(-cols // BLOCK)
         self.register_buffer("v1_codes", xp.empty((rows, blocks * runs * 16), dtype, device=device))
         self.register_buffer("v1_scales", xp.empty((rows, blocks * scales), _BITS, device=device))
-        # It holds nothing, but `astype` converts it.
-        self.register_buffer("_like", xp.empty(0, weight.dtype, device=device), persistent=False)
+        # It holds nothing, but has the matrix's width, and a dtype that `astype` converts.
+        self.register_buffer("v1_like", xp.empty((0, cols), weight.dtype, device=device))
         if is_unset(weight):
             mark_unset(self.v1_codes)
             mark_unset(self.v1_scales)
@@ -148,7 +153,7 @@ class QuantizedWeight(Module):
     @property
     def dtype(self) -> DType:
         """The dtype of the matrix that it stands for."""
-        return self._like.dtype
+        return self.v1_like.dtype
 
     @property
     def device(self) -> Device:
@@ -159,6 +164,10 @@ class QuantizedWeight(Module):
     def T(self) -> _Transpose:
         """The transpose, which can only be multiplied from the left: `x @ weight.T`."""
         return _Transpose(self)
+
+    def t(self) -> _Transpose:
+        """`T`."""
+        return self.T
 
     def dequantize(self) -> RealArray:
         """The matrix that the codes stand for, as a new array."""
@@ -176,7 +185,7 @@ class QuantizedWeight(Module):
         if not mixable(x.dtype):
             raise TypeError(
                 f"linear: quantised weights take floats of up to 32 bits, but the input is "
-                f"{x.dtype}. Convert it with .astype(ka.{self.dtype})."
+                f"{x.dtype}. Convert it with .astype(ka.float32)."
             )
         dtype = autocast_dtype(x) or x.dtype
         return _product(x, *self._parts(), bias, True, self.shape[0], dtype)

@@ -25,7 +25,7 @@ from .._core import (
 )
 from .._runtime import dispatch
 from ._dropout import dropped
-from ._shared import bare
+from ._shared import bare, copied
 
 Heads = Callable[..., Sequence[RealArray]]
 ALL_AHEAD = 2**40  # So many later keys are in sight where none is hidden.
@@ -137,6 +137,8 @@ def attend_in_tiles(
     def second(grad: RealArray, *saved: RealArray) -> Sequence[RealArray | None]:
         return plainly(grad, saved[2:4], saved[4:])
 
+    if bank.is_host:  # NumPy can write to a mask unnoticed.
+        masks = [x if x is None else copied.raw(x) for x in masks]
     record(name, result, sources, backward, (result, notes, *masks, *sources), second)
     copy_before_writes(
         result, (0, 2, 3)

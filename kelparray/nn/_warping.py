@@ -30,6 +30,7 @@ from .._core import (
     functions as fn,
     gradients,
 )
+from .._ops import autocast_dtype
 from .._runtime import dispatch
 from ._resizing_rules import weights_at
 from ._separable import image_order, short
@@ -194,6 +195,8 @@ def _checked(input: ArrayLike, grid: ArrayLike, mode: str) -> tuple[RealArray, R
             f"grid_sample: an input of shape {x.shape} needs a grid of shape ({x.shape[0]}, "
             f"{'depth, ' * (x.ndim - 4)}height, width, {x.ndim - 2}), not {grid.shape}."
         )
+    if autocast_dtype(x, grid) is not None:  # 16 bits cannot tell a large image's pixels apart.
+        x, grid = widened(x), widened(grid)
     if grid.dtype != x.dtype:
         raise TypeError(
             f"grid_sample: the input is {x.dtype} but the grid is {grid.dtype}. "

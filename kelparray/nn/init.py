@@ -9,6 +9,7 @@ import numpy as np
 from .._array import RealArray, fused
 from .._core import DType, Symbol, functions as fn, is_float, state
 from .._ops import asarray
+from .._runtime import mark_unset
 from ..random import _stream
 from ..special import inverse_erf
 
@@ -43,10 +44,10 @@ def _floats(tensor: RealArray) -> RealArray:
 
 
 def _left_undrawn(target: RealArray) -> bool:
-    """Whether this is inside `skip_init`, which is then told of the array."""
-    if state.undrawn is not None:
-        state.undrawn.append(target)
-    return state.undrawn is not None
+    """Whether this is inside `skip_init`, which leaves the array without values."""
+    if state.skipping_init:
+        mark_unset(target)
+    return state.skipping_init
 
 
 @fused

@@ -94,17 +94,21 @@ class GradScaler:
             )
         elif self._state[0]._bank is not x._bank:
             raise ResidencyError(
-                f"GradScaler: the scale is on {self._state[0].device}, and a loss or gradient on "
+                f"GradScaler: the scale is on {self._state[0].device}, and a gradient on "
                 f"{x.device}. Use a scaler for each device; load_state_dict() carries one over."
             )
         return self._state[0]
 
     def scale(self, outputs: T) -> T:
-        """A loss, or a list or tuple of losses, times the scale."""
+        """A loss, or a list or tuple of losses, times the scale.
+
+        For a loss on another device than the first was, the scale's four bytes are copied there.
+        """
         if not self._enabled:
             return outputs
         if isinstance(outputs, RealArray):
-            return outputs * self._beside(outputs)  # type: ignore[return-value]
+            scale = self._beside(outputs) if self._state is None else self._state[0]
+            return outputs * scale.to_device(outputs.device)  # type: ignore[return-value]
         if not isinstance(outputs, (list, tuple)):
             raise TypeError(f"GradScaler.scale takes arrays, not {type(outputs).__name__}.")
         return tree.mapped(self.scale, outputs)

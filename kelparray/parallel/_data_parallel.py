@@ -15,7 +15,7 @@ from .._ops import concat
 from .._runtime import View, host_call, watch
 from ..banks import Bank, Device, banks_of, find_bank
 from ..data import Dataset, Devices, Loader, banks_for, share
-from ..nn import Module
+from ..nn import KVCache, Module
 from ._buckets import (
     BUCKET_BYTES,
     Bucket,
@@ -68,6 +68,11 @@ class DataParallel(Wrapper):
     ) -> None:
         bucket_bytes = self._adopt(module, bucket_bytes)
         self._banks = tuple(all_gpus() if devices is None else banks_for(devices))
+        if self._banks[1:] and any(isinstance(x, KVCache) for x in module.modules()):
+            raise NotImplementedError(
+                "DataParallel: the model has a KVCache, but replicas are given the first device's "
+                "buffers before each call. Generate with a copy of the model on each device."
+            )
         module.to(self.device)
         self._others = _Others(module, self._banks, bucket_bytes) if self._banks[1:] else None
 

@@ -161,3 +161,56 @@ def test_a_cache_takes_a_mask_and_refuses_what_does_not_fit():
     with pytest.raises(ValueError, match="holds 5 tokens"):
         cache.truncate(6)
     assert cache.length == 5 and not cache.state_dict()
+
+
+def test_a_numpy_mask_may_be_reused_before_backward():
+    def gradient(function):
+        (query, key, value), mask = arrays("cpu", 70, 70), np.tri(70, dtype=bool)
+        result = function(query.requires_grad_(), key, value, mask)
+        mask[...] = True
+        return ka.autograd.grad(result.sum(), query)[0]
+
+    assert_near(gradient(F.scaled_dot_product_attention), exact(gradient(plain_attention)))
+
+
+def test_replays_also_let_the_result_and_the_mask_be_overwritten(gpu):
+    attend, clear = ka.capture(F.scaled_dot_product_attention), ka.capture(lambda x: x.zero_())
+    (query, key, value), found = arrays(gpu, 8, 80), []
+    for function in (F.scaled_dot_product_attention, attend, attend, attend):
+        mask = drawn((8, 80), device=gpu)
+        result = function(query.requires_grad_(), key, value, mask)
+        result *= 2
+        clear(mask)
+        found.append(ka.autograd.grad(result.sum(), query)[0])
+    for grad in found[1:]:
+        assert_near(grad, exact(found[0]))
+
+
+@pytest.mark.parametrize("attends", [False, True])
+def test_dropout_has_a_backward_after_a_captured_call_that_is_not_replayed(attends):
+    def dropped(x):
+        return F.scaled_dot_product_attention(x, x, x, None, 0.3) if attends else F.dropout(x)
+
+    x, found = drawn((1, 70, 16)).requires_grad_(), []
+    for function in (dropped, ka.capture(dropped)):
+        ka.manual_seed(0)
+        found.append(ka.autograd.grad(function(x).sum(), x)[0].numpy())
+    assert np.array_equal(*found)
+
+
+def test_a_replay_that_one_cache_stops_leaves_the_others_as_they_were(gpu):
+    roomy, tight = (nn.KVCache(1, 1, capacity, 16, gpu) for capacity in (9, 3))
+    step, x = (
+        ka.capture(lambda x: roomy(x, x, x) + tight(x, x, x)),
+        drawn((1, 1, 1, 16), device=gpu),
+    )
+    for _ in range(3):
+        step(x)
+    with pytest.raises(ValueError, match="do not fit"):
+        step(x)
+    assert roomy.length == 3
+
+
+def test_data_parallel_refuses_a_cache(gpu):
+    with pytest.raises(NotImplementedError, match="KVCache"):
+        ka.parallel.DataParallel(nn.KVCache(1, 1, 3, 16), [gpu, "plain"])

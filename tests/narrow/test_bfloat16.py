@@ -151,3 +151,33 @@ def test_a_model_loads_with_no_draws_and_no_second_copy(bank, tmp_path):
     assert counts.allocations == counts.uploads == counts.launches == 0
     assert ka.shares_memory(model[2].weight, weights["2.weight"]) and model[2].weight.requires_grad
     assert_same(model(tokens), first(tokens).numpy())
+
+
+def test_what_a_constructor_derives_from_undrawn_weights_is_unset_too(tmp_path):
+    def build():
+        zero = nn.Linear(8, 8, bias=False)
+        nn.init.zeros_(zero.weight)
+        copies = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2)
+        scaled = nn.Linear(8, 8)
+        scaled.weight = nn.Parameter(scaled.weight * 0.02)
+        return zero, copies, scaled, nn.Linear(8, 8).half().float(), nn.quantize(nn.Linear(8, 8))
+
+    (zero, *others), x = nn.utils.skip_init(build), drawn((3, 1, 8))
+    assert not zero(x).any()
+    for model in others:
+        with pytest.raises(ka.DeviceError, match="skip_init"):
+            model(x)
+        with pytest.raises(ka.DeviceError, match="skip_init"):
+            ka.save(tmp_path / "x.safetensors", model.state_dict())
+
+
+def test_a_model_that_took_anothers_memory_moves_alone(gpu):
+    first, second = nn.Linear(2, 2), nn.Linear(2, 2)
+    second.load_state_dict(first.state_dict(), assign=True)
+    assert second.to(gpu).weight.is_gpu and not first.weight.is_gpu
+
+
+def test_convolutions_with_bfloat16_parameters_have_gradients():
+    layer = nn.Conv2d(2, 3, 3).bfloat16()
+    layer(ka.ones((2, 2, 7, 7), BF)).sum().backward()
+    assert (layer.weight.grad == 50).all()

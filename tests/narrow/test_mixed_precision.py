@@ -192,3 +192,9 @@ def test_unscaling_order_state_and_mistakes():
     assert (other.get_scale(), other.state_dict()["_growth_tracker"]) == (8, 1)
     with pytest.raises(ValueError, match="backoff_factor"):
         optim.GradScaler(backoff_factor=2)
+
+
+def test_a_loss_on_a_second_device_is_scaled_too():
+    scaler = optim.GradScaler(8.0)
+    losses = scaler.scale([ka.ones((), ka.float32, device=name) for name in ("cpu", "plain")])
+    assert [x.item() for x in losses] == [8, 8]

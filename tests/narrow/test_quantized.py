@@ -144,3 +144,13 @@ def test_what_cannot_take_codes_is_left_and_bad_input_changes_nothing():
     assert isinstance(model[0].weight, nn.Parameter)
     with pytest.raises(ValueError, match="8 bits already"):
         nn.quantize(nn.quantize(model[0]), 4)
+
+
+def test_the_state_has_the_width_and_the_dtype():
+    table = nn.Embedding.from_pretrained(ka.full((2, 64), 65504, ka.float16))
+    state = nn.quantize(table).state_dict()
+    with pytest.raises(ValueError, match=r"has shape \(0, 64\)"):
+        nn.quantize(nn.Embedding(2, 40)).load_state_dict(state)
+    other = nn.quantize(nn.utils.skip_init(nn.Embedding, 2, 64))
+    other.load_state_dict(state, assign=True)
+    assert other.weight.dtype == ka.float16 and (other(ka.asarray(1)) == 65504).all()

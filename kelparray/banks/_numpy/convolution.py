@@ -41,7 +41,7 @@ def convolve(op: AnyConvolution, first: np.ndarray, second: np.ndarray, shape: S
             matrix += np.einsum(
                 "ngfp,ngcp->gfc",
                 columns,
-                pixels.reshape(batch, groups, channels, area),
+                pixels.reshape(batch, groups, channels, area).astype(dtype, copy=False),
                 optimize=True,
             )
     return result.astype(first.dtype, copy=False)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from ..._array import RealArray
-from ..._runtime import mark_unset, switched
+from ..._runtime import switched
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,17 +14,14 @@ T = TypeVar("T")
 def skip_init(module_cls: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """`module_cls(*args, **kwargs)`, without the random draws of `nn.init`.
 
-    What those would have filled has no values: computing with it raises until it is loaded, or
-    wholly overwritten. It can be moved, converted and quantised meanwhile, at no cost.
+    What those would have filled has no values, nor has what the constructor computes from that.
+    Using it raises until it is loaded, or wholly overwritten. It can be moved, converted and
+    quantised meanwhile, at no cost.
 
     >>> layer = nn.utils.skip_init(nn.Linear, 2, 1, bias=False)
     >>> _ = layer.load_state_dict({"weight": ka.ones((1, 2), ka.float32)}, assign=True)
     >>> layer(ka.ones(2, ka.float32)).tolist()
     [2.0]
     """
-    undrawn: list[RealArray] = []
-    with switched(undrawn=undrawn):
-        module = module_cls(*args, **kwargs)
-    for x in undrawn:  # Only now, since a constructor may go on to scale them.
-        mark_unset(x)
-    return module
+    with switched(skipping_init=True):
+        return module_cls(*args, **kwargs)

@@ -70,6 +70,14 @@ def test_a_folder_with_untied_weights_and_one_that_does_not_fit(modules, tmp_pat
     ours, theirs = greedy(generate, model, peer, [5, 6, 7], 12, "cpu")
     assert ours == theirs and len(set(ours)) > 4
 
+    (tmp_path / "config.json").write_text(json.dumps(config))  # It claims to be tied, but is not.
+    save_file({name: x * 0 for name, x in weights.items()}, tmp_path / "model_old.safetensors")
+    step = generate.stepper(llama.load(tmp_path, 20, "cpu"))
+    assert list(generate.generate(step, ka.asarray([5, 6, 7]), 12)) == theirs
+
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(ValueError, match="Git LFS pointer"):
+        llama.load(tmp_path, 20, "cpu")
     save_file(weights | {"model.extra": torch.ones(1)}, tmp_path / "model.safetensors")
     with pytest.raises(ValueError, match="no place for, such as model.extra"):
         llama.load(tmp_path, 20, "cpu")
