@@ -18,7 +18,8 @@ SLOW_TESTS := tests/training/test_training_examples.py tests/nn/test_steps.py \
 	tests/kernels/test_follow_ons.py tests/interop/test_scipy_sklearn.py \
 	tests/training/test_musegan.py tests/random/test_distributions.py \
 	tests/array/test_numerics_kernels.py tests/interop/test_array_examples.py \
-	tests/narrow tests/numerical tests/autograd/test_rules.py tests/nn/test_more_layers_alone.py
+	tests/numerical tests/autograd/test_rules.py tests/nn/test_more_layers_alone.py \
+	tests/narrow tests/onnx/test_node_cases.py
 # These have a few comparisons that `make test` skips without PyTorch.
 PARTLY_TORCH := tests/array/test_methods.py tests/array/test_ordering.py tests/data/test_transforms.py
 
