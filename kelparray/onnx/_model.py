@@ -103,14 +103,17 @@ class Model(Module):
                 for port, x, slot in zip(graph.input_ports, given, graph.inputs, strict=True)
             ]
             run = Run(values, copies, floats)
-            kept = {x._storage for x in (*held.values(), *copies.values())}
+            others = (*held.values(), *copies.values(), *tree.found(RealArray, arguments))
+            taken = {x._storage for x in others}
 
             def finished(x: Value) -> object:
                 if x is None or isinstance(x, list):
                     return x and list(map(finished, x))
                 x = run.array(x) if isinstance(x, np.ndarray) else x
                 # The caller may write to a result, or move it.
-                return x.copy() if x._storage in kept or x._layout.repeats else x
+                x = x.copy() if x._storage in taken or x._layout.repeats else x
+                taken.add(x._storage)
+                return x
 
             results = tuple(map(finished, run.graph(graph, arguments)))
         return results[0] if len(results) == 1 else results

@@ -166,6 +166,16 @@ def test_results_are_the_callers_own():
         assert [x.tolist() for x in model()] == [[1, 2], [[1, 2], [1, 2]], [2, 2]]
 
 
+def test_results_share_nothing_with_inputs_or_each_other():
+    text = """g (float[2] x) => (float[2] a, float[2] b, float[2] c) {
+        a = Identity(x)   b = Neg(x)   c = Transpose(b)
+    }"""
+    x = ka.asarray(np.float32([1, 2]))
+    a, b, c = load(parsed(text))(x)
+    a[...] = b[...] = 0
+    assert (x.tolist(), c.tolist()) == ([1, 2], [-1, -2])
+
+
 def test_shape_arithmetic_takes_no_transfer_and_replays(gpu):
     model = parsed(
         """g (float[n, m] x) => (float[n, m] y, int64[2] shape, int64[1, m] steps) {
