@@ -5,10 +5,12 @@ are later read from the file straight to their device, as external data is.
 """
 
 import contextlib
+import functools
 import io
 import math
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple
 
@@ -43,9 +45,15 @@ _MOST_FIELDS = 2**21
 class Span(NamedTuple):
     """Where a tensor's bytes are."""
 
-    file: IO[bytes]
+    file: Callable[[], IO[bytes]]
     start: int
     length: int
+
+    def stream(self) -> IO[bytes]:
+        """The file, at the first of them."""
+        file = self.file()
+        file.seek(self.start)
+        return file
 
 
 def _varint(file: IO[bytes]) -> int:
@@ -79,7 +87,7 @@ def _outline(file: IO[bytes], end: int, depth: int, spans: list[Span | None]) ->
         if on_the_way and depth == 1:
             spans.append(None)
         if on_the_way and depth == 2:
-            spans[-1] = Span(file, file.tell(), length)
+            spans[-1] = Span(lambda: file, file.tell(), length)
         elif on_the_way and length >= _LEFT_IN_FILE:
             inner = _outline(file, stop, depth + 1, spans)
             kept += _encoded(field * 8 + 2), _encoded(len(inner)), inner
@@ -94,7 +102,7 @@ class Source:
     """A model, and the open files that its tensors are in."""
 
     def __init__(self, given: object, files: contextlib.ExitStack) -> None:
-        self._files, self._path = files, None
+        self._path, self._data_files = None, files.enter_context(contextlib.ExitStack())
         self._opened: dict[str, IO[bytes]] = {}
         self.spans: dict[str, Span] = {}  # Of the main graph's initializers.
         if isinstance(given, onnx.ModelProto):
@@ -103,7 +111,7 @@ class Source:
             self.model = self._parsed(io.BytesIO(given))
         elif isinstance(given, (str, os.PathLike)):
             self._path = Path(given)
-            self.model = self._parsed(self._open(given))
+            self.model = self._parsed(self._open(given, files))
         else:
             raise TypeError(
                 f"A model is a path, an onnx.ModelProto or bytes, not a {type(given).__name__}."
@@ -117,10 +125,10 @@ class Source:
             except (RuntimeError, onnx.checker.ValidationError) as error:
                 raise Malformed(f"its functions cannot be expanded: {shown(str(error))}") from None
 
-    def _open(self, path: PathLike) -> IO[bytes]:
+    def _open(self, path: PathLike, files: contextlib.ExitStack) -> IO[bytes]:
         if not stat.S_ISREG(os.stat(path).st_mode):  # Opening a pipe would wait for ever.
             raise Malformed(f"{shown(os.fspath(path))} is not a file.")
-        return self._files.enter_context(reading(path))
+        return files.enter_context(reading(path))
 
     def _parsed(self, file: IO[bytes]) -> onnx.ModelProto:
         start, size = file.read(START_BYTES), file.seek(0, os.SEEK_END)
@@ -139,7 +147,9 @@ class Source:
         return model
 
     def _beside(self, location: str) -> IO[bytes]:
-        """A file of external data."""
+        """A file of external data. Only one stays open, as each tensor may have its own."""
+        if location in self._opened:
+            return self._opened[location]
         if self._path is None:
             raise Malformed(
                 f"its weights are in {shown(location)}, but only a path says which folder that is "
@@ -154,7 +164,9 @@ class Source:
             raise Malformed(f"its external data, {shown(location)}, is outside the model's folder.")
         if not os.path.exists(path):
             raise Malformed(f"its external data, {shown(location)}, is missing from {folder}.")
-        file = self._open(path)
+        self._data_files.close()
+        file = self._open(path, self._data_files)
+        self._opened = {location: file}
         if excuse := stand_in(file.read(START_BYTES)):
             raise Malformed(f"its external data is {shown(location)}, and {excuse}")
         return file
@@ -163,9 +175,7 @@ class Source:
         """Where the bytes of a tensor with external data are."""
         entries = {entry.key: str(entry.value) for entry in tensor.external_data}
         location = entries.get("location", "")
-        if location not in self._opened:
-            self._opened[location] = self._beside(location)
-        file, numbers = self._opened[location], (entries.get("offset", "0"), entries.get("length"))
+        file, numbers = self._beside(location), (entries.get("offset", "0"), entries.get("length"))
         if not all(text is None or (text.isdecimal() and len(text) < 20) for text in numbers):
             raise Malformed(f"the offset and length of {shown(tensor.name)} are not byte counts.")
         start, length = int(numbers[0]), int(numbers[1] or 0) or needed
@@ -174,7 +184,7 @@ class Source:
                 f"{shown(tensor.name)} ends at byte {start + length:,} of {shown(location)}, "
                 f"which has only {size:,}. That file may be truncated."
             )
-        return Span(file, start, length)
+        return Span(functools.partial(self._beside, location), start, length)
 
 
 class Tensor:
@@ -207,8 +217,7 @@ class Tensor:
         """Its values on the host."""
         proto = self._proto
         if self._span is not None:
-            file, start, length = self._span
-            file.seek(start)
+            file, length = self._span.stream(), self._span.length
             if self.code not in NARROW and self.dtype != bool:
                 return np.frombuffer(file.read(length), self.dtype).reshape(self.shape)
             proto = onnx.TensorProto(dims=self.shape, data_type=self.code)
@@ -224,8 +233,7 @@ class Tensor:
         if self._span is None or order is not None or self.code in NARROW:
             transfer.write(result, self.numpy())
         else:
-            self._span.file.seek(self._span.start)
-            fill_from(self._span.file, result, self.dtype)
+            fill_from(self._span.stream(), result, self.dtype)
         return result
 
 

@@ -266,3 +266,18 @@ def test_the_command(tmp_path, capsys):
     for bad in (tmp_path / "gone", tmp_path):
         assert main(["onnx", str(bad)]) == 1
         assert str(bad) in capsys.readouterr().err
+
+
+def test_more_files_of_external_data_than_can_be_open(tmp_path):
+    resource = pytest.importorskip("resource")
+    weights = {f"w{i}": np.float32([i, 1]) for i in range(300)}
+    model = parsed(f"g () => (float[2] y) {{ y = Sum({', '.join(weights)}) }}", **weights)
+    apart = {"all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, **apart)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))  # The default on macOS.
+    try:
+        module = load(tmp_path / "model.onnx")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert module().tolist() == [sum(range(300)), 300]
