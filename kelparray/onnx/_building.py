@@ -7,11 +7,11 @@ import numpy as np
 
 import kelparray as ka
 
-from .._core import NARROWED, Shape, is_float
+from .._core import NARROWED, DType, Shape, is_float
 from .._ops import dtype_on
 from ..banks import Bank
 from ..nn import Parameter
-from ._dtypes import HOLDERS, NARROW
+from ._dtypes import HOLDERS, NARROW, is_huge
 from ._file import Tensor
 from ._folding import fold, needed_on_device, reaching_outputs, steering
 from ._graph import SMALL, Graph, Node
@@ -31,12 +31,15 @@ _FILTER_INPUTS = {
 }
 
 
-def lacking_on(bank: Bank, reader: Reader) -> list[str]:
-    """The dtypes of weights, inputs and outputs that a device does not have."""
+def _dtypes(reader: Reader) -> set[DType]:
     ports = (*reader.graph.input_ports, *reader.graph.output_ports)
     dtypes = {HOLDERS[x.code] for x in ports if x.code in HOLDERS}
-    dtypes |= {x.dtype for x in reader.initializers.values() if x.size > SMALL}
-    lacking = sorted(dtype.name for dtype in dtypes if dtype in NARROWED and not bank.has_float64)
+    return dtypes | {x.dtype for x in reader.initializers.values() if x.size > SMALL}
+
+
+def lacking_on(bank: Bank, reader: Reader) -> list[str]:
+    """The dtypes of weights, inputs and outputs that a device does not have."""
+    lacking = sorted(x.name for x in _dtypes(reader) if x in NARROWED and not bank.has_float64)
     return [f"dtype {name} on {bank.name}" for name in lacking]
 
 
@@ -98,6 +101,7 @@ def build(reader: Reader, bank: Bank) -> Model:
 
     read = {*graph.outputs, *(slot for node in graph.nodes for slot in node.reads())}
     program = Program(graph, reader.slots, set(graph.inputs) - reaching_outputs(graph))
+    program.floats.update(filter(is_float, _dtypes(reader)))
     model, fused_uses = Model(program, bank), _uses(graph)
     for slot, tensor in weights.items():
         if slot in read:
@@ -128,4 +132,6 @@ def _add_constants(
             program.members[slot] = model._hold(f"_constant_{slot}", _uploaded(x, bank), False)
     distinct = {id(held[slot]): slot for slot in sorted(needed_on_device(program.graph, held))}
     for slot in distinct.values():
-        program.copies[slot] = model._hold(f"_constant_{slot}", _uploaded(held[slot], bank), False)
+        if held[slot].size > SMALL or not is_huge(held[slot]):  # `half()` would make it infinite.
+            copy = _uploaded(held[slot], bank)
+            program.copies[slot] = model._hold(f"_constant_{slot}", copy, False)

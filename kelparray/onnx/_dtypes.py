@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import DType, as_dtype
+from .._core import DType, as_dtype, is_float
 from .._ops import dtype_on
 from ..banks import find_bank
 
@@ -59,3 +59,8 @@ def name_of(code: int) -> str:
 def dtype_of(code: int) -> DType:
     """The dtype for an element type on the default device, which may have no float64."""
     return dtype_on(find_bank(None), None, HOLDERS[code])
+
+
+def is_huge(values: np.ndarray) -> bool:
+    """Whether some float is beyond the range of float16, as those that masks are filled with are."""
+    return is_float(values.dtype) and bool((abs(values.astype(float)) > 65504).any())

@@ -53,8 +53,10 @@ def _tensor(
     port: Port, x: Any, bank: Bank, floats: DType | None, steers: bool
 ) -> RealArray | np.ndarray:
     dtype = HOLDERS.get(port.code)
-    dtype = floats if floats is not None and dtype is not None and is_float(dtype) else dtype
     anywhere = isinstance(x, (int, float, complex, np.generic)) or is_number_list(x)
+    exact = steers and (anywhere or getattr(x, "dtype", None) == dtype)  # Rounding changes shapes.
+    if floats is not None and dtype is not None and is_float(dtype) and not exact:
+        dtype = floats
     if anywhere:
         kind, x = np.asarray(x), np.asarray(x, dtype)
         if is_float(kind.dtype) and not is_float(x.dtype) and x.size:

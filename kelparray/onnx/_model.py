@@ -8,7 +8,8 @@ import numpy as np
 import kelparray as ka
 
 from .._array import RealArray
-from .._core import FLOAT16, FLOAT32, DType, tree
+from .._core import FLOAT16, FLOAT32, DType, DTypeLike, tree
+from .._ops import dtype_on
 from .._runtime import self_guarding, switched, watch
 from ..banks import Bank
 from ..nn import Module, Parameter
@@ -28,6 +29,7 @@ class Program:
     def __init__(self, graph: Graph, slots: int, steering_inputs: set[int]) -> None:
         self.graph, self.steering_inputs = graph, steering_inputs
         self.values: list[Value] = [None] * slots  # The constants that the host holds.
+        self.floats: set[DType] = set()  # Of the file's weights, inputs and outputs.
         self.members: dict[int, str] = {}  # The attribute for each slot that is on the device.
         self.copies: dict[int, str] = {}  # And for those of `values` that are there too.
 
@@ -75,6 +77,11 @@ class Model(Module):
         graph = self._program.graph
         lines = [f"input {port}" for port in graph.input_ports]
         return "\n".join(lines + [f"output {port}" for port in graph.output_ports])
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Convert every float. A file of that dtype already keeps the steps that it does wider."""
+        same = self._program.floats == {dtype_on(vars(self)["_single"]._bank, dtype)}
+        return self if same and self._converted_to() is None else super().astype(dtype)
 
     def _converted_to(self) -> DType | None:
         own = vars(self)

@@ -108,16 +108,23 @@ def _kept_axes(matcher: _Matcher, node: Node) -> list[int] | None:
     return axes if node.attributes.get("keepdims", 1) else None
 
 
-_CENTRED = ("Sub", "x", ("ReduceMean:mean", "x"))
-_SQUARES = [("Pow", _CENTRED, 2.0), ("Mul", _CENTRED, _CENTRED)]
-
-
-@_rule(("Div", _CENTRED, ("Sqrt", ("Add", ("ReduceMean:variance", _SQUARES), "epsilon"))))
-def _standardised(matcher: _Matcher, found: Found) -> Fusion:
+@_rule(("Sqrt", ("Add", ("ReduceMean:mean", [("Pow", "x", 2.0), ("Mul", "x", "x")]), "epsilon")))
+def _root_mean_square(matcher: _Matcher, found: Found) -> Fusion:
     axes, epsilon = _kept_axes(matcher, found["mean"]), matcher.number(found["epsilon"])
-    if not axes or epsilon is None or axes != _kept_axes(matcher, found["variance"]):
+    if not axes or epsilon is None:
         return None
-    return "_Standardised", [found["x"]], {"axes": axes, "epsilon": epsilon}
+    return "_RootMeanSquare", [found["x"]], {"axes": axes, "epsilon": epsilon}
+
+
+_CENTRED = ("Sub", "x", ("ReduceMean:mean", "x"))
+
+
+@_rule(("Div", _CENTRED, ("_RootMeanSquare:deviation", _CENTRED)))
+def _standardised(matcher: _Matcher, found: Found) -> Fusion:
+    settings = found["deviation"].attributes
+    if _kept_axes(matcher, found["mean"]) != settings["axes"]:
+        return None
+    return "_Standardised", [found["x"]], settings
 
 
 @_rule(("Mul", ("_Standardised:norm",), "more"), ("Add:shift", ("_Standardised:norm",), "more"))

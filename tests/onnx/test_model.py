@@ -130,6 +130,37 @@ def test_conversion(dtype, tolerance):
     close(found.numpy(), expected(NETWORK, X)[0], tolerance)
 
 
+def test_half_precision_does_not_overflow_in_an_rms_norm_or_a_mask():
+    model = parsed(
+        """g (float[1, 4] x, float[1, 4] hidden) => (float[1, 4] y) {
+            squares = Pow(x, two)   mean = ReduceMean<axes = [-1]>(squares)
+            floored = Add(mean, eps)   root = Sqrt(floored)   unit = Div(x, root)
+            shape = Shape(x)   fill = Expand(least, shape)   mask = Mul(hidden, fill)
+            masked = Add(unit, mask)   y = Softmax(masked)
+        }""",
+        13,
+        two=np.float32(2),
+        eps=np.float32(1e-6),
+        least=np.finfo("f4").min,
+    )
+    inputs = np.float32([[[300, 1, 2, 3]], [[0, 0, 0, 1]]])
+    close(load(model).half()(*inputs.astype("f2")).numpy(), expected(model, *inputs)[0], 2e-3)
+
+
+def test_half_leaves_a_float16_file_as_it_is():
+    text = """g (float16[2] x) => (float16[2] y) {
+        wide = Cast<to = 1>(x)   square = Mul(wide, wide)   root = Sqrt(square)
+        y = Cast<to = 10>(root)
+    }"""
+    assert load(parsed(text)).half()([300, 2]).tolist() == [300, 2]
+
+
+def test_half_does_not_round_an_input_that_decides_a_shape():
+    model = load(parsed("g (float[n] x, float[1] s) => (float[m] y) { y = Resize(x, , s) }")).half()
+    for scales in [1.1], np.float32([1.1]):
+        assert model(np.ones(1000, "f2"), scales).shape == (1100,)
+
+
 def test_inputs_by_position_and_name():
     model = load(
         parsed("g (float[n] a, int64 b) => (float[n] y, int64 z) { y = Neg(a) z = Abs(b) }")

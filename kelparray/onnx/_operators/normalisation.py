@@ -61,6 +61,12 @@ def batch_norm(
     return like(result, x).reshape(x.shape), *updated
 
 
+@operator("_RootMeanSquare")
+def root_mean_square(x: RealArray, *, axes: list[int], epsilon: float) -> RealArray:
+    """The divisor of an RMS norm. It fits in float16 where the squares would not."""
+    return like(ka.sqrt(ka.square(wide(x)).mean(tuple(axes), keepdims=True) + epsilon), x)
+
+
 @operator("_Standardised")
 def standardised(
     x: RealArray,
