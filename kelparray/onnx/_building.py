@@ -18,6 +18,7 @@ from ._graph import SMALL, Graph, Node
 from ._model import Model, Program
 from ._patterns import fuse
 from ._reading import Reader
+from ._scalars import learnt
 from ._table import Takes
 
 Uses = Mapping[int, list[tuple[Node, int]]]
@@ -53,7 +54,7 @@ def _uses(graph: Graph) -> Uses:
 
 
 def _is_trained(tensor: Tensor, uses: list[tuple[Node, int]]) -> bool:
-    """Exporters store eps and the like as initializers too, and give those no axes."""
+    """For a tensor with no axes, `learnt` decides."""
     if not is_float(tensor.dtype) or tensor.code in NARROW or not (tensor.shape and tensor.size):
         return False
     return not uses or not all(node.operator.is_fixed(position) for node, position in uses)
@@ -92,6 +93,10 @@ def build(reader: Reader, bank: Bank) -> Model:
             weights[slot] = tensor
         else:
             constants[slot] = tensor.numpy()
+    scalars = learnt(reader, constants) - steers
+    for slot in sorted(scalars):
+        weights[slot] = reader.initializers[slot]
+        del constants[slot]
     fold(graph, constants)
     shapes = {slot: x.shape for slot, x in weights.items()}
     shapes |= {slot: x.shape for slot, x in constants.items()}
@@ -109,7 +114,7 @@ def build(reader: Reader, bank: Bank) -> Model:
             order = _filter_order(tensor) if filters else None
             narrowed = tensor.dtype in NARROWED and not bank.has_float64
             x = _uploaded(tensor.numpy(), bank) if narrowed else tensor.upload(bank, order)
-            x = Parameter(x) if _is_trained(tensor, uses[slot]) else x
+            x = Parameter(x) if slot in scalars or _is_trained(tensor, uses[slot]) else x
             program.members[slot] = model._hold(tensor.name, x, saved=True)
     _add_constants(model, {x: constants[x] for x in sorted(read) if x in constants}, steers, bank)
     return model

@@ -62,5 +62,5 @@ def dtype_of(code: int) -> DType:
 
 
 def is_huge(values: np.ndarray) -> bool:
-    """Whether some float is beyond the range of float16, as those that masks are filled with are."""
+    """Whether some float is beyond the range of float16, as a mask's fill is."""
     return is_float(values.dtype) and bool((abs(values.astype(float)) > 65504).any())

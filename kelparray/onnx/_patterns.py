@@ -4,7 +4,8 @@ No weight is rewritten. A fused node reads the same parameters as those that it 
 gradients reach them, and no change to one can leave anything out of date.
 
 A pattern is a tuple of an operator and its inputs' patterns, a list of alternatives, a number for
-a constant, or a name for any value. "Operator:name" names the node too.
+a constant, or a name for any value. "Operator:name" names the node too. The names of a
+pattern's own numbers start with "#".
 """
 
 import collections
@@ -55,7 +56,7 @@ class _Matcher:
         elif not isinstance(pattern, tuple):
             if (value := self.number(slot)) is not None:
                 rounded = float(self.constants[slot].dtype.type(pattern))
-                yield from [found] * math.isclose(value, rounded, rel_tol=2e-7)
+                yield from [found | {f"#{slot}": slot}] * math.isclose(value, rounded, rel_tol=2e-7)
         elif (node := self.makers.get(slot)) is not None:
             name, _, label = pattern[0].partition(":")
             if node.operator.name == name and not node.steers and found.get(label, node) is node:
@@ -108,9 +109,9 @@ def _kept_axes(matcher: _Matcher, node: Node) -> list[int] | None:
     return axes if node.attributes.get("keepdims", 1) else None
 
 
-@_rule(("Sqrt", ("Add", ("ReduceMean:mean", [("Pow", "x", 2.0), ("Mul", "x", "x")]), "epsilon")))
+@_rule(("Sqrt", ("Add", ("ReduceMean:mean", [("Pow", "x", 2.0), ("Mul", "x", "x")]), "#eps")))
 def _root_mean_square(matcher: _Matcher, found: Found) -> Fusion:
-    axes, epsilon = _kept_axes(matcher, found["mean"]), matcher.number(found["epsilon"])
+    axes, epsilon = _kept_axes(matcher, found["mean"]), matcher.number(found["#eps"])
     if not axes or epsilon is None:
         return None
     return "_RootMeanSquare", [found["x"]], {"axes": axes, "epsilon": epsilon}
@@ -172,19 +173,27 @@ def _product_as_float(matcher: _Matcher, found: Found) -> Fusion:
     return f"_{product.operator.name}AsFloat", product.inputs, product.attributes
 
 
-def fuse(graph: Graph, constants: Mapping[int, np.ndarray], shapes: Mapping[int, Shape]) -> None:
-    """Replace the last node of each pattern. `shapes` has those of the stored tensors."""
-    matcher = _Matcher(graph, constants, shapes)
+def fuse(
+    graph: Graph, constants: Mapping[int, np.ndarray], shapes: Mapping[int, Shape]
+) -> set[int]:
+    """Replace the last node of each pattern, and give the constants that were patterns' numbers.
+
+    `shapes` has those of the stored tensors.
+    """
+    matcher, numbers = _Matcher(graph, constants, shapes), set[int]()
     for position, node in enumerate(graph.nodes):
         if len(node.outputs) != 1:
             continue
         (slot,) = node.outputs
         fusions = (
-            build(matcher, found)
+            (fusion, found)
             for pattern, build in _RULES
             for found in matcher.match(pattern, slot, {})
+            if (fusion := build(matcher, found))
         )
-        if fusion := next(filter(None, fusions), None):
-            name, inputs, attributes = fusion
+        if first := next(fusions, None):
+            (name, inputs, attributes), found = first
+            numbers.update(x for key, x in found.items() if key.startswith("#"))
             fused = Node(TABLE[name][0], inputs, [slot], attributes, node.name)
             graph.nodes[position] = matcher.makers[slot] = fused
+    return numbers

@@ -40,7 +40,7 @@ class Reader:
     """
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
         self.opsets = {_domain(x.domain): x.version for x in source.model.opset_import}
         self.initializers: dict[int, Tensor] = {}
         self.constants: dict[int, np.ndarray] = {}
@@ -85,11 +85,11 @@ class Reader:
         return Port(str(value.name), tensor.elem_type, shape, sequence, optional)
 
     def _graph(self, proto: onnx.GraphProto, outer: Scope) -> Graph:
-        scope, spans = outer.new_child(), self._source.spans if len(outer.maps) == 1 else {}
+        scope, spans = outer.new_child(), self.source.spans if len(outer.maps) == 1 else {}
         for tensor in proto.initializer:
             slot = self._define(tensor.name, scope, tensor.data_type)
             if self._has(tensor.data_type) and slot:
-                self.initializers[slot] = Tensor(tensor, self._source, spans.get(tensor.name))
+                self.initializers[slot] = Tensor(tensor, self.source, spans.get(tensor.name))
         for sparse in proto.sparse_initializer:
             self._constant(sparse.values.name, scope, self._dense(sparse), sparse.values.data_type)
         given = [x for x in proto.input if x.name not in scope.maps[0]]  # Old models list both.
@@ -103,7 +103,7 @@ class Reader:
         return graph
 
     def _values(self, tensor: onnx.TensorProto) -> np.ndarray:
-        return Tensor(tensor, self._source).numpy() if self._has(tensor.data_type) else np.zeros(0)
+        return Tensor(tensor, self.source).numpy() if self._has(tensor.data_type) else np.zeros(0)
 
     def _dense(self, sparse: onnx.SparseTensorProto) -> np.ndarray:
         name, shape = sparse.values.name, tuple(sparse.dims)

@@ -38,6 +38,7 @@ NETWORK = parsed(
         batch = Gather(shape, first)
         flat = Concat<axis = 0>(batch, rest)
         rows = Reshape(r, flat)
+        tenth = Constant<value_float = 0.1>()
         scaled = Mul(rows, tenth)
         y = Gemm<transB = 1>(scaled, head)
     }""",
@@ -45,7 +46,6 @@ NETWORK = parsed(
     w=normal(4, 2, 3, 3),
     variance=1 + abs(normal(4)),
     head=normal(3, 100),
-    tenth=np.float32(0.1),
     first=[0],
     rest=[-1],
 )
@@ -319,10 +319,50 @@ def test_patterns_and_their_near_misses(norm, gamma, bias, mask, softmax, root):
     model = parsed(text, 13, **weights, **{k: np.float32(x) for k, x in numbers.items()})
     module, inputs = load(model), (normal(2, 4, 4), normal(*mask))
     close(run(module, "cpu", *inputs), expected(model, *inputs)[0])
-    assert set(module.state_dict()) == set(weights)
+    spelled_out = {"root", "one", "half_"} if root == 1.4 else set()  # That is no GELU.
+    assert set(module.state_dict()) == {*weights, *spelled_out}
     if norm == -1:
         names = [node.operator.name for node in module._program.graph.nodes]
         assert names == ["_Standardised", "_MatMulAdd", "Transpose", "_Attention", "Gelu"]
+
+
+def tempered(name="t", value=0.5):
+    model = parsed(
+        """g (float[3, 4] x) => (float[3, 4] y) {
+            keys = Transpose(x)   scores = MatMul(x, keys)   heat = Exp(t)
+            cooled = Div(scores, heat)   weights = Softmax(cooled)   h = MatMul(weights, x)
+            low = Neg(bound)   y = Clip(h, low)
+        }""",
+        t=np.float32(value),
+        bound=np.float32(6),
+    )
+    model.graph.initializer[0].name = model.graph.node[2].input[0] = name
+    return model
+
+
+def test_a_learnt_number_is_a_parameter_and_attention_still_fuses():
+    module, x = load(tempered()), normal(3, 4)
+    assert [name for name, _ in module.named_parameters()] == ["t"]
+    assert "_Attention" in [node.operator.name for node in module._program.graph.nodes]
+    module(x).sum().backward()
+    below, above = (expected(tempered(value=t), x)[0] for t in (0.49, 0.51))
+    close(module.t.grad.item(), (above - below).sum() / 0.02, 1e-3)
+    module.load_state_dict({"t": np.float32(0.51)})
+    close(run(module, "cpu", x), above)
+
+
+def test_a_formulas_number_is_not_a_parameter():
+    for name in ("val_11", "scalar_tensor_default", "/layer/Constant_output_0", "mul/y:0", "17"):
+        assert not load(tempered(name)).state_dict()
+    assert not load(tempered(value=-1e9)).state_dict()
+    for kind in ("PARAMETER", "BUFFER"):
+        model, key = tempered(), "pkg.torch.export.graph_signature.InputSpec.kind"
+        model.graph.value_info.add(name="t").metadata_props.add(key=key, value=kind)
+        assert len(load(model).state_dict()) == (kind == "PARAMETER")
+    text = "g (float[2] x) => (float y) { q, s, z = DynamicQuantizeLinear(x)   y = Mul(s, scale) }"
+    assert not load(parsed(text, scale=np.float32(0.1))).state_dict()
+    text = "g (float n) => (float[m] y) { end = Mul(n, rate)   y = Range(n, end, n) }"
+    assert not load(parsed(text, rate=np.float32(3))).state_dict()
 
 
 def test_a_finite_mask_hides_no_query(bank):

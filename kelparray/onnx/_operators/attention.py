@@ -164,6 +164,8 @@ def spelled_attention(
     version: int,
 ) -> RealArray:
     """`softmax(query @ keys * scale + mask) @ value`, if it is that, without keeping the scores."""
+    if isinstance(scale, RealArray) and not scale.ndim:  # A learnt temperature.
+        query, scale = query / scale if divides else query * scale, None
     rank = query.ndim
     if rank == keys.ndim == value.ndim > 1 and softmax_axis(axis, version, rank) == rank - 1:
         square = (
