@@ -38,6 +38,7 @@ NETWORK = parsed(
         batch = Gather(shape, first)
         flat = Concat<axis = 0>(batch, rest)
         rows = Reshape(r, flat)
+        tenth = Constant<value_float = 0.1>()
         scaled = Mul(rows, tenth)
         y = Gemm<transB = 1>(scaled, head)
     }""",
@@ -45,7 +46,6 @@ NETWORK = parsed(
     w=normal(4, 2, 3, 3),
     variance=1 + abs(normal(4)),
     head=normal(3, 100),
-    tenth=np.float32(0.1),
     first=[0],
     rest=[-1],
 )
@@ -130,6 +130,37 @@ def test_conversion(dtype, tolerance):
     close(found.numpy(), expected(NETWORK, X)[0], tolerance)
 
 
+def test_half_precision_does_not_overflow_in_an_rms_norm_or_a_mask():
+    model = parsed(
+        """g (float[1, 4] x, float[1, 4] hidden) => (float[1, 4] y) {
+            squares = Pow(x, two)   mean = ReduceMean<axes = [-1]>(squares)
+            floored = Add(mean, eps)   root = Sqrt(floored)   unit = Div(x, root)
+            shape = Shape(x)   fill = Expand(least, shape)   mask = Mul(hidden, fill)
+            masked = Add(unit, mask)   y = Softmax(masked)
+        }""",
+        13,
+        two=np.float32(2),
+        eps=np.float32(1e-6),
+        least=np.finfo("f4").min,
+    )
+    inputs = np.float32([[[300, 1, 2, 3]], [[0, 0, 0, 1]]])
+    close(load(model).half()(*inputs.astype("f2")).numpy(), expected(model, *inputs)[0], 2e-3)
+
+
+def test_half_leaves_a_float16_file_as_it_is():
+    text = """g (float16[2] x) => (float16[2] y) {
+        wide = Cast<to = 1>(x)   square = Mul(wide, wide)   root = Sqrt(square)
+        y = Cast<to = 10>(root)
+    }"""
+    assert load(parsed(text)).half()([300, 2]).tolist() == [300, 2]
+
+
+def test_half_does_not_round_an_input_that_decides_a_shape():
+    model = load(parsed("g (float[n] x, float[1] s) => (float[m] y) { y = Resize(x, , s) }")).half()
+    for scales in [1.1], np.float32([1.1]):
+        assert model(np.ones(1000, "f2"), scales).shape == (1100,)
+
+
 def test_inputs_by_position_and_name():
     model = load(
         parsed("g (float[n] a, int64 b) => (float[n] y, int64 z) { y = Neg(a) z = Abs(b) }")
@@ -164,6 +195,16 @@ def test_results_are_the_callers_own():
         for x in model():
             x[...] = 0
         assert [x.tolist() for x in model()] == [[1, 2], [[1, 2], [1, 2]], [2, 2]]
+
+
+def test_results_share_nothing_with_inputs_or_each_other():
+    text = """g (float[2] x) => (float[2] a, float[2] b, float[2] c) {
+        a = Identity(x)   b = Neg(x)   c = Transpose(b)
+    }"""
+    x = ka.asarray(np.float32([1, 2]))
+    a, b, c = load(parsed(text))(x)
+    a[...] = b[...] = 0
+    assert (x.tolist(), c.tolist()) == ([1, 2], [-1, -2])
 
 
 def test_shape_arithmetic_takes_no_transfer_and_replays(gpu):
@@ -278,10 +319,50 @@ def test_patterns_and_their_near_misses(norm, gamma, bias, mask, softmax, root):
     model = parsed(text, 13, **weights, **{k: np.float32(x) for k, x in numbers.items()})
     module, inputs = load(model), (normal(2, 4, 4), normal(*mask))
     close(run(module, "cpu", *inputs), expected(model, *inputs)[0])
-    assert set(module.state_dict()) == set(weights)
+    spelled_out = {"root", "one", "half_"} if root == 1.4 else set()  # That is no GELU.
+    assert set(module.state_dict()) == {*weights, *spelled_out}
     if norm == -1:
         names = [node.operator.name for node in module._program.graph.nodes]
         assert names == ["_Standardised", "_MatMulAdd", "Transpose", "_Attention", "Gelu"]
+
+
+def tempered(name="t", value=0.5):
+    model = parsed(
+        """g (float[3, 4] x) => (float[3, 4] y) {
+            keys = Transpose(x)   scores = MatMul(x, keys)   heat = Exp(t)
+            cooled = Div(scores, heat)   weights = Softmax(cooled)   h = MatMul(weights, x)
+            low = Neg(bound)   y = Clip(h, low)
+        }""",
+        t=np.float32(value),
+        bound=np.float32(6),
+    )
+    model.graph.initializer[0].name = model.graph.node[2].input[0] = name
+    return model
+
+
+def test_a_learnt_number_is_a_parameter_and_attention_still_fuses():
+    module, x = load(tempered()), normal(3, 4)
+    assert [name for name, _ in module.named_parameters()] == ["t"]
+    assert "_Attention" in [node.operator.name for node in module._program.graph.nodes]
+    module(x).sum().backward()
+    below, above = (expected(tempered(value=t), x)[0] for t in (0.49, 0.51))
+    close(module.t.grad.item(), (above - below).sum() / 0.02, 1e-3)
+    module.load_state_dict({"t": np.float32(0.51)})
+    close(run(module, "cpu", x), above)
+
+
+def test_a_formulas_number_is_not_a_parameter():
+    for name in ("val_11", "scalar_tensor_default", "/layer/Constant_output_0", "mul/y:0", "17"):
+        assert not load(tempered(name)).state_dict()
+    assert not load(tempered(value=-1e9)).state_dict()
+    for kind in ("PARAMETER", "BUFFER"):
+        model, key = tempered(), "pkg.torch.export.graph_signature.InputSpec.kind"
+        model.graph.value_info.add(name="t").metadata_props.add(key=key, value=kind)
+        assert len(load(model).state_dict()) == (kind == "PARAMETER")
+    text = "g (float[2] x) => (float y) { q, s, z = DynamicQuantizeLinear(x)   y = Mul(s, scale) }"
+    assert not load(parsed(text, scale=np.float32(0.1))).state_dict()
+    text = "g (float n) => (float[m] y) { end = Mul(n, rate)   y = Range(n, end, n) }"
+    assert not load(parsed(text, rate=np.float32(3))).state_dict()
 
 
 def test_a_finite_mask_hides_no_query(bank):
