@@ -161,11 +161,13 @@ def test_perplexity(benchmark, note, gpu, folder):
             losses.append(F.cross_entropy(model.head(model(tokens))[:-1], tokens[1:]).item())
         return np.exp(np.mean(losses))
 
+    forms = {"8 bits": (8, 8), "4 bits and an 8-bit embedding": (4, 8), "4 bits throughout": (4, 4)}
+
     def measure():
-        for bits in (None, 8, 4):
-            found[bits] = perplexity(_llama.load(folder, 512, gpu, bits=bits))
+        for name, bits in {"float32": (None,), **forms}.items():
+            found[name] = perplexity(_llama.load(folder, 512, gpu, "float32", *bits))
 
     benchmark.pedantic(measure, rounds=1)
-    for bits, target in ((8, "1%"), (4, "25%")):
-        change = found[bits] / found[None] - 1
-        note(f"Perplexity with {bits} bits: {change:+.1%} on {found[None]:.2f} (target: {target}).")
+    for name, (bits, _) in forms.items():
+        change, target = found[name] / found["float32"] - 1, "1%" if bits == 8 else "25%"
+        note(f"Perplexity with {name}: {change:+.1%} on {found['float32']:.2f} (target: {target}).")

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 class Llama:
     """Float32 inference with a cache. It joins the projections of one input.
 
-    With `best`, weights lie transposed, which nearly doubles the rate of its one-row products.
+    With `best`, weights lie transposed, which is quicker for products of one row.
     """
 
     def __init__(self, folder, capacity, best=False):

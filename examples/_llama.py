@@ -137,8 +137,11 @@ def _check(config, capacity):
         raise ValueError(f"it can look back over {most} tokens, not {capacity}. Ask for fewer")
 
 
-def load(folder, capacity, device, dtype="float32", bits=None):
-    """The model in a folder. Only one block at a time is ever held in another form."""
+def load(folder, capacity, device, dtype="float32", bits=None, table_bits=8):
+    """The model in a folder. Only one block at a time is ever held in another form.
+
+    With `bits`, the embedding and the output layer get `table_bits`, as their errors cost the most.
+    """
     config = read_json(Path(folder) / "config.json")
     _check(config, capacity)
     files = _files(Path(folder))
@@ -171,4 +174,6 @@ def load(folder, capacity, device, dtype="float32", bits=None):
         model.head.weight = nn.Parameter(own)  # The files overrule the config.
     if unused := [name for name in files if not name.endswith("inv_freq")]:
         raise ValueError(f"it has weights that a Llama has no place for, such as {unused[0]}")
-    return (nn.quantize(model, bits) if bits else model).to(device, dtype).eval()
+    return (
+        (nn.quantize(model, table_bits, skip="blocks") if bits else model).to(device, dtype).eval()
+    )

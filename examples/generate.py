@@ -141,7 +141,7 @@ def parse(arguments):
     add("--model", default=MODEL, help="a folder, or a name on Hugging Face")
     add("--tokens", type=_training.positive, default=200, help="the most to generate")
     add("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
-    add("--bits", type=int, choices=[8, 4], help="quantise the weights")
+    add("--bits", type=int, choices=[8, 4], help="quantise the weights; the embedding keeps 8")
     add("--temperature", type=float, default=0.7, help="0 always takes the likeliest token")
     add("--top-p", type=float, default=0.9, help="draw from this share of the probability")
     add("--seed", type=int, default=0)

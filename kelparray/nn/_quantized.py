@@ -36,8 +36,6 @@ BLOCK = 32
 # By bits: the dtype of the codes, and a block's runs of 16 codes and its scales.
 _FORMATS = {8: (np.dtype("int8"), 2, 1), 4: (UINT8, 1, 2)}
 _BITS = np.dtype("uint16")  # Scales are kept as their bits, so that `astype` leaves them alone.
-# Four bits have few levels, so it pays to try the largest weight at several distances from zero.
-_REACHES = (7.0, 7.5, 8.0, 8.5, 9.0)
 
 
 def _decoded(code: Symbol, run: Symbol) -> Symbol:
@@ -62,13 +60,11 @@ def _scales(x: Symbol, *, bits: int) -> Symbol:
     # The levels are -8 to 7, so the largest weight goes to the negative side, by the scale's sign.
     largest = fn.where(top > -low, top, low)
     unit = fn.where(largest == 0, 0, x / largest)
-    best = gain = symbol(np.float32(0))
-    for reach in _REACHES:
-        level = _level(unit, symbol(np.float32(-1 / reach)), 4)
-        along = fn.over("sum", unit * level)
-        fitted = along / fn.maximum(fn.over("sum", level * level), 1)  # By least squares.
-        best, gain = fn.where(along * fitted > gain, fitted, best), fn.maximum(along * fitted, gain)
-    return (best * largest).astype(bfloat16())
+    # The scale is then fitted to those levels, favouring the large weights. A search for the least
+    # plain error clips them, and made a language model worse.
+    level, share = _level(unit, symbol(np.float32(-1 / 8)), 4), unit * unit
+    fitted = fn.over("sum", share * unit * level) / fn.maximum(fn.over("sum", share * level**2), 1)
+    return (fitted * largest).astype(bfloat16())
 
 
 @fused
