@@ -19,6 +19,7 @@ from .._core import (
     Layout,
     Matmul,
     ResidencyError,
+    Shape,
     Symbol,
     bfloat16,
     dense_layout,
@@ -27,8 +28,8 @@ from .._core import (
     symbol,
 )
 from .._ops import autocast_dtype, finished, mixable, operand
-from .._runtime import dispatch, is_unset, mark_unset
-from ..banks import Device
+from .._runtime import Storage, dispatch, is_unset, mark_unset
+from ..banks import Bank, Device, size_class
 from ._module import Module
 from ._shared import as_rows, bare, bare_reshaped, checked_row, in_order, summed
 
@@ -90,6 +91,14 @@ def _looked_up(codes: Symbol, scales: Symbol, row: Symbol, rows: Symbol, *, dtyp
     return value.astype(dtype)
 
 
+def _lasting(bank: Bank, dtype: DType, shape: Shape) -> RealArray:
+    """A new array. It refuses the larger block of a float weight, which the pool may offer."""
+    layout = dense_layout(dtype, shape)
+    most = size_class(layout.nbytes)
+    buffer = bank.pool.take(layout.nbytes, None, lambda block: block.size <= most)
+    return RealArray(Storage(buffer), layout)
+
+
 class QuantizedWeight(Module):
     """What `quantize` puts in the place of a weight. `F.linear` and `F.embedding` take it.
 
@@ -118,8 +127,8 @@ class QuantizedWeight(Module):
         self.shape, self.bits, device = weight.shape, int(bits), weight.device
         (rows, cols), (dtype, runs, scales) = weight.shape, _FORMATS[bits]
         blocks = -(-cols // BLOCK)
-        self.register_buffer("v1_codes", xp.empty((rows, blocks * runs * 16), dtype, device=device))
-        self.register_buffer("v1_scales", xp.empty((rows, blocks * scales), _BITS, device=device))
+        self.register_buffer("v1_codes", _lasting(weight._bank, dtype, (rows, blocks * runs * 16)))
+        self.register_buffer("v1_scales", _lasting(weight._bank, _BITS, (rows, blocks * scales)))
         # It holds nothing, but has the matrix's width, and a dtype that `astype` converts.
         self.register_buffer("v1_like", xp.empty((0, cols), weight.dtype, device=device))
         if is_unset(weight):

@@ -154,3 +154,13 @@ def test_the_state_has_the_width_and_the_dtype():
     other = nn.quantize(nn.utils.skip_init(nn.Embedding, 2, 64))
     other.load_state_dict(state, assign=True)
     assert other.weight.dtype == ka.float16 and (other(ka.asarray(1)) == 65504).all()
+
+
+def test_codes_take_no_larger_blocks_than_they_need(gpu, monkeypatch):
+    weight = drawn((64, 256), device=gpu)
+    ka.empty_cache(gpu)
+    ka.empty(4 * 64 * 128, ka.uint8, device=gpu)  # The pool lends such an idle block to a loop.
+    monkeypatch.setitem(weight._bank.pool._evicted, 64 * 128, None)
+    before = ka.memory_stats(gpu).in_use
+    packed = nn.QuantizedWeight(weight, 4)
+    assert ka.memory_stats(gpu).in_use - before < 1.2 * sum(x.nbytes for x in packed.buffers())
