@@ -91,6 +91,13 @@ def _looked_up(codes: Symbol, scales: Symbol, row: Symbol, rows: Symbol, *, dtyp
     return value.astype(dtype)
 
 
+def _stored_forms(shape: Shape, bits: int) -> tuple[DType, Shape, DType, Shape]:
+    """The dtype and shape that a matrix's codes are kept in, and then its scales'."""
+    (rows, cols), (dtype, runs, scales) = shape, _FORMATS[bits]
+    blocks = -(-cols // BLOCK)
+    return dtype, (rows, blocks * runs * 16), _BITS, (rows, blocks * scales)
+
+
 def _lasting(bank: Bank, dtype: DType, shape: Shape) -> RealArray:
     """A new array. It refuses the larger block of a float weight, which the pool may offer."""
     layout = dense_layout(dtype, shape)
@@ -125,10 +132,9 @@ class QuantizedWeight(Module):
     def __init__(self, weight: RealArray, bits: int = 8) -> None:
         self._check(weight, bits)
         self.shape, self.bits, device = weight.shape, int(bits), weight.device
-        (rows, cols), (dtype, runs, scales) = weight.shape, _FORMATS[bits]
-        blocks = -(-cols // BLOCK)
-        self.register_buffer("v1_codes", _lasting(weight._bank, dtype, (rows, blocks * runs * 16)))
-        self.register_buffer("v1_scales", _lasting(weight._bank, _BITS, (rows, blocks * scales)))
+        forms, cols = _stored_forms(weight.shape, bits), weight.shape[1]
+        self.register_buffer("v1_codes", _lasting(weight._bank, *forms[:2]))
+        self.register_buffer("v1_scales", _lasting(weight._bank, *forms[2:]))
         # It holds nothing, but has the matrix's width, and a dtype that `astype` converts.
         self.register_buffer("v1_like", xp.empty((0, cols), weight.dtype, device=device))
         if is_unset(weight):
@@ -216,12 +222,12 @@ class _Transpose:
 
 @lru_cache(maxsize=1024)
 def _in_blocks(codes: Layout, scales: Layout, shape: tuple[int, ...], bits: int) -> list[Layout]:
-    (rows, cols), (dtype, runs, count) = shape, _FORMATS[bits]
-    blocks = -(-cols // BLOCK)
-    wanted = dtype, (rows, blocks * runs * 16), _BITS, (rows, blocks * count)
+    wanted = _stored_forms(shape, bits)
     if (found := (codes.dtype, codes.shape, scales.dtype, scales.shape)) != wanted:
         form = "{} codes of shape {} and {} scales of shape {}".format
         raise ValueError(f"This {bits}-bit weight needs {form(*wanted)}, but has {form(*found)}.")
+    (dtype, runs, count), rows = _FORMATS[bits], shape[0]
+    blocks = scales.shape[1] // count
     return [
         dense_layout(dtype, (rows, blocks, runs, 16)).at(not codes.aligned),
         dense_layout(bfloat16(), (rows, blocks, count, 1)).at(not scales.aligned),
